@@ -1,0 +1,108 @@
+//! Writes records straight into a batch's buffer.
+
+use super::{BatchHeader, Compression, Compressor, HEADER_BYTES, Sequence, varint};
+use crate::Record;
+
+/// The most that a record's length, attributes, timestamp delta and offset delta can take.
+const MAX_RECORD_PREFIX: usize = 5 + 1 + 10 + 5;
+
+pub(crate) struct BatchBuilder {
+    /// Room for the header, then the records.
+    bytes: Vec<u8>,
+    count: u32,
+    base_timestamp: i64,
+    max_timestamp: i64,
+}
+
+#[inline]
+fn field_size(field: Option<&[u8]>) -> usize {
+    field.map_or(1, |bytes| varint::size(bytes.len() as i64) + bytes.len())
+}
+
+#[inline]
+fn put_field(out: &mut Vec<u8>, field: Option<&[u8]>) {
+    varint::put(out, field.map_or(-1, |bytes| bytes.len() as i64));
+    out.extend_from_slice(field.unwrap_or_default());
+}
+
+/// The most bytes that `record` can take, wherever in a batch it lands.
+#[inline]
+pub(crate) fn record_size_bound(record: &Record<'_>) -> usize {
+    let headers = record.headers();
+    let header_count = varint::size(headers.len() as i64);
+    let header_bytes: usize =
+        headers.map(|header| field_size(Some(header.name)) + field_size(header.value)).sum();
+    MAX_RECORD_PREFIX + field_size(record.key()) + field_size(record.value()) + header_count + header_bytes
+}
+
+impl BatchBuilder {
+    pub(crate) fn with_capacity(capacity: usize) -> Self {
+        let mut bytes = Vec::with_capacity(capacity);
+        bytes.resize(HEADER_BYTES, 0);
+        Self { bytes, count: 0, base_timestamp: 0, max_timestamp: i64::MIN }
+    }
+
+    /// The size so far, with the header.
+    #[inline]
+    pub(crate) fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    #[inline]
+    pub(crate) fn count(&self) -> u32 {
+        self.count
+    }
+
+    pub(crate) fn grow_to(&mut self, capacity: usize) {
+        self.bytes.reserve_exact(capacity.saturating_sub(self.bytes.len()));
+    }
+
+    /// Appends a record. `size_bound` is its [`record_size_bound`], which the caller has at hand.
+    #[inline]
+    pub(crate) fn push(&mut self, record: &Record<'_>, size_bound: usize, timestamp: i64) {
+        if self.count == 0 {
+            self.base_timestamp = timestamp;
+        }
+        self.max_timestamp = self.max_timestamp.max(timestamp);
+        let timestamp_delta = timestamp.wrapping_sub(self.base_timestamp);
+        let offset_delta = i64::from(self.count);
+        let content = size_bound - MAX_RECORD_PREFIX;
+        let length = 1 + varint::size(timestamp_delta) + varint::size(offset_delta) + content;
+
+        let out = &mut self.bytes;
+        varint::put(out, length as i64);
+        out.push(0);
+        varint::put(out, timestamp_delta);
+        varint::put(out, offset_delta);
+        put_field(out, record.key());
+        put_field(out, record.value());
+        varint::put(out, record.headers().len() as i64);
+        for header in record.headers() {
+            put_field(out, Some(header.name));
+            put_field(out, header.value);
+        }
+        self.count += 1;
+    }
+
+    /// The batch, compressed, and still in need of its [`stamp`](super::stamp).
+    pub(crate) fn finish(self, compressor: &mut Compressor) -> Vec<u8> {
+        let (mut bytes, compression) = match compressor.compress(&self.bytes[HEADER_BYTES..]) {
+            Some(packed) => ([&self.bytes[..HEADER_BYTES], packed].concat(), compressor.compression()),
+            None => (self.bytes, Compression::None),
+        };
+        let header = BatchHeader {
+            base_offset: 0,
+            size: bytes.len(),
+            leader_epoch: -1,
+            crc: 0,
+            attributes: compression.id(),
+            last_offset_delta: self.count as i32 - 1,
+            base_timestamp: self.base_timestamp,
+            max_timestamp: self.max_timestamp,
+            sequence: Sequence::NONE,
+            record_count: self.count as i32,
+        };
+        header.write(&mut bytes);
+        bytes
+    }
+}

@@ -1,0 +1,192 @@
+//! The codecs, in the framing that Kafka's clients use.
+
+use std::io::{self, BufRead, Read, Write};
+
+use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
+
+use super::BatchError;
+
+/// The Java client wraps snappy in xerial's chunks: this magic, and then two versions.
+const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
+const XERIAL_HEADER_BYTES: usize = 16;
+
+/// How a producer compresses its batches. A consumer reads all of them.
+///
+/// A batch that would not shrink is sent as it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Compression {
+    /// No compression.
+    #[default]
+    None,
+    /// gzip at level 6: small and slow.
+    Gzip,
+    /// Snappy: fast.
+    Snappy,
+    /// LZ4: fast.
+    Lz4,
+    /// Zstandard at level 3: as small as gzip, and several times as fast. Needs the `zstd` feature.
+    Zstd,
+}
+
+impl Compression {
+    /// In the order of their ids.
+    pub(crate) const ALL: [Self; 5] = [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
+
+    pub(super) fn id(self) -> i16 {
+        self as i16
+    }
+
+    pub(super) fn from_id(id: i16) -> Result<Self, BatchError> {
+        Self::ALL.get(id as usize).copied().ok_or(BatchError::UnknownCodec(id))
+    }
+}
+
+/// Compresses one batch after another, and keeps its tables and its buffer between them.
+pub(crate) struct Compressor {
+    compression: Compression,
+    out: Vec<u8>,
+    #[cfg(feature = "zstd")]
+    zstd: Option<zstd::bulk::Compressor<'static>>,
+}
+
+impl Compressor {
+    pub(crate) fn new(compression: Compression) -> Self {
+        Self {
+            compression,
+            out: Vec::new(),
+            #[cfg(feature = "zstd")]
+            zstd: None,
+        }
+    }
+
+    pub(crate) fn compression(&self) -> Compression {
+        self.compression
+    }
+
+    /// `None` if the input is better sent as it is. So a batch never outgrows its size limit here.
+    pub(super) fn compress(&mut self, input: &[u8]) -> Option<&[u8]> {
+        self.out.clear();
+        match self.compression {
+            Compression::None => return None,
+            Compression::Gzip => self.gzip(input),
+            Compression::Snappy => self.snappy(input),
+            Compression::Lz4 => self.lz4(input),
+            Compression::Zstd => self.zstd(input),
+        }
+        .inspect_err(|error| tracing::warn!(%error, "compression failed, so the batch goes as it is"))
+        .ok()?;
+        (self.out.len() < input.len()).then_some(&self.out)
+    }
+
+    fn gzip(&mut self, input: &[u8]) -> io::Result<()> {
+        let mut encoder = flate2::write::GzEncoder::new(&mut self.out, flate2::Compression::default());
+        encoder.write_all(input)?;
+        encoder.try_finish()
+    }
+
+    fn snappy(&mut self, input: &[u8]) -> io::Result<()> {
+        self.out.resize(snap::raw::max_compress_len(input.len()), 0);
+        let length = snap::raw::Encoder::new().compress(input, &mut self.out)?;
+        self.out.truncate(length);
+        Ok(())
+    }
+
+    fn lz4(&mut self, input: &[u8]) -> io::Result<()> {
+        // Java refuses linked blocks.
+        let frame = FrameInfo::new().block_mode(BlockMode::Independent).block_size(BlockSize::Max64KB);
+        let mut encoder = FrameEncoder::with_frame_info(frame, &mut self.out);
+        encoder.write_all(input)?;
+        Ok(encoder.try_finish()?)
+    }
+
+    #[cfg(feature = "zstd")]
+    fn zstd(&mut self, input: &[u8]) -> io::Result<()> {
+        let context = match &mut self.zstd {
+            Some(context) => context,
+            empty => empty.insert(zstd::bulk::Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?),
+        };
+        self.out.reserve(zstd::zstd_safe::compress_bound(input.len()));
+        context.compress_to_buffer(input, &mut self.out).map(drop)
+    }
+
+    #[cfg(not(feature = "zstd"))]
+    fn zstd(&mut self, _: &[u8]) -> io::Result<()> {
+        Err(io::Error::other(BatchError::ZstdDisabled))
+    }
+}
+
+/// Appends at most `limit` bytes to `out`. A few compressed bytes can claim gigabytes.
+pub(super) fn decompress(
+    compression: Compression,
+    input: &[u8],
+    out: &mut Vec<u8>,
+    limit: usize,
+) -> Result<(), BatchError> {
+    let end = out.len() + limit;
+    let fits = match compression {
+        Compression::None => copy_chunks(input, out, end),
+        Compression::Gzip => read_all(flate2::bufread::MultiGzDecoder::new(input), out, end),
+        Compression::Snappy => unsnappy(input, out, end),
+        Compression::Lz4 => copy_chunks(FrameDecoder::new(input), out, end),
+        #[cfg(feature = "zstd")]
+        Compression::Zstd => {
+            zstd::Decoder::with_buffer(input).and_then(|decoder| read_all(decoder, out, end))
+        }
+        #[cfg(not(feature = "zstd"))]
+        Compression::Zstd => return Err(BatchError::ZstdDisabled),
+    };
+    match fits {
+        Ok(true) => Ok(()),
+        Ok(false) => Err(BatchError::TooLarge(limit)),
+        Err(error) => Err(BatchError::Decompression(compression, error.to_string())),
+    }
+}
+
+// Each of these says whether the output ended by `end`.
+
+fn read_all(decoder: impl Read, out: &mut Vec<u8>, end: usize) -> io::Result<bool> {
+    decoder.take((end - out.len()) as u64 + 1).read_to_end(out)?;
+    Ok(out.len() <= end)
+}
+
+fn copy_chunks(mut decoder: impl BufRead, out: &mut Vec<u8>, end: usize) -> io::Result<bool> {
+    loop {
+        let chunk = decoder.fill_buf()?;
+        let length = chunk.len();
+        if length == 0 || out.len() + length > end {
+            return Ok(length == 0);
+        }
+        out.extend_from_slice(chunk);
+        decoder.consume(length);
+    }
+}
+
+fn unsnappy(input: &[u8], out: &mut Vec<u8>, end: usize) -> io::Result<bool> {
+    if !input.starts_with(XERIAL_MAGIC) {
+        return unsnappy_block(input, out, end);
+    }
+    let cut_short = || io::Error::from(io::ErrorKind::UnexpectedEof);
+    let mut rest = input.get(XERIAL_HEADER_BYTES..).ok_or_else(cut_short)?;
+    while !rest.is_empty() {
+        let (length, after) = rest.split_first_chunk().ok_or_else(cut_short)?;
+        let (block, after) =
+            after.split_at_checked(u32::from_be_bytes(*length) as usize).ok_or_else(cut_short)?;
+        if !unsnappy_block(block, out, end)? {
+            return Ok(false);
+        }
+        rest = after;
+    }
+    Ok(true)
+}
+
+fn unsnappy_block(block: &[u8], out: &mut Vec<u8>, end: usize) -> io::Result<bool> {
+    let start = out.len();
+    let length = snap::raw::decompress_len(block)?;
+    if length > end - start {
+        return Ok(false);
+    }
+    out.resize(start + length, 0);
+    snap::raw::Decoder::new().decompress(block, &mut out[start..])?;
+    Ok(true)
+}

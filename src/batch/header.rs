@@ -1,0 +1,145 @@
+//! The fixed part at the start of a batch.
+
+use bytes::{Buf, BufMut};
+
+use super::{BatchError, Compression};
+
+pub(crate) const HEADER_BYTES: usize = 61;
+/// The length field counts from here.
+const LENGTH_END: usize = 12;
+const MAGIC_AT: usize = 16;
+const CRC_AT: usize = 17;
+/// The checksum covers all from here on.
+pub(super) const ATTRIBUTES_AT: usize = 21;
+const PRODUCER_AT: usize = 43;
+const MAGIC: i8 = 2;
+
+const CODEC_MASK: i16 = 0b111;
+const LOG_APPEND_TIME: i16 = 1 << 3;
+const TRANSACTIONAL: i16 = 1 << 4;
+const CONTROL: i16 = 1 << 5;
+
+/// Who wrote a batch, and the number of its first record. A broker drops repeats by it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Sequence {
+    pub(crate) producer_id: i64,
+    pub(crate) epoch: i16,
+    pub(crate) first: i32,
+}
+
+impl Sequence {
+    /// For a producer that is not idempotent.
+    pub(crate) const NONE: Self = Self { producer_id: -1, epoch: -1, first: -1 };
+
+    /// The sequence `records` further on. Numbers wrap from `i32::MAX` to 0.
+    pub(crate) fn after(self, records: u32) -> Self {
+        Self { first: self.first.wrapping_add_unsigned(records) & i32::MAX, ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct BatchHeader {
+    pub(crate) base_offset: i64,
+    /// Of the whole batch, this header included.
+    pub(crate) size: usize,
+    pub(crate) leader_epoch: i32,
+    pub(crate) crc: u32,
+    pub(crate) attributes: i16,
+    pub(crate) last_offset_delta: i32,
+    pub(crate) base_timestamp: i64,
+    pub(crate) max_timestamp: i64,
+    pub(crate) sequence: Sequence,
+    pub(crate) record_count: i32,
+}
+
+impl BatchHeader {
+    /// The header of the batch that `bytes` starts with, or `None` if the batch is not all there.
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Option<Self>, BatchError> {
+        let Some(&magic) = bytes.get(MAGIC_AT) else { return Ok(None) };
+        if magic as i8 != MAGIC {
+            return Err(BatchError::Format(magic as i8));
+        }
+        let mut rest = bytes;
+        let base_offset = rest.get_i64();
+        let size = usize::try_from(rest.get_i32()).map_or(0, |length| length + LENGTH_END);
+        if size < HEADER_BYTES {
+            return Err(BatchError::Malformed("its length is less than a header's"));
+        }
+        if size > bytes.len() {
+            return Ok(None);
+        }
+        let leader_epoch = rest.get_i32();
+        rest.advance(1);
+        let header = Self {
+            base_offset,
+            size,
+            leader_epoch,
+            crc: rest.get_u32(),
+            attributes: rest.get_i16(),
+            last_offset_delta: rest.get_i32(),
+            base_timestamp: rest.get_i64(),
+            max_timestamp: rest.get_i64(),
+            sequence: Sequence { producer_id: rest.get_i64(), epoch: rest.get_i16(), first: rest.get_i32() },
+            record_count: rest.get_i32(),
+        };
+        let offsets_fit = (0..i64::MAX - i64::from(i32::MAX)).contains(&base_offset);
+        if !offsets_fit || header.last_offset_delta < 0 || header.record_count < 0 {
+            return Err(BatchError::Malformed("its offsets or its record count are out of range"));
+        }
+        Ok(Some(header))
+    }
+
+    /// Writes over the first [`HEADER_BYTES`] of `out`.
+    pub(crate) fn write(&self, mut out: &mut [u8]) {
+        out.put_i64(self.base_offset);
+        out.put_i32((self.size - LENGTH_END) as i32);
+        out.put_i32(self.leader_epoch);
+        out.put_i8(MAGIC);
+        out.put_u32(self.crc);
+        out.put_i16(self.attributes);
+        out.put_i32(self.last_offset_delta);
+        out.put_i64(self.base_timestamp);
+        out.put_i64(self.max_timestamp);
+        put_sequence(&mut out, self.sequence);
+        out.put_i32(self.record_count);
+    }
+
+    /// Where reading goes on. Compaction can remove a batch's last records, but this stays.
+    pub(crate) fn next_offset(&self) -> i64 {
+        self.base_offset + i64::from(self.last_offset_delta) + 1
+    }
+
+    pub(crate) fn compression(&self) -> Result<Compression, BatchError> {
+        Compression::from_id(self.attributes & CODEC_MASK)
+    }
+
+    pub(crate) fn is_compressed(&self) -> bool {
+        self.attributes & CODEC_MASK != 0
+    }
+
+    pub(crate) fn has_log_append_time(&self) -> bool {
+        self.attributes & LOG_APPEND_TIME != 0
+    }
+
+    pub(crate) fn is_transactional(&self) -> bool {
+        self.attributes & TRANSACTIONAL != 0
+    }
+
+    /// Whether it holds a transaction's marker, and nothing for the user.
+    pub(crate) fn is_control(&self) -> bool {
+        self.attributes & CONTROL != 0
+    }
+}
+
+fn put_sequence(out: &mut &mut [u8], sequence: Sequence) {
+    out.put_i64(sequence.producer_id);
+    out.put_i16(sequence.epoch);
+    out.put_i32(sequence.first);
+}
+
+/// Gives a finished batch its sequence, and then its checksum.
+pub(crate) fn stamp(batch: &mut [u8], sequence: Sequence) {
+    put_sequence(&mut &mut batch[PRODUCER_AT..], sequence);
+    let crc = crc32c::crc32c(&batch[ATTRIBUTES_AT..]);
+    batch[CRC_AT..ATTRIBUTES_AT].copy_from_slice(&crc.to_be_bytes());
+}

@@ -1,0 +1,153 @@
+//! Kafka's error codes, and what each one asks of a client.
+
+use std::fmt;
+
+/// An error code of the Kafka protocol.
+///
+/// ```
+/// use ottla::ErrorCode;
+///
+/// assert_eq!(ErrorCode::new(6), ErrorCode::NOT_LEADER_OR_FOLLOWER);
+/// assert_eq!(ErrorCode::new(6).to_string(), "NOT_LEADER_OR_FOLLOWER (6)");
+/// ```
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct ErrorCode(i16);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reaction {
+    GiveUp,
+    Retry,
+    /// Retry after asking the cluster who leads the partition.
+    FindLeader,
+    /// Retry after asking the cluster who coordinates the group.
+    FindCoordinator,
+}
+
+macro_rules! codes {
+    ($($number:literal $name:ident $reaction:ident $meaning:literal)*) => {
+        impl ErrorCode {
+            $(#[doc = concat!("Code ", stringify!($number), ": ", $meaning, ".")]
+            pub const $name: Self = Self($number);)*
+
+            fn entry(self) -> (&'static str, Reaction, &'static str) {
+                match self {
+                    $(Self::$name => (stringify!($name), Reaction::$reaction, $meaning),)*
+                    _ => ("error code", Reaction::GiveUp, "look it up in Kafka's protocol guide"),
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    -1 UNKNOWN_SERVER_ERROR GiveUp "the broker failed unexpectedly; see its log"
+    0 NONE GiveUp "no error"
+    1 OFFSET_OUT_OF_RANGE GiveUp "the partition does not hold that offset"
+    2 CORRUPT_MESSAGE Retry "the broker found a batch damaged"
+    3 UNKNOWN_TOPIC_OR_PARTITION FindLeader "the broker knows no such topic or partition; check the name, or create it"
+    5 LEADER_NOT_AVAILABLE FindLeader "the partition has no leader; check that its replicas are running"
+    6 NOT_LEADER_OR_FOLLOWER FindLeader "another broker leads the partition"
+    7 REQUEST_TIMED_OUT Retry "the broker ran out of time"
+    8 BROKER_NOT_AVAILABLE FindLeader "the broker is not available"
+    9 REPLICA_NOT_AVAILABLE FindLeader "the broker holds no replica of the partition"
+    10 MESSAGE_TOO_LARGE GiveUp "it is larger than the topic allows; send less, or raise the topic's max.message.bytes"
+    12 OFFSET_METADATA_TOO_LARGE GiveUp "the commit's metadata is too long"
+    13 NETWORK_EXCEPTION FindLeader "the broker lost a connection"
+    14 COORDINATOR_LOAD_IN_PROGRESS Retry "the coordinator is still loading"
+    15 COORDINATOR_NOT_AVAILABLE FindCoordinator "no coordinator is running; check that the brokers are up, and no fewer than offsets.topic.replication.factor"
+    16 NOT_COORDINATOR FindCoordinator "another broker is the coordinator"
+    17 INVALID_TOPIC_EXCEPTION GiveUp "the name is illegal, or the topic is internal; use another topic"
+    18 RECORD_LIST_TOO_LARGE GiveUp "it is larger than a log segment; send less, or raise the topic's segment.bytes"
+    19 NOT_ENOUGH_REPLICAS Retry "fewer replicas are in sync than min.insync.replicas; bring brokers back"
+    20 NOT_ENOUGH_REPLICAS_AFTER_APPEND Retry "it was written to fewer replicas than min.insync.replicas; bring brokers back"
+    21 INVALID_REQUIRED_ACKS GiveUp "the acks setting is not valid"
+    22 ILLEGAL_GENERATION GiveUp "the group has rebalanced without this member"
+    23 INCONSISTENT_GROUP_PROTOCOL GiveUp "the group's members share no assignor with this one; offer one that they use"
+    24 INVALID_GROUP_ID GiveUp "the group id is not valid"
+    25 UNKNOWN_MEMBER_ID GiveUp "the group does not count this consumer as a member"
+    26 INVALID_SESSION_TIMEOUT GiveUp "choose a session timeout between the broker's group.min.session.timeout.ms and group.max.session.timeout.ms"
+    27 REBALANCE_IN_PROGRESS GiveUp "the group is rebalancing"
+    28 INVALID_COMMIT_OFFSET_SIZE GiveUp "the commit is too large"
+    29 TOPIC_AUTHORIZATION_FAILED GiveUp "access to the topic is denied; grant it with an ACL"
+    30 GROUP_AUTHORIZATION_FAILED GiveUp "access to the group is denied; grant it with an ACL"
+    31 CLUSTER_AUTHORIZATION_FAILED GiveUp "access to the cluster is denied; grant it with an ACL"
+    32 INVALID_TIMESTAMP GiveUp "the timestamp is outside the range that the topic allows; give milliseconds since 1970"
+    35 UNSUPPORTED_VERSION GiveUp "the broker does not support this version of the request"
+    36 TOPIC_ALREADY_EXISTS GiveUp "the topic exists; use it, or choose another name"
+    37 INVALID_PARTITIONS GiveUp "the number of partitions is not valid"
+    38 INVALID_REPLICATION_FACTOR GiveUp "the replication factor must be between 1 and the number of brokers"
+    39 INVALID_REPLICA_ASSIGNMENT GiveUp "the replica assignment is not valid"
+    40 INVALID_CONFIG GiveUp "a setting is not valid"
+    41 NOT_CONTROLLER Retry "another broker is the controller"
+    42 INVALID_REQUEST GiveUp "the broker found the request malformed; see its log"
+    43 UNSUPPORTED_FOR_MESSAGE_FORMAT GiveUp "the topic's message format is too old; raise its message.format.version"
+    44 POLICY_VIOLATION GiveUp "the cluster's policy forbids it"
+    45 OUT_OF_ORDER_SEQUENCE_NUMBER GiveUp "the broker expected another sequence number"
+    46 DUPLICATE_SEQUENCE_NUMBER GiveUp "the broker already has the batch"
+    47 INVALID_PRODUCER_EPOCH GiveUp "the producer's epoch is out of date"
+    56 KAFKA_STORAGE_ERROR FindLeader "the broker's disk failed"
+    59 UNKNOWN_PRODUCER_ID GiveUp "the broker has forgotten this producer"
+    69 GROUP_ID_NOT_FOUND GiveUp "the group does not exist"
+    70 FETCH_SESSION_ID_NOT_FOUND Retry "the broker has forgotten the fetch session"
+    71 INVALID_FETCH_SESSION_EPOCH Retry "the fetch session is out of step"
+    72 LISTENER_NOT_FOUND FindLeader "the leader lacks the listener that this client uses"
+    73 TOPIC_DELETION_DISABLED GiveUp "deleting topics is off; set delete.topic.enable on the brokers"
+    74 FENCED_LEADER_EPOCH FindLeader "the partition has a newer leader epoch"
+    75 UNKNOWN_LEADER_EPOCH FindLeader "the broker has not yet heard of the leader epoch"
+    76 UNSUPPORTED_COMPRESSION_TYPE GiveUp "the broker does not support the codec; choose another"
+    78 OFFSET_NOT_AVAILABLE Retry "the new leader is still catching up"
+    79 MEMBER_ID_REQUIRED GiveUp "the member must join again with the id given"
+    81 GROUP_MAX_SIZE_REACHED GiveUp "the group is full; run fewer members, or raise group.max.size"
+    82 FENCED_INSTANCE_ID GiveUp "another consumer has taken this instance id; give each its own"
+    87 INVALID_RECORD GiveUp "the broker refused the record; a compacted topic needs a key on each"
+    88 UNSTABLE_OFFSET_COMMIT Retry "an open transaction is about to commit an offset"
+    89 THROTTLING_QUOTA_EXCEEDED Retry "the client is over its quota"
+    100 UNKNOWN_TOPIC_ID FindLeader "the broker knows no topic with that id"
+    103 INCONSISTENT_TOPIC_ID FindLeader "the topic has another id on the broker"
+    106 FETCH_SESSION_TOPIC_ID_ERROR Retry "the fetch session mixes topic ids and names"
+    129 REBOOTSTRAP_REQUIRED Retry "the client must go back to its bootstrap addresses"
+}
+
+impl ErrorCode {
+    /// The code with this number on the wire.
+    pub const fn new(number: i16) -> Self {
+        Self(number)
+    }
+
+    /// The number on the wire.
+    pub const fn get(self) -> i16 {
+        self.0
+    }
+
+    pub(crate) fn is_error(self) -> bool {
+        self != Self::NONE
+    }
+
+    pub(crate) fn is_retriable(self) -> bool {
+        self.entry().1 != Reaction::GiveUp
+    }
+
+    pub(crate) fn outdates_leader(self) -> bool {
+        self.entry().1 == Reaction::FindLeader
+    }
+
+    pub(crate) fn outdates_coordinator(self) -> bool {
+        self.entry().1 == Reaction::FindCoordinator
+    }
+
+    pub(crate) fn meaning(self) -> &'static str {
+        self.entry().2
+    }
+}
+
+impl fmt::Display for ErrorCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.entry().0, self.0)
+    }
+}
+
+impl fmt::Debug for ErrorCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,120 @@
+//! A broker's host and port.
+
+use std::fmt;
+use std::net::Ipv6Addr;
+
+use crate::error::printable;
+use crate::{Error, ErrorKind, Result};
+
+const DEFAULT_PORT: u16 = 9092;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Address {
+    pub(crate) host: String,
+    pub(crate) port: u16,
+}
+
+impl Address {
+    /// Parses a list such as `a:9092, b, [::1]:9093`.
+    pub(crate) fn parse_list(list: &str) -> Result<Vec<Self>> {
+        let explain = |entry: &str, fault: &str| {
+            Error::invalid(format!(
+                "the bootstrap address {entry:?} {fault}; write host:port, with commas between several, \
+                 such as \"kafka-1:9092,[::1]:9092\""
+            ))
+        };
+        let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
+        let addresses: Vec<_> = entries
+            .map(|entry| Self::parse(entry).map_err(|fault| explain(entry, fault)))
+            .collect::<Result<_>>()?;
+        if addresses.is_empty() { Err(explain(list, "is empty")) } else { Ok(addresses) }
+    }
+
+    /// An address that a broker gave us.
+    pub(crate) fn advertised(host: &str, port: i32) -> Result<Self> {
+        match u16::try_from(port) {
+            Ok(port) if !host.is_empty() => Ok(Self { host: host.to_owned(), port }),
+            _ => Err(Error::new(
+                ErrorKind::Protocol,
+                format!("a broker advertises host {host:?} and port {port}; check its advertised.listeners"),
+            )),
+        }
+    }
+
+    fn parse(entry: &str) -> Result<Self, &'static str> {
+        let entry = match entry.split_once("://") {
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("PLAINTEXT") => rest,
+            Some(_) => return Err("has a scheme other than PLAINTEXT"),
+            None => entry,
+        };
+        let (host, port) = if let Some(rest) = entry.strip_prefix('[') {
+            let (host, port) = rest.split_once(']').ok_or("lacks its closing bracket")?;
+            let without_zone = host.split('%').next().unwrap_or(host);
+            without_zone.parse::<Ipv6Addr>().map_err(|_| "has no IPv6 address in its brackets")?;
+            (host, port)
+        } else {
+            if entry.parse::<Ipv6Addr>().is_ok() {
+                return Err("is an IPv6 address without brackets");
+            }
+            let (host, port) = entry.split_at(entry.find(':').unwrap_or(entry.len()));
+            let is_legal = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_');
+            if host.is_empty() || !host.chars().all(is_legal) {
+                return Err("has no valid host name");
+            }
+            (host, port)
+        };
+        let port = match port {
+            "" => DEFAULT_PORT,
+            _ => port
+                .strip_prefix(':')
+                .and_then(|digits| digits.parse().ok())
+                .filter(|port| *port != 0)
+                .ok_or("has a port that is not a number from 1 to 65535")?,
+        };
+        Ok(Self { host: host.to_owned(), port })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let host = printable(&self.host);
+        if host.contains(':') {
+            write!(f, "[{host}]:{}", self.port)
+        } else {
+            write!(f, "{host}:{}", self.port)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_usual_spellings_parse() {
+        let list = Address::parse_list(" a:1, b ,[::1]:3,PLAINTEXT://c.example:4,").unwrap();
+        let shown: Vec<_> = list.iter().map(Address::to_string).collect();
+        assert_eq!(shown, ["a:1", "b:9092", "[::1]:3", "c.example:4"]);
+    }
+
+    #[test]
+    fn each_mistake_is_named() {
+        for (list, fault) in [
+            (" , ", "is empty"),
+            ("a:b", "port"),
+            ("a:", "port"),
+            ("a:0", "port"),
+            ("a:70000", "port"),
+            ("a:1 b:2", "port"),
+            (":9092", "host name"),
+            ("a b:1", "host name"),
+            ("::1", "without brackets"),
+            ("[::1:9092", "closing bracket"),
+            ("[a]:1", "no IPv6 address"),
+            ("http://a:1", "scheme"),
+        ] {
+            let text = Address::parse_list(list).unwrap_err().to_string();
+            assert!(text.contains(fault), "{list}: {text}");
+        }
+    }
+}

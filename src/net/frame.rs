@@ -1,0 +1,113 @@
+//! Messages on a stream, each behind its size. A frame in progress survives a cancelled call.
+
+use std::collections::VecDeque;
+use std::io::{self, IoSlice};
+use std::mem;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+/// The largest frame that we read.
+const MAX_FRAME_BYTES: usize = 256 << 20;
+/// Enough to take a small frame, with its size, in one read.
+const READ_AHEAD_BYTES: usize = 4096;
+const MAX_WRITE_SLICES: usize = 64;
+
+#[derive(Default)]
+pub(crate) struct FrameReader {
+    ahead: BytesMut,
+    /// The frame being read, in a buffer of its own that messages can go on to share.
+    body: Vec<u8>,
+    body_size: Option<usize>,
+}
+
+impl FrameReader {
+    /// A size that cannot be right is `InvalidData`, and the end of the stream is `UnexpectedEof`.
+    pub(crate) async fn read(&mut self, stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Bytes> {
+        loop {
+            let bytes_read = match self.body_size {
+                Some(size) if self.body.len() == size => {
+                    self.body_size = None;
+                    return Ok(mem::take(&mut self.body).into());
+                }
+                Some(size) => {
+                    let missing = size - self.body.len();
+                    stream.read_buf(&mut (&mut self.body).limit(missing)).await?
+                }
+                None if self.ahead.len() >= 4 => {
+                    let size = check_size(self.ahead.get_u32())?;
+                    let at_hand = size.min(self.ahead.len());
+                    self.body = Vec::with_capacity(size);
+                    self.body.extend_from_slice(&self.ahead[..at_hand]);
+                    self.ahead.advance(at_hand);
+                    self.body_size = Some(size);
+                    continue;
+                }
+                None => {
+                    self.ahead.reserve(READ_AHEAD_BYTES);
+                    stream.read_buf(&mut self.ahead).await?
+                }
+            };
+            if bytes_read == 0 {
+                return Err(io::Error::new(
+                    io::ErrorKind::UnexpectedEof,
+                    "the other side closed the connection",
+                ));
+            }
+        }
+    }
+}
+
+fn check_size(size: u32) -> io::Result<usize> {
+    let fault = match size.to_be_bytes() {
+        [0x15, 0x03, ..] => "it answered with a TLS alert; connect to a plaintext listener".to_owned(),
+        [b'H', b'T', b'T', b'P'] => "it answered in HTTP; check the port".to_owned(),
+        _ if size as usize > MAX_FRAME_BYTES => format!(
+            "it announced a message of {size} bytes, and the limit is {MAX_FRAME_BYTES}; check that it is a Kafka broker"
+        ),
+        _ => return Ok(size as usize),
+    };
+    Err(io::Error::new(io::ErrorKind::InvalidData, fault))
+}
+
+#[derive(Default)]
+pub(crate) struct FrameWriter {
+    segments: VecDeque<Bytes>,
+    unflushed: bool,
+}
+
+impl FrameWriter {
+    pub(crate) fn push(&mut self, frame: Vec<Bytes>) {
+        let size: usize = frame.iter().map(Bytes::len).sum();
+        self.segments.push_back(Bytes::copy_from_slice(&(size as u32).to_be_bytes()));
+        self.segments.extend(frame.into_iter().filter(|segment| !segment.is_empty()));
+        self.unflushed = true;
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        !self.unflushed
+    }
+
+    /// Writes and flushes all that was pushed.
+    pub(crate) async fn write(&mut self, stream: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+        while !self.segments.is_empty() {
+            let slices: Vec<_> =
+                self.segments.iter().take(MAX_WRITE_SLICES).map(|s| IoSlice::new(s)).collect();
+            let mut written = stream.write_vectored(&slices).await?;
+            if written == 0 {
+                return Err(io::ErrorKind::WriteZero.into());
+            }
+            while let Some(first) = self.segments.front_mut() {
+                if written < first.len() {
+                    first.advance(written);
+                    break;
+                }
+                written -= first.len();
+                self.segments.pop_front();
+            }
+        }
+        stream.flush().await?;
+        self.unflushed = false;
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! The task that owns a socket. Callers come and go, so none of them may hold half a frame.
+
+use std::collections::VecDeque;
+use std::io;
+use std::pin::pin;
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+
+use super::frame::{FrameReader, FrameWriter};
+use super::{Address, Stream};
+use crate::{Error, ErrorKind, Result};
+
+/// A broker's word on throttling is followed up to here.
+const MAX_THROTTLE: Duration = Duration::from_secs(300);
+
+/// Takes a response's bytes, or the reason that there are none. Returns the broker's throttle time.
+pub(super) type OnResponse = Box<dyn FnOnce(Result<Bytes>) -> Result<Duration> + Send>;
+
+pub(super) struct Call {
+    pub(super) correlation_id: i32,
+    pub(super) frame: Vec<Bytes>,
+    pub(super) timeout: Duration,
+    /// If not, the call is done once it is written.
+    pub(super) expects_response: bool,
+    pub(super) on_response: OnResponse,
+}
+
+pub(super) struct SocketTask {
+    address: Address,
+    calls: mpsc::Receiver<Call>,
+    writer: FrameWriter,
+    /// In the order of the requests, which is the order of the responses.
+    open_calls: VecDeque<Call>,
+    /// When the first open call became the first.
+    waiting_since: Instant,
+    throttled_until: Option<Instant>,
+    sent_unanswered: bool,
+}
+
+impl SocketTask {
+    pub(super) fn new(address: Address, calls: mpsc::Receiver<Call>) -> Self {
+        Self {
+            address,
+            calls,
+            writer: FrameWriter::default(),
+            open_calls: VecDeque::new(),
+            waiting_since: Instant::now(),
+            throttled_until: None,
+            sent_unanswered: false,
+        }
+    }
+
+    pub(super) async fn run(mut self, stream: Box<dyn Stream>) {
+        let Err(error) = self.serve(stream).await else { return };
+        let error = error.context(format_args!("broker {}", self.address));
+        tracing::debug!(%error, "connection ended");
+        self.calls.close();
+        while let Ok(call) = self.calls.try_recv() {
+            self.open_calls.push_back(call);
+        }
+        for call in self.open_calls {
+            let _ = (call.on_response)(Err(error.clone()));
+        }
+    }
+
+    /// Ends well when the last handle is dropped.
+    async fn serve(&mut self, stream: Box<dyn Stream>) -> Result<()> {
+        let (mut input, mut output) = tokio::io::split(stream);
+        let mut reader = FrameReader::default();
+        let mut alarm = pin!(sleep_until(Instant::now()));
+        loop {
+            // Moving a timer for every request costs more than letting it ring early now and then.
+            let due = self.next_deadline();
+            if let Some(due) = due.filter(|due| *due < alarm.deadline() || alarm.is_elapsed()) {
+                alarm.as_mut().reset(due);
+            }
+            let may_write = !self.writer.is_idle() && self.throttled_until.is_none();
+            tokio::select! {
+                biased;
+                written = self.writer.write(&mut output), if may_write => {
+                    written.map_err(broken)?;
+                    self.finish_unanswered_calls();
+                }
+                frame = reader.read(&mut input) => self.on_frame(frame.map_err(broken)?)?,
+                call = self.calls.recv() => match call {
+                    Some(call) => self.on_call(call),
+                    None => return Ok(()),
+                },
+                () = &mut alarm, if due.is_some() => self.on_alarm(Instant::now())?,
+            }
+        }
+    }
+
+    fn next_deadline(&self) -> Option<Instant> {
+        self.throttled_until.or_else(|| Some(self.waiting_since + self.open_calls.front()?.timeout))
+    }
+
+    fn on_call(&mut self, mut call: Call) {
+        if self.open_calls.is_empty() {
+            self.waiting_since = Instant::now();
+        }
+        self.sent_unanswered |= !call.expects_response;
+        self.writer.push(std::mem::take(&mut call.frame));
+        self.open_calls.push_back(call);
+    }
+
+    fn finish_unanswered_calls(&mut self) {
+        while let Some(index) = self.open_calls.iter().position(|call| !call.expects_response) {
+            if let Some(call) = self.open_calls.remove(index) {
+                let _ = (call.on_response)(Ok(Bytes::new()));
+            }
+        }
+    }
+
+    fn on_frame(&mut self, mut frame: Bytes) -> Result<()> {
+        let id = frame.try_get_i32().ok();
+        let is_awaited = |call: &Call| call.expects_response && Some(call.correlation_id) == id;
+        let call =
+            if self.open_calls.front().is_some_and(is_awaited) { self.open_calls.pop_front() } else { None };
+        let Some(call) = call else {
+            // Some services answer even when acks are off.
+            if self.sent_unanswered {
+                return Ok(());
+            }
+            let text = "it answered a request that was not asked; check that it is a Kafka broker";
+            return Err(Error::new(ErrorKind::Protocol, text));
+        };
+        let throttle = (call.on_response)(Ok(frame))?;
+        self.waiting_since = Instant::now();
+        if !throttle.is_zero() {
+            self.throttled_until = Some(self.waiting_since + throttle.min(MAX_THROTTLE));
+        }
+        Ok(())
+    }
+
+    fn on_alarm(&mut self, now: Instant) -> Result<()> {
+        if self.next_deadline().is_none_or(|due| now < due) {
+            return Ok(());
+        }
+        if self.throttled_until.take().is_some() {
+            self.waiting_since = now;
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Timeout, format!("no answer within {:.1?}", now - self.waiting_since)))
+    }
+}
+
+fn broken(error: io::Error) -> Error {
+    let kind =
+        if error.kind() == io::ErrorKind::InvalidData { ErrorKind::Protocol } else { ErrorKind::Network };
+    Error::new(kind, error)
+}

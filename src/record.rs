@@ -1,0 +1,258 @@
+//! What a producer sends.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Deref;
+
+use bytes::Bytes;
+
+/// The bytes of a key, a value or a header, borrowed or owned.
+///
+/// It comes from any `&impl AsRef<[u8]>`, or from a `String`, `Vec<u8>` or [`Bytes`].
+#[derive(Clone)]
+pub struct Payload<'a>(Storage<'a>);
+
+#[derive(Clone)]
+enum Storage<'a> {
+    Borrowed(&'a [u8]),
+    Owned(Vec<u8>),
+    Shared(Bytes),
+}
+
+impl Payload<'_> {
+    fn into_owned(self) -> Payload<'static> {
+        Payload(match self.0 {
+            Storage::Borrowed(bytes) => Storage::Owned(bytes.to_vec()),
+            Storage::Owned(bytes) => Storage::Owned(bytes),
+            Storage::Shared(bytes) => Storage::Shared(bytes),
+        })
+    }
+}
+
+impl Deref for Payload<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match &self.0 {
+            Storage::Borrowed(bytes) => bytes,
+            Storage::Owned(bytes) => bytes,
+            Storage::Shared(bytes) => bytes,
+        }
+    }
+}
+
+impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Payload<'a> {
+    #[inline]
+    fn from(bytes: &'a T) -> Self {
+        Self(Storage::Borrowed(bytes.as_ref()))
+    }
+}
+
+impl From<Vec<u8>> for Payload<'_> {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(Storage::Owned(bytes))
+    }
+}
+
+impl From<String> for Payload<'_> {
+    fn from(text: String) -> Self {
+        text.into_bytes().into()
+    }
+}
+
+impl From<Bytes> for Payload<'_> {
+    fn from(bytes: Bytes) -> Self {
+        Self(Storage::Shared(bytes))
+    }
+}
+
+impl PartialEq for Payload<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl Eq for Payload<'_> {}
+
+impl fmt::Debug for Payload<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\"{}\"", self.escape_ascii())
+    }
+}
+
+/// One header of a [`Record`] or a [`Message`](crate::Message).
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Header<'a> {
+    pub(crate) name: &'a [u8],
+    pub(crate) value: Option<&'a [u8]>,
+}
+
+impl<'a> Header<'a> {
+    /// The name. Bytes that are not UTF-8, which some clients allow, appear as U+FFFD.
+    pub fn name(&self) -> Cow<'a, str> {
+        String::from_utf8_lossy(self.name)
+    }
+
+    /// The name, exactly as stored.
+    pub fn name_bytes(&self) -> &'a [u8] {
+        self.name
+    }
+
+    /// The value. An absent value is not an empty one.
+    pub fn value(&self) -> Option<&'a [u8]> {
+        self.value
+    }
+}
+
+impl fmt::Debug for Header<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {:?}", self.name(), self.value.map(Payload::from))
+    }
+}
+
+/// A record to send. It borrows or owns its parts.
+///
+/// A key or value that is never set is absent (null), which Kafka keeps apart from empty.
+///
+/// ```
+/// use ottla::Record;
+///
+/// let record = Record::new("orders").with_key("ada").with_value("paid").with_header("trace", "4bf9");
+/// assert_eq!(record.key(), Some(&b"ada"[..]));
+///
+/// let tombstone = Record::new("orders").with_key("ada");
+/// assert_eq!(tombstone.value(), None);
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Record<'a> {
+    topic: Cow<'a, str>,
+    key: Option<Payload<'a>>,
+    value: Option<Payload<'a>>,
+    headers: Vec<(Payload<'a>, Option<Payload<'a>>)>,
+    partition: Option<u32>,
+    timestamp: Option<i64>,
+}
+
+impl<'a> Record<'a> {
+    /// A record for `topic`, with no key, value or headers.
+    #[inline]
+    pub fn new(topic: impl Into<Cow<'a, str>>) -> Self {
+        Self {
+            topic: topic.into(),
+            key: None,
+            value: None,
+            headers: Vec::new(),
+            partition: None,
+            timestamp: None,
+        }
+    }
+
+    /// Sets the key, which decides the partition by default.
+    #[inline]
+    pub fn with_key(mut self, key: impl Into<Payload<'a>>) -> Self {
+        self.key = Some(key.into());
+        self
+    }
+
+    /// Sets the value.
+    #[inline]
+    pub fn with_value(mut self, value: impl Into<Payload<'a>>) -> Self {
+        self.value = Some(value.into());
+        self
+    }
+
+    /// Adds a header. Names may repeat, and order is kept.
+    pub fn with_header(mut self, name: impl Into<Payload<'a>>, value: impl Into<Payload<'a>>) -> Self {
+        self.headers.push((name.into(), Some(value.into())));
+        self
+    }
+
+    /// Adds a header whose value is absent.
+    pub fn with_null_header(mut self, name: impl Into<Payload<'a>>) -> Self {
+        self.headers.push((name.into(), None));
+        self
+    }
+
+    /// Names the partition, so that the partitioner is not asked.
+    pub fn with_partition(mut self, partition: u32) -> Self {
+        self.partition = Some(partition);
+        self
+    }
+
+    /// Sets the timestamp, in milliseconds since 1970.
+    ///
+    /// The default is the time of the send. On Linux it comes from the kernel's coarse clock, which
+    /// can be behind by about one tick (1 to 10 ms, most often 4).
+    pub fn with_timestamp(mut self, millis: i64) -> Self {
+        self.timestamp = Some(millis);
+        self
+    }
+
+    /// The topic's name.
+    #[inline]
+    pub fn topic(&self) -> &str {
+        &self.topic
+    }
+
+    /// The key, if there is one.
+    #[inline]
+    pub fn key(&self) -> Option<&[u8]> {
+        self.key.as_deref()
+    }
+
+    /// The value, if there is one.
+    #[inline]
+    pub fn value(&self) -> Option<&[u8]> {
+        self.value.as_deref()
+    }
+
+    /// The headers, in order.
+    #[inline]
+    pub fn headers(&self) -> impl ExactSizeIterator<Item = Header<'_>> {
+        self.headers.iter().map(|(name, value)| Header { name, value: value.as_deref() })
+    }
+
+    /// The partition, if one was named.
+    #[inline]
+    pub fn partition(&self) -> Option<u32> {
+        self.partition
+    }
+
+    /// The timestamp in milliseconds since 1970, if one was set.
+    #[inline]
+    pub fn timestamp(&self) -> Option<i64> {
+        self.timestamp
+    }
+
+    /// Copies whatever is borrowed.
+    pub fn into_owned(self) -> Record<'static> {
+        let own = |(name, value): (Payload<'_>, Option<Payload<'_>>)| {
+            (name.into_owned(), value.map(Payload::into_owned))
+        };
+        Record {
+            topic: Cow::Owned(self.topic.into_owned()),
+            key: self.key.map(Payload::into_owned),
+            value: self.value.map(Payload::into_owned),
+            headers: self.headers.into_iter().map(own).collect(),
+            partition: self.partition,
+            timestamp: self.timestamp,
+        }
+    }
+
+    /// A record that borrows parts which are already stored.
+    pub(crate) fn from_parts(
+        topic: &'a str,
+        key: Option<&'a [u8]>,
+        value: Option<&'a [u8]>,
+        headers: impl Iterator<Item = Header<'a>>,
+    ) -> Self {
+        Self {
+            key: key.map(Payload::from),
+            value: value.map(Payload::from),
+            headers: headers.map(|header| (header.name.into(), header.value.map(Payload::from))).collect(),
+            ..Self::new(topic)
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Names of topics and partitions.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::error::printable;
+use crate::{Error, ErrorKind, Result};
+
+const MAX_NAME_LENGTH: usize = 249;
+
+/// One partition of one topic. Cheap to clone; prints as `topic-0`.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TopicPartition {
+    topic: Arc<str>,
+    partition: u32,
+}
+
+impl TopicPartition {
+    /// Partition number `partition` of `topic`.
+    pub fn new(topic: impl AsRef<str>, partition: u32) -> Self {
+        Self { topic: topic.as_ref().into(), partition }
+    }
+
+    /// The topic's name.
+    pub fn topic(&self) -> &str {
+        &self.topic
+    }
+
+    /// The partition's number.
+    pub fn partition(&self) -> u32 {
+        self.partition
+    }
+
+    /// Shares the name instead of copying it.
+    pub(crate) fn of(topic: &Arc<str>, partition: u32) -> Self {
+        Self { topic: topic.clone(), partition }
+    }
+}
+
+impl<T: AsRef<str>> From<(T, u32)> for TopicPartition {
+    fn from((topic, partition): (T, u32)) -> Self {
+        Self::new(topic, partition)
+    }
+}
+
+impl From<&TopicPartition> for TopicPartition {
+    fn from(partition: &TopicPartition) -> Self {
+        partition.clone()
+    }
+}
+
+impl fmt::Display for TopicPartition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}-{}", printable(&self.topic), self.partition))
+    }
+}
+
+impl fmt::Debug for TopicPartition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Applies Kafka's rule for topic names.
+pub(crate) fn check_name(name: &str) -> Result<()> {
+    let is_legal = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-');
+    let fault = if name.is_empty() {
+        "is empty".to_owned()
+    } else if name == "." || name == ".." {
+        "is reserved".to_owned()
+    } else if let Some(character) = name.chars().find(|c| !is_legal(*c)) {
+        format!("contains {character:?}")
+    } else if name.len() > MAX_NAME_LENGTH {
+        format!("is {} characters long", name.len())
+    } else {
+        return Ok(());
+    };
+    let shown: String = name.chars().take(MAX_NAME_LENGTH).collect();
+    Err(Error::new(
+        ErrorKind::InvalidTopic,
+        format!(
+            "the topic name {shown:?} {fault}; use 1 to {MAX_NAME_LENGTH} ASCII letters, digits, '.', '_' or '-'"
+        ),
+    ))
+}
+
+pub(crate) fn unknown_partition(topic: &str, partition: u32, count: u32, chooser: &str) -> Error {
+    let text = format!(
+        "{chooser} partition {partition}, but topic {topic:?} has {count} partition(s); choose from 0 to {}",
+        count.saturating_sub(1)
+    );
+    Error::new(ErrorKind::UnknownPartition, text).in_partition(&TopicPartition::new(topic, partition))
+}
+
+/// Gathers items under their topics, as requests want them. Only neighbours merge, so order holds.
+pub(crate) fn group_by_topic<'a, T>(
+    items: impl IntoIterator<Item = (&'a TopicPartition, T)>,
+) -> impl Iterator<Item = (String, Vec<T>)> {
+    let mut topics: Vec<(String, Vec<T>)> = Vec::new();
+    for (partition, item) in items {
+        match topics.last_mut() {
+            Some((name, items)) if name == partition.topic() => items.push(item),
+            _ => topics.push((partition.topic().to_owned(), vec![item])),
+        }
+    }
+    topics.into_iter()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_follow_kafkas_rule() {
+        for legal in ["a", "a.b_c-D9", "...", &"x".repeat(249)] {
+            assert!(check_name(legal).is_ok(), "{legal}");
+        }
+        for illegal in ["", ".", "..", "a b", "é", "a/b", &"x".repeat(250)] {
+            assert_eq!(check_name(illegal).unwrap_err().kind(), ErrorKind::InvalidTopic, "{illegal}");
+        }
+    }
+}

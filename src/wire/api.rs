@@ -1,0 +1,143 @@
+//! The requests that we speak, their versions, and the headers around them.
+
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+
+use super::messages::*;
+use super::{Malformed, Reader, Uuid, Wire, Writer};
+use crate::ErrorCode;
+
+pub(crate) trait Request: Wire + Send + Sync {
+    const API: ApiKey;
+    type Response: Wire + Send + 'static;
+
+    /// The versions that can carry this request without changing its meaning.
+    fn versions(&self) -> RangeInclusive<i16>;
+
+    /// How long the broker wants the connection left alone.
+    fn throttle_millis(response: &Self::Response) -> i32;
+}
+
+macro_rules! apis {
+    ($($key:literal $api:ident($request:ty => $response:ty) $versions:expr, flexible $flexible:literal
+        $(, usable $usable:expr)?;)*) => {
+        /// A kind of request in the Kafka protocol.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        #[allow(unreachable_pub, reason = "`testing` exports it")]
+        pub enum ApiKey {
+            $(#[doc = concat!("API key ", stringify!($key), ".")] $api = $key,)*
+        }
+
+        impl ApiKey {
+            #[cfg(any(test, feature = "testing"))]
+            pub(crate) const ALL: &[Self] = &[$(Self::$api),*];
+
+            /// The versions that the schemas cover.
+            pub(crate) fn versions(self) -> RangeInclusive<i16> {
+                match self {
+                    $(Self::$api => $versions,)*
+                }
+            }
+
+            pub(crate) fn is_flexible(self, version: i16) -> bool {
+                match self {
+                    $(Self::$api => version >= $flexible,)*
+                }
+            }
+        }
+
+        $(impl Request for $request {
+            const API: ApiKey = ApiKey::$api;
+            type Response = $response;
+
+            fn versions(&self) -> RangeInclusive<i16> {
+                apis!(@usable self $($usable)?)
+            }
+
+            fn throttle_millis(response: &$response) -> i32 {
+                response.throttle_time_ms
+            }
+        })*
+    };
+    (@usable $request:ident) => { Self::API.versions() };
+    (@usable $request:ident $usable:expr) => { ($usable)($request) };
+}
+
+apis! {
+    0 Produce(ProduceRequest => ProduceResponse) 3..=12, flexible 9;
+    1 Fetch(FetchRequest => FetchResponse) 4..=16, flexible 12, usable fetch_versions;
+    // Version 1 has no isolation level.
+    2 ListOffsets(ListOffsetsRequest => ListOffsetsResponse) 1..=7, flexible 6, usable |_| 2..=7;
+    // Before version 4, asking about a topic can create it.
+    3 Metadata(MetadataRequest => MetadataResponse) 0..=13, flexible 9, usable |_| 4..=13;
+    8 OffsetCommit(OffsetCommitRequest => OffsetCommitResponse) 2..=9, flexible 8;
+    9 OffsetFetch(OffsetFetchRequest => OffsetFetchResponse) 1..=9, flexible 6;
+    10 FindCoordinator(FindCoordinatorRequest => FindCoordinatorResponse) 0..=3, flexible 3;
+    11 JoinGroup(JoinGroupRequest => JoinGroupResponse) 0..=9, flexible 6;
+    12 Heartbeat(HeartbeatRequest => HeartbeatResponse) 0..=4, flexible 4;
+    13 LeaveGroup(LeaveGroupRequest => LeaveGroupResponse) 0..=5, flexible 4;
+    14 SyncGroup(SyncGroupRequest => SyncGroupResponse) 0..=5, flexible 4;
+    18 ApiVersions(ApiVersionsRequest => ApiVersionsResponse) 0..=4, flexible 3;
+    // Version 4 lets the broker choose the partition count and the replication factor.
+    19 CreateTopics(CreateTopicsRequest => CreateTopicsResponse) 2..=7, flexible 5, usable |_| 4..=7;
+    20 DeleteTopics(DeleteTopicsRequest => DeleteTopicsResponse) 1..=5, flexible 4;
+    22 InitProducerId(InitProducerIdRequest => InitProducerIdResponse) 0..=4, flexible 2;
+    37 CreatePartitions(CreatePartitionsRequest => CreatePartitionsResponse) 0..=3, flexible 2;
+}
+
+/// From version 13 a fetch names topics by id, and a broker can offer that while it gives no ids.
+fn fetch_versions(request: &FetchRequest) -> RangeInclusive<i16> {
+    if request.topics.iter().any(|topic| topic.topic_id == Uuid::NONE) {
+        4..=12
+    } else {
+        ApiKey::Fetch.versions()
+    }
+}
+
+impl ApiKey {
+    /// An ApiVersions response must be readable before versions are known, so its header never has tags.
+    pub(crate) fn response_header_has_tags(self, version: i16) -> bool {
+        self != Self::ApiVersions && self.is_flexible(version)
+    }
+}
+
+super::schema::schema! {
+    /// Always in the old encoding. In a flexible version, tags follow it.
+    struct RequestHeader {
+        api_key: i16,
+        api_version: i16,
+        correlation_id: i32,
+        client_id: Option<String>,
+    }
+}
+
+/// A request with its header, but without the size that goes before it.
+pub(crate) fn encode_request<R: Request>(
+    request: &R,
+    version: i16,
+    correlation_id: i32,
+    client_id: &str,
+) -> Result<Vec<Bytes>, Malformed> {
+    let mut out = Writer::new(version, false);
+    let client_id = Some(client_id.to_owned());
+    RequestHeader { api_key: R::API as i16, api_version: version, correlation_id, client_id }.write(&mut out);
+    out.flexible = R::API.is_flexible(version);
+    out.write_no_tags();
+    request.write(&mut out);
+    out.into_segments()
+}
+
+/// Reads a response from just after its correlation id.
+pub(crate) fn decode_response<R: Request>(bytes: Bytes, version: i16) -> Result<R::Response, Malformed> {
+    // A broker that finds ApiVersions too new answers in version 0.
+    let refused = R::API == ApiKey::ApiVersions
+        && bytes.starts_with(&ErrorCode::UNSUPPORTED_VERSION.get().to_be_bytes());
+    let version = if refused { 0 } else { version };
+    let mut input = Reader::new(bytes, version, R::API.is_flexible(version));
+    if R::API.response_header_has_tags(version) {
+        input.skip_tags()?;
+    }
+    input.read()
+}

@@ -1,0 +1,319 @@
+//! The protocol's primitive types.
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+
+use crate::ErrorCode;
+
+/// Byte strings from this size up join a message by reference.
+const SPLICE_BYTES: usize = 2048;
+/// A count is only a claim until its elements have been read, so it reserves no more than this.
+const MAX_RESERVED_ELEMENTS: usize = 1024;
+
+/// Why bytes are not a message, or a message cannot become bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Malformed {
+    #[error("it ends early")]
+    Truncated,
+    #[error("it has a length that is negative or too large")]
+    Length,
+    #[error("it has a null where a value is required")]
+    Null,
+    #[error("it has a string that is not UTF-8")]
+    Text,
+}
+
+pub(crate) trait Wire: Sized {
+    fn write(&self, out: &mut Writer);
+    fn read(input: &mut Reader) -> Result<Self, Malformed>;
+}
+
+/// A topic's id. All zeroes means none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Uuid(pub(crate) u128);
+
+impl Uuid {
+    pub(crate) const NONE: Self = Self(0);
+
+    /// Whether the two are known to name different topics.
+    pub(crate) fn differs_from(self, other: Self) -> bool {
+        self != other && self != Self::NONE && other != Self::NONE
+    }
+}
+
+/// How wide a length is in the versions before the flexible ones.
+#[derive(Clone, Copy)]
+enum Width {
+    Short,
+    Long,
+}
+
+pub(crate) struct Writer {
+    pub(crate) version: i16,
+    pub(crate) flexible: bool,
+    segments: Vec<Bytes>,
+    tail: BytesMut,
+    overflowed: bool,
+}
+
+impl Writer {
+    pub(crate) fn new(version: i16, flexible: bool) -> Self {
+        Self {
+            version,
+            flexible,
+            segments: Vec::new(),
+            tail: BytesMut::with_capacity(256),
+            overflowed: false,
+        }
+    }
+
+    /// The bytes written, in pieces for a vectored write.
+    pub(crate) fn into_segments(mut self) -> Result<Vec<Bytes>, Malformed> {
+        if self.overflowed {
+            return Err(Malformed::Length);
+        }
+        if !self.tail.is_empty() {
+            self.segments.push(self.tail.freeze());
+        }
+        Ok(self.segments)
+    }
+
+    pub(crate) fn into_bytes(self) -> Result<Bytes, Malformed> {
+        Ok(self.into_segments()?.concat().into())
+    }
+
+    pub(crate) fn write_no_tags(&mut self) {
+        if self.flexible {
+            self.tail.put_u8(0);
+        }
+    }
+
+    fn write_unsigned_varint(&mut self, mut value: u32) {
+        while value >= 0x80 {
+            self.tail.put_u8(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.tail.put_u8(value as u8);
+    }
+
+    fn write_length(&mut self, length: Option<usize>, width: Width) {
+        let limit = match width {
+            Width::Short => i16::MAX as usize,
+            Width::Long => i32::MAX as usize - 1,
+        };
+        self.overflowed |= length.is_some_and(|length| length > limit);
+        let length = length.map_or(-1, |length| length.min(limit) as i32);
+        match width {
+            _ if self.flexible => self.write_unsigned_varint((length + 1) as u32),
+            Width::Short => self.tail.put_i16(length as i16),
+            Width::Long => self.tail.put_i32(length),
+        }
+    }
+}
+
+pub(crate) struct Reader {
+    pub(crate) version: i16,
+    pub(crate) flexible: bool,
+    rest: Bytes,
+}
+
+impl Reader {
+    pub(crate) fn new(bytes: Bytes, version: i16, flexible: bool) -> Self {
+        Self { version, flexible, rest: bytes }
+    }
+
+    pub(crate) fn read<T: Wire>(&mut self) -> Result<T, Malformed> {
+        T::read(self)
+    }
+
+    pub(crate) fn skip_tags(&mut self) -> Result<(), Malformed> {
+        if self.flexible {
+            for _ in 0..self.read_unsigned_varint()? {
+                let _tag = self.read_unsigned_varint()?;
+                let size = self.read_unsigned_varint()? as usize;
+                if size > self.rest.len() {
+                    return Err(Malformed::Truncated);
+                }
+                self.rest.advance(size);
+            }
+        }
+        Ok(())
+    }
+
+    fn read_unsigned_varint(&mut self) -> Result<u32, Malformed> {
+        let mut value = 0;
+        for shift in (0..32).step_by(7) {
+            let byte = self.rest.try_get_u8().map_err(|_| Malformed::Truncated)?;
+            value |= u32::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(value);
+            }
+        }
+        Err(Malformed::Length)
+    }
+
+    /// A length or a count, which is never more than the bytes that are left.
+    fn read_length(&mut self, width: Width) -> Result<Option<usize>, Malformed> {
+        let length = match width {
+            _ if self.flexible => i64::from(self.read_unsigned_varint()?) - 1,
+            Width::Short => self.read::<i16>()?.into(),
+            Width::Long => self.read::<i32>()?.into(),
+        };
+        match usize::try_from(length) {
+            Ok(length) if length <= self.rest.len() => Ok(Some(length)),
+            Ok(_) => Err(Malformed::Truncated),
+            Err(_) if length == -1 => Ok(None),
+            Err(_) => Err(Malformed::Length),
+        }
+    }
+}
+
+macro_rules! integers {
+    ($($type:ty: $put:ident, $get:ident;)*) => {$(
+        impl Wire for $type {
+            fn write(&self, out: &mut Writer) {
+                out.tail.$put(*self);
+            }
+
+            fn read(input: &mut Reader) -> Result<Self, Malformed> {
+                input.rest.$get().map_err(|_| Malformed::Truncated)
+            }
+        }
+    )*};
+}
+
+// Partition numbers are `u32`. A negative one from the wire then matches no partition.
+integers! {
+    i8: put_i8, try_get_i8;
+    i16: put_i16, try_get_i16;
+    i32: put_i32, try_get_i32;
+    u32: put_u32, try_get_u32;
+    i64: put_i64, try_get_i64;
+    u128: put_u128, try_get_u128;
+}
+
+impl Wire for bool {
+    fn write(&self, out: &mut Writer) {
+        i8::from(*self).write(out);
+    }
+
+    fn read(input: &mut Reader) -> Result<Self, Malformed> {
+        Ok(input.read::<i8>()? != 0)
+    }
+}
+
+impl Wire for Uuid {
+    fn write(&self, out: &mut Writer) {
+        self.0.write(out);
+    }
+
+    fn read(input: &mut Reader) -> Result<Self, Malformed> {
+        input.read().map(Self)
+    }
+}
+
+impl Wire for ErrorCode {
+    fn write(&self, out: &mut Writer) {
+        self.get().write(out);
+    }
+
+    fn read(input: &mut Reader) -> Result<Self, Malformed> {
+        input.read().map(Self::new)
+    }
+}
+
+/// A type that follows its length, and so can be null.
+trait Sequence: Sized {
+    const WIDTH: Width;
+    fn length(&self) -> usize;
+    fn write_content(&self, out: &mut Writer);
+    fn read_content(input: &mut Reader, length: usize) -> Result<Self, Malformed>;
+}
+
+impl Sequence for String {
+    const WIDTH: Width = Width::Short;
+
+    fn length(&self) -> usize {
+        self.len()
+    }
+
+    fn write_content(&self, out: &mut Writer) {
+        out.tail.put_slice(self.as_bytes());
+    }
+
+    fn read_content(input: &mut Reader, length: usize) -> Result<Self, Malformed> {
+        let text = str::from_utf8(&input.rest[..length]).map_err(|_| Malformed::Text)?.to_owned();
+        input.rest.advance(length);
+        Ok(text)
+    }
+}
+
+impl Sequence for Bytes {
+    const WIDTH: Width = Width::Long;
+
+    fn length(&self) -> usize {
+        self.len()
+    }
+
+    fn write_content(&self, out: &mut Writer) {
+        if self.len() < SPLICE_BYTES {
+            out.tail.put_slice(self);
+        } else {
+            out.segments.extend([out.tail.split().freeze(), self.clone()]);
+        }
+    }
+
+    fn read_content(input: &mut Reader, length: usize) -> Result<Self, Malformed> {
+        Ok(input.rest.split_to(length))
+    }
+}
+
+impl<T: Wire> Sequence for Vec<T> {
+    const WIDTH: Width = Width::Long;
+
+    fn length(&self) -> usize {
+        self.len()
+    }
+
+    fn write_content(&self, out: &mut Writer) {
+        self.iter().for_each(|element| element.write(out));
+    }
+
+    fn read_content(input: &mut Reader, length: usize) -> Result<Self, Malformed> {
+        let mut elements = Vec::with_capacity(length.min(MAX_RESERVED_ELEMENTS));
+        for _ in 0..length {
+            elements.push(input.read()?);
+        }
+        Ok(elements)
+    }
+}
+
+macro_rules! sequences {
+    ($($(for<$element:ident>)? ($type:ty)),*) => {$(
+        impl$(<$element: Wire>)? Wire for $type {
+            fn write(&self, out: &mut Writer) {
+                out.write_length(Some(self.length()), Self::WIDTH);
+                self.write_content(out);
+            }
+
+            fn read(input: &mut Reader) -> Result<Self, Malformed> {
+                input.read::<Option<Self>>()?.ok_or(Malformed::Null)
+            }
+        }
+
+        impl$(<$element: Wire>)? Wire for Option<$type> {
+            fn write(&self, out: &mut Writer) {
+                match self {
+                    Some(value) => value.write(out),
+                    None => out.write_length(None, <$type>::WIDTH),
+                }
+            }
+
+            fn read(input: &mut Reader) -> Result<Self, Malformed> {
+                let length = input.read_length(<$type>::WIDTH)?;
+                length.map(|length| <$type>::read_content(input, length)).transpose()
+            }
+        }
+    )*};
+}
+
+sequences!((String), (Bytes), for<T> (Vec<T>));

@@ -1,0 +1,97 @@
+//! Managing topics.
+
+use crate::ErrorCode;
+use crate::wire::Uuid;
+use crate::wire::schema::schema;
+
+schema! {
+    struct CreateTopicsRequest {
+        topics: Vec<CreatableTopic>,
+        timeout_ms: i32,
+        validate_only: bool,
+    }
+
+    struct CreatableTopic {
+        name: String,
+        num_partitions: i32,
+        replication_factor: i16,
+        assignments: Vec<ReplicaAssignment>,
+        configs: Vec<CreatableConfig>,
+    }
+
+    struct ReplicaAssignment {
+        partition_index: u32,
+        broker_ids: Vec<i32>,
+    }
+
+    struct CreatableConfig {
+        name: String,
+        value: Option<String>,
+    }
+
+    struct CreateTopicsResponse {
+        throttle_time_ms: i32,
+        topics: Vec<CreatedTopic>,
+    }
+
+    struct CreatedTopic {
+        name: String,
+        topic_id: Uuid [7..],
+        error_code: ErrorCode,
+        error_message: Option<String>,
+        num_partitions: i32 [5..] = -1,
+        replication_factor: i16 [5..] = -1,
+        configs: Option<Vec<CreatedConfig>> [5..],
+    }
+
+    struct CreatedConfig {
+        name: String,
+        value: Option<String>,
+        read_only: bool,
+        config_source: i8,
+        is_sensitive: bool,
+    }
+
+    struct DeleteTopicsRequest {
+        topic_names: Vec<String>,
+        timeout_ms: i32,
+    }
+
+    struct DeleteTopicsResponse {
+        throttle_time_ms: i32,
+        responses: Vec<DeletedTopic>,
+    }
+
+    struct DeletedTopic {
+        name: String,
+        error_code: ErrorCode,
+        error_message: Option<String> [5..],
+    }
+
+    struct CreatePartitionsRequest {
+        topics: Vec<GrowingTopic>,
+        timeout_ms: i32,
+        validate_only: bool,
+    }
+
+    struct GrowingTopic {
+        name: String,
+        count: i32,
+        assignments: Option<Vec<NewPartitionReplicas>>,
+    }
+
+    struct NewPartitionReplicas {
+        broker_ids: Vec<i32>,
+    }
+
+    struct CreatePartitionsResponse {
+        throttle_time_ms: i32,
+        results: Vec<GrownTopic>,
+    }
+
+    struct GrownTopic {
+        name: String,
+        error_code: ErrorCode,
+        error_message: Option<String>,
+    }
+}

@@ -1,0 +1,15 @@
+//! The schemas. Fields have the names and the order that Kafka gives them.
+
+mod admin;
+mod cluster;
+mod fetch;
+mod group;
+mod offsets;
+mod produce;
+
+pub(crate) use admin::*;
+pub(crate) use cluster::*;
+pub(crate) use fetch::*;
+pub(crate) use group::*;
+pub(crate) use offsets::*;
+pub(crate) use produce::*;

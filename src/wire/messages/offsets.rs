@@ -1,0 +1,88 @@
+//! A group's committed offsets.
+
+use crate::ErrorCode;
+use crate::wire::schema::schema;
+
+schema! {
+    struct OffsetCommitRequest {
+        group_id: String,
+        generation_id: i32 = -1,
+        member_id: String,
+        group_instance_id: Option<String> [7..],
+        retention_time_ms: i64 [2..=4] = -1,
+        topics: Vec<OffsetCommitTopic>,
+    }
+
+    struct OffsetCommitTopic {
+        name: String,
+        partitions: Vec<OffsetCommitPartition>,
+    }
+
+    struct OffsetCommitPartition {
+        partition_index: u32,
+        committed_offset: i64,
+        committed_leader_epoch: i32 [6..] = -1,
+        committed_metadata: Option<String>,
+    }
+
+    struct OffsetCommitResponse {
+        throttle_time_ms: i32 [3..],
+        topics: Vec<CommittedTopic>,
+    }
+
+    struct CommittedTopic {
+        name: String,
+        partitions: Vec<CommittedPartition>,
+    }
+
+    struct CommittedPartition {
+        partition_index: u32,
+        error_code: ErrorCode,
+    }
+
+    /// Version 8 moved the group and its topics into a list.
+    struct OffsetFetchRequest {
+        group_id: String [..=7],
+        topics: Option<Vec<OffsetFetchTopic>> [..=7],
+        groups: Vec<OffsetFetchGroup> [8..],
+        require_stable: bool [7..],
+    }
+
+    struct OffsetFetchGroup {
+        group_id: String,
+        member_id: Option<String> [9..],
+        member_epoch: i32 [9..] = -1,
+        topics: Option<Vec<OffsetFetchTopic>>,
+    }
+
+    struct OffsetFetchTopic {
+        name: String,
+        partition_indexes: Vec<u32>,
+    }
+
+    struct OffsetFetchResponse {
+        throttle_time_ms: i32 [3..],
+        topics: Vec<StoredTopic> [..=7],
+        error_code: ErrorCode [2..=7],
+        groups: Vec<StoredGroup> [8..],
+    }
+
+    struct StoredGroup {
+        group_id: String,
+        topics: Vec<StoredTopic>,
+        error_code: ErrorCode,
+    }
+
+    struct StoredTopic {
+        name: String,
+        partitions: Vec<StoredPartition>,
+    }
+
+    struct StoredPartition {
+        partition_index: u32,
+        committed_offset: i64 = -1,
+        committed_leader_epoch: i32 [5..] = -1,
+        metadata: Option<String>,
+        error_code: ErrorCode,
+    }
+}

@@ -1,0 +1,64 @@
+//! Writing records.
+
+use bytes::Bytes;
+
+use crate::ErrorCode;
+use crate::wire::schema::schema;
+
+schema! {
+    struct ProduceRequest {
+        transactional_id: Option<String>,
+        acks: i16,
+        timeout_ms: i32,
+        topics: Vec<ProduceTopic>,
+    }
+
+    struct ProduceTopic {
+        name: String,
+        partitions: Vec<ProducePartition>,
+    }
+
+    struct ProducePartition {
+        index: u32,
+        records: Option<Bytes>,
+    }
+
+    struct ProduceResponse {
+        topics: Vec<ProducedTopic>,
+        throttle_time_ms: i32,
+    }
+
+    struct ProducedTopic {
+        name: String,
+        partitions: Vec<ProducedPartition>,
+    }
+
+    struct ProducedPartition {
+        index: u32,
+        error_code: ErrorCode,
+        base_offset: i64 = -1,
+        log_append_time_ms: i64 = -1,
+        log_start_offset: i64 [5..] = -1,
+        record_errors: Vec<RecordError> [8..],
+        error_message: Option<String> [8..],
+    }
+
+    struct RecordError {
+        batch_index: u32,
+        message: Option<String>,
+    }
+
+    struct InitProducerIdRequest {
+        transactional_id: Option<String>,
+        transaction_timeout_ms: i32,
+        producer_id: i64 [3..] = -1,
+        producer_epoch: i16 [3..] = -1,
+    }
+
+    struct InitProducerIdResponse {
+        throttle_time_ms: i32,
+        error_code: ErrorCode,
+        producer_id: i64 = -1,
+        producer_epoch: i16,
+    }
+}

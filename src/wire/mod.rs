@@ -1,0 +1,14 @@
+//! Kafka's requests and responses, as bytes. Pure: no sockets and no clocks.
+
+mod api;
+mod codec;
+pub(crate) mod messages;
+mod schema;
+
+pub(crate) use api::{ApiKey, Request, RequestHeader, decode_response, encode_request};
+pub(crate) use codec::{Malformed, Reader, Uuid, Wire, Writer};
+
+/// A duration in the protocol's unit.
+pub(crate) fn millis(duration: std::time::Duration) -> i32 {
+    i32::try_from(duration.as_millis()).unwrap_or(i32::MAX)
+}
