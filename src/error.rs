@@ -18,6 +18,8 @@ struct Details {
     text: String,
     code: Option<ErrorCode>,
     fatal: bool,
+    /// Retrying will not help, whatever the code says.
+    definite: bool,
     may_be_written: bool,
     partition: Option<TopicPartition>,
     offset: Option<i64>,
@@ -115,6 +117,7 @@ impl Error {
             text: printable(&text.to_string()),
             code: None,
             fatal: kind == ErrorKind::Closed,
+            definite: false,
             may_be_written: false,
             partition: None,
             offset: None,
@@ -193,6 +196,10 @@ impl Error {
         self.edit(|details| details.fatal = true)
     }
 
+    pub(crate) fn definite(self) -> Self {
+        self.edit(|details| details.definite = true)
+    }
+
     pub(crate) fn with_unknown_outcome(self) -> Self {
         self.edit(|details| {
             details.may_be_written = true;
@@ -202,8 +209,12 @@ impl Error {
 
     /// Whether the same request may succeed later.
     pub(crate) fn is_retriable(&self) -> bool {
+        !self.0.definite && (self.is_silence() || self.code().is_some_and(ErrorCode::is_retriable))
+    }
+
+    /// Whether no answer came, as opposed to a refusal.
+    pub(crate) fn is_silence(&self) -> bool {
         matches!(self.kind(), ErrorKind::Network | ErrorKind::Timeout)
-            || self.code().is_some_and(ErrorCode::is_retriable)
     }
 
     fn edit(mut self, change: impl FnOnce(&mut Details)) -> Self {

@@ -1,9 +1,10 @@
 //! Small helpers for shared state and tasks.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
 use std::sync::{self, MutexGuard, PoisonError};
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, Sleep, sleep_until};
 
 /// A mutex that ignores poisoning: no user code runs under it, and `Drop` must not panic on it.
 #[derive(Debug, Default)]
@@ -25,11 +26,22 @@ pub(crate) fn call_user<T>(what: &str, code: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(code)).inspect_err(|_| tracing::error!("{what} panicked")).ok()
 }
 
-/// Sleeps until `deadline`, or for ever if there is none. For a branch of `select!`.
-pub(crate) async fn sleep_until_some(deadline: Option<Instant>) {
-    match deadline {
-        Some(deadline) => sleep_until(deadline).await,
-        None => std::future::pending().await,
+/// A timer for an event loop whose deadline keeps moving.
+pub(crate) struct Alarm(Pin<Box<Sleep>>);
+
+impl Alarm {
+    pub(crate) fn new() -> Self {
+        Self(Box::pin(sleep_until(Instant::now())))
+    }
+
+    /// Ends at `due` or earlier: ringing early now and then costs less than moving the timer on
+    /// every turn of the loop. With no deadline it never ends.
+    pub(crate) async fn ring_by(&mut self, due: Option<Instant>) {
+        let Some(due) = due else { return std::future::pending().await };
+        if due < self.0.deadline() || self.0.is_elapsed() {
+            self.0.as_mut().reset(due);
+        }
+        self.0.as_mut().await;
     }
 }
 

@@ -2,15 +2,15 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::pin::pin;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::frame::{FrameReader, FrameWriter};
 use super::{Address, Stream};
+use crate::sync::Alarm;
 use crate::{Error, ErrorKind, Result};
 
 /// A broker's word on throttling is followed up to here.
@@ -70,13 +70,9 @@ impl SocketTask {
     async fn serve(&mut self, stream: Box<dyn Stream>) -> Result<()> {
         let (mut input, mut output) = tokio::io::split(stream);
         let mut reader = FrameReader::default();
-        let mut alarm = pin!(sleep_until(Instant::now()));
+        let mut alarm = Alarm::new();
         loop {
-            // Moving a timer for every request costs more than letting it ring early now and then.
             let due = self.next_deadline();
-            if let Some(due) = due.filter(|due| *due < alarm.deadline() || alarm.is_elapsed()) {
-                alarm.as_mut().reset(due);
-            }
             let may_write = !self.writer.is_idle() && self.throttled_until.is_none();
             tokio::select! {
                 biased;
@@ -89,7 +85,7 @@ impl SocketTask {
                     Some(call) => self.on_call(call),
                     None => return Ok(()),
                 },
-                () = &mut alarm, if due.is_some() => self.on_alarm(Instant::now())?,
+                () = alarm.ring_by(due) => self.on_alarm(Instant::now())?,
             }
         }
     }

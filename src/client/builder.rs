@@ -1,0 +1,135 @@
+//! The client's settings.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_core::future::BoxFuture;
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+
+use super::cluster::OnEvent;
+use super::lookup::Lookup;
+use super::{Client, Cluster, Pool};
+use crate::clock::Clock;
+use crate::net::{Address, ConnectionSettings, Connector, TcpConnector};
+use crate::setting::{check_duration, check_id};
+use crate::sync::Mutex;
+use crate::{Event, Result};
+
+/// Settings for a [`Client`]. Await it to connect.
+#[derive(Clone)]
+#[must_use = "await the builder to connect"]
+pub struct ClientBuilder {
+    bootstrap: String,
+    client_id: String,
+    connect_timeout: Duration,
+    request_timeout: Duration,
+    metadata_max_age: Duration,
+    on_event: Option<Arc<OnEvent>>,
+    connector: Arc<dyn Connector>,
+    clock: Clock,
+    seed: Option<u64>,
+}
+
+impl ClientBuilder {
+    pub(super) fn new(bootstrap: String) -> Self {
+        Self {
+            bootstrap,
+            client_id: "ottla".to_owned(),
+            connect_timeout: Duration::from_secs(10),
+            request_timeout: Duration::from_secs(30),
+            metadata_max_age: Duration::from_secs(30),
+            on_event: None,
+            connector: Arc::new(TcpConnector),
+            clock: Clock::System,
+            seed: None,
+        }
+    }
+
+    /// The name that brokers show in their logs and apply quotas to. Default: `ottla`.
+    pub fn client_id(mut self, id: impl Into<String>) -> Self {
+        self.client_id = id.into();
+        self
+    }
+
+    /// How long to try for the first answer from the cluster, and for each later connection. Default: 10 s.
+    pub fn connect_timeout(mut self, timeout: Duration) -> Self {
+        self.connect_timeout = timeout;
+        self
+    }
+
+    /// How long to wait for a response, and how long a call such as a commit may retry. Default: 30 s.
+    pub fn request_timeout(mut self, timeout: Duration) -> Self {
+        self.request_timeout = timeout;
+        self
+    }
+
+    /// How often to look for new partitions. A change of leader is noticed at once. Default: 30 s.
+    pub fn metadata_max_age(mut self, age: Duration) -> Self {
+        self.metadata_max_age = age;
+        self
+    }
+
+    /// Receives each [`Event`]. It runs on the client's tasks, so it must not block.
+    /// Without it, an event is a `tracing` warning.
+    pub fn on_event(mut self, callback: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        self.on_event = Some(Arc::new(callback));
+        self
+    }
+
+    /// Replaces all that comes from outside the process, so that a run can be repeated.
+    #[cfg(feature = "testing")]
+    pub(crate) fn simulated(self, connector: Arc<dyn Connector>, clock: Clock, seed: u64) -> Self {
+        Self { connector, clock, seed: Some(seed), ..self }
+    }
+
+    async fn connect(self) -> Result<Client> {
+        check_id("client id", &self.client_id)?;
+        check_duration("connect_timeout", self.connect_timeout)?;
+        check_duration("request_timeout", self.request_timeout)?;
+        check_duration("metadata_max_age", self.metadata_max_age)?;
+        let cluster = Arc::new(Cluster {
+            seeds: Address::parse_list(&self.bootstrap)?,
+            connection_settings: ConnectionSettings {
+                connector: self.connector,
+                client_id: self.client_id.into(),
+                connect_timeout: self.connect_timeout,
+            },
+            request_timeout: self.request_timeout,
+            metadata_max_age: self.metadata_max_age,
+            clock: self.clock,
+            on_event: self.on_event,
+            chance: Mutex::new(SmallRng::seed_from_u64(self.seed.unwrap_or_else(rand::random))),
+            unreachable: Mutex::default(),
+            metadata: Mutex::default(),
+            lookup: Lookup::default(),
+            pool: Pool::default(),
+        });
+        cluster.retry(self.connect_timeout, || cluster.refresh(&[])).await.map_err(|error| {
+            error.context(format_args!(
+                "cannot reach Kafka at {:?} (check the address, and that a broker is running there)",
+                self.bootstrap
+            ))
+        })?;
+        Ok(Client { cluster })
+    }
+}
+
+impl IntoFuture for ClientBuilder {
+    type Output = Result<Client>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.connect())
+    }
+}
+
+impl fmt::Debug for ClientBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientBuilder")
+            .field("bootstrap", &self.bootstrap)
+            .field("client_id", &self.client_id)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,66 @@
+//! The state behind a client and all its roles. It has no task of its own.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rand::Rng;
+use rand::rngs::SmallRng;
+
+use super::Pool;
+use super::lookup::Lookup;
+use super::metadata::Metadata;
+use crate::clock::Clock;
+use crate::net::{Address, Connection, ConnectionSettings};
+use crate::sync::{Mutex, call_user};
+use crate::{Event, Result};
+
+pub(super) type OnEvent = dyn Fn(Event) + Send + Sync;
+
+pub(crate) struct Cluster {
+    pub(crate) request_timeout: Duration,
+    pub(crate) metadata_max_age: Duration,
+    pub(crate) clock: Clock,
+    /// For requests that a broker answers without a long wait.
+    pub(crate) pool: Pool,
+    pub(super) seeds: Vec<Address>,
+    pub(super) connection_settings: ConnectionSettings,
+    pub(super) on_event: Option<Arc<OnEvent>>,
+    /// The only source of randomness, so that one seed decides a simulated run.
+    pub(super) chance: Mutex<SmallRng>,
+    pub(super) unreachable: Mutex<BTreeSet<Address>>,
+    pub(super) metadata: Mutex<Metadata>,
+    pub(super) lookup: Lookup,
+}
+
+impl Cluster {
+    /// Opens a connection that belongs to the caller alone.
+    pub(crate) async fn connect(&self, address: &Address) -> Result<Connection> {
+        let connection = Connection::open(address, &self.connection_settings).await;
+        match &connection {
+            Ok(_) => drop(self.unreachable.lock().remove(address)),
+            Err(error) => {
+                let is_news = self.unreachable.lock().insert(address.clone());
+                if is_news {
+                    self.tell(Event::BrokerUnreachable {
+                        address: address.to_string(),
+                        error: error.clone(),
+                    });
+                }
+            }
+        }
+        connection
+    }
+
+    /// Runs the user's callback, so hold no lock.
+    pub(crate) fn tell(&self, event: Event) {
+        match &self.on_event {
+            Some(callback) => drop(call_user("the on_event callback", || callback(event))),
+            None => tracing::warn!("{event}"),
+        }
+    }
+
+    pub(crate) fn random(&self) -> u64 {
+        self.chance.lock().next_u64()
+    }
+}

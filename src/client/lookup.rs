@@ -1,0 +1,110 @@
+//! Questions that any broker can answer, metadata first among them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Broker, Cluster, Topic};
+use crate::net::{Connection, first_to_succeed};
+use crate::wire::Request;
+use crate::wire::messages::{MetadataRequest, MetadataRequestTopic};
+use crate::{Error, ErrorCode, ErrorKind, Result};
+
+/// A new topic can be unknown to some brokers for a moment. After this long, the name is wrong.
+pub(crate) const NEW_TOPIC_GRACE: Duration = Duration::from_secs(3);
+/// A broker that is cut off from its cluster answers from an old view, so none is asked for ever.
+const QUESTIONS_PER_BROKER: u32 = 16;
+
+/// The connection that look-ups go to, and how many have gone there.
+#[derive(Default)]
+pub(super) struct Lookup(tokio::sync::Mutex<Option<(Connection, u32)>>);
+
+impl Cluster {
+    /// One attempt, at whichever broker is at hand.
+    pub(crate) async fn ask_any<R: Request>(&self, request: &R) -> Result<R::Response> {
+        // Another broker can answer as well, so a silent one gets little time.
+        let limit = self.request_timeout.min(self.connection_settings.connect_timeout);
+        self.any_connection().await?.send(request, limit).await
+    }
+
+    async fn any_connection(&self) -> Result<Connection> {
+        let mut current = self.lookup.0.lock().await;
+        if let Some((connection, questions)) = &mut *current
+            && connection.is_open()
+            && *questions < QUESTIONS_PER_BROKER
+        {
+            *questions += 1;
+            return Ok(connection.clone());
+        }
+        let mut addresses: Vec<_> = self.brokers().iter().map(|broker| (*broker.address).clone()).collect();
+        let first = self.random() as usize % addresses.len().max(1);
+        addresses.rotate_left(first);
+        let other_seeds: Vec<_> =
+            self.seeds.iter().filter(|seed| !addresses.contains(seed)).cloned().collect();
+        addresses.extend(other_seeds);
+
+        let attempts = addresses.iter().map(|address| self.connect(address)).collect();
+        let connection = first_to_succeed(attempts).await.map_err(|errors| {
+            // One address that is merely down is reason enough to try again.
+            let cause = errors.into_iter().min_by_key(|error| !error.is_retriable());
+            cause.unwrap_or_else(|| Error::new(ErrorKind::Network, "no broker is known"))
+        })?;
+        *current = Some((connection.clone(), 1));
+        Ok(connection)
+    }
+
+    /// Asks once about these topics, and returns a result for each, in order.
+    pub(crate) async fn refresh(&self, names: &[Arc<str>]) -> Result<Vec<Result<Arc<Topic>>>> {
+        let topics = names
+            .iter()
+            .map(|name| MetadataRequestTopic { name: Some(name.to_string()), ..Default::default() });
+        let request = MetadataRequest {
+            topics: Some(topics.collect()),
+            allow_auto_topic_creation: false,
+            ..Default::default()
+        };
+        let response = self.ask_any(&request).await?;
+        if response.error_code == ErrorCode::REBOOTSTRAP_REQUIRED {
+            self.metadata.lock().brokers.clear();
+            *self.lookup.0.lock().await = None;
+        }
+        self.metadata.lock().update(Instant::now(), names, response)
+    }
+
+    /// Fresh metadata for topics that must exist. One that is still unknown after `grace` is an error.
+    pub(crate) async fn require_topics(
+        &self,
+        names: &[Arc<str>],
+        grace: Duration,
+        limit: Duration,
+    ) -> Result<Vec<Arc<Topic>>> {
+        let patient_until = Instant::now() + grace.min(limit / 2);
+        let judge = |topic: Result<Arc<Topic>>| match topic {
+            Err(error) if error.kind() == ErrorKind::UnknownTopic && Instant::now() >= patient_until => {
+                Err(error.definite())
+            }
+            topic => topic,
+        };
+        self.retry(limit, || async { self.refresh(names).await?.into_iter().map(judge).collect() }).await
+    }
+
+    /// The topic as last heard of.
+    pub(crate) fn known_topic(&self, name: &str) -> Option<Arc<Topic>> {
+        self.metadata.lock().topic(name)
+    }
+
+    /// The brokers as last heard of.
+    pub(crate) fn brokers(&self) -> Vec<Broker> {
+        self.metadata.lock().brokers.values().cloned().collect()
+    }
+
+    /// The broker that takes changes to topics. Under KRaft it is any broker, which passes them on.
+    pub(crate) async fn controller(&self) -> Result<Broker> {
+        self.refresh(&[]).await?;
+        let metadata = self.metadata.lock();
+        let controller = metadata.brokers.get(&metadata.controller_id).cloned();
+        controller
+            .ok_or_else(|| Error::broker(ErrorCode::NOT_CONTROLLER, None).context("no controller is known"))
+    }
+}

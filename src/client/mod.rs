@@ -1,0 +1,53 @@
+//! What all roles share: the cluster's metadata, its coordinators, and retries.
+
+mod builder;
+mod cluster;
+mod coordinator;
+mod lookup;
+mod metadata;
+mod offsets;
+mod pool;
+mod refresher;
+mod retry;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use builder::ClientBuilder;
+pub(crate) use cluster::Cluster;
+pub(crate) use coordinator::Coordinator;
+pub(crate) use lookup::NEW_TOPIC_GRACE;
+pub(crate) use metadata::{Broker, Topic};
+pub use offsets::Isolation;
+pub(crate) use pool::Pool;
+pub(crate) use refresher::Refresher;
+pub(crate) use retry::Backoff;
+
+use crate::Result;
+
+/// The way in to one Kafka cluster. Cheap to clone and to share.
+///
+/// It makes [producers](Self::producer), [consumers](Self::consumer) and the [admin](Self::admin).
+/// Use it on the tokio runtime that built it, with I/O and time enabled.
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) cluster: Arc<Cluster>,
+}
+
+impl Client {
+    /// Connects with the default settings. `bootstrap` is `host:port`, or several with commas between.
+    pub async fn connect(bootstrap: impl Into<String>) -> Result<Self> {
+        Self::builder(bootstrap).await
+    }
+
+    /// Settings for a client. Await the builder to connect.
+    pub fn builder(bootstrap: impl Into<String>) -> ClientBuilder {
+        ClientBuilder::new(bootstrap.into())
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("bootstrap", &self.cluster.seeds).finish_non_exhaustive()
+    }
+}

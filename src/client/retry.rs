@@ -1,0 +1,72 @@
+//! The one backoff and the one retry loop.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::Cluster;
+use crate::{Error, ErrorKind, Result};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// Pauses that double, with jitter so that clients do not return in step.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Backoff {
+    failures: u32,
+    until: Option<Instant>,
+}
+
+impl Backoff {
+    /// Counts a failure, and returns when to try again. `draw` is any random number.
+    pub(crate) fn fail(&mut self, now: Instant, draw: u64) -> Instant {
+        let pause = LONGEST_PAUSE.min(FIRST_PAUSE * (1 << self.failures.min(16)));
+        self.failures = self.failures.saturating_add(1);
+        *self.until.insert(now + pause * (80 + (draw % 41) as u32) / 100)
+    }
+
+    /// Counts a failure and sleeps.
+    pub(crate) async fn pause(&mut self, cluster: &Cluster) {
+        sleep_until(self.fail(Instant::now(), cluster.random())).await;
+    }
+
+    pub(crate) fn reset(&mut self) {
+        *self = Self::default();
+    }
+
+    /// `now`, or the end of the pause if that is later.
+    pub(crate) fn ready_at(&self, now: Instant) -> Instant {
+        self.until.map_or(now, |until| until.max(now))
+    }
+
+    /// Forgets failures once there has been none for a good while.
+    pub(crate) fn cool_down(&mut self, now: Instant) {
+        if self.until.is_some_and(|until| now > until + 2 * LONGEST_PAUSE) {
+            self.reset();
+        }
+    }
+}
+
+impl Cluster {
+    /// Repeats `attempt` until it succeeds, fails for good, or `limit` has passed.
+    pub(crate) async fn retry<T, F>(&self, limit: Duration, mut attempt: impl FnMut() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let mut last_cause = None;
+        let attempts = async {
+            let mut backoff = Backoff::default();
+            loop {
+                match attempt().await {
+                    Err(error) if error.is_retriable() => last_cause = Some(error),
+                    outcome => return outcome,
+                }
+                backoff.pause(self).await;
+            }
+        };
+        timeout_at(Instant::now() + limit, attempts).await.unwrap_or_else(|_| {
+            let cause = last_cause.unwrap_or_else(|| Error::new(ErrorKind::Timeout, "no broker answered"));
+            Err(cause.with_kind(ErrorKind::Timeout).context(format_args!("gave up after {limit:?}")))
+        })
+    }
+}

@@ -1,0 +1,106 @@
+//! Notices: what the user must know, but need not stop for.
+
+use std::fmt;
+
+use crate::{Error, TopicPartition};
+
+/// Something worth knowing that stops nothing. See [`ClientBuilder::on_event`](crate::ClientBuilder::on_event).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// A broker cannot be reached. Told once for each outage; the client keeps trying.
+    #[non_exhaustive]
+    BrokerUnreachable {
+        /// Its `host:port`.
+        address: String,
+        /// Why.
+        error: Error,
+    },
+    /// A topic that a consumer reads does not exist. Reading starts when it appears.
+    #[non_exhaustive]
+    TopicMissing {
+        /// Its name.
+        topic: String,
+    },
+    /// A topic was deleted and created again. The consumer reads the new one from its start.
+    #[non_exhaustive]
+    TopicRecreated {
+        /// The partition that starts over.
+        partition: TopicPartition,
+    },
+    /// The log does not hold a consumer's offset, most often because retention has removed it.
+    #[non_exhaustive]
+    OffsetOutOfRange {
+        /// Where.
+        partition: TopicPartition,
+        /// The offset that the consumer asked for.
+        wanted: i64,
+        /// The nearest offset, where it goes on.
+        resumed_at: i64,
+    },
+    /// A commit that nobody was waiting for has failed.
+    #[non_exhaustive]
+    CommitFailed {
+        /// The group's id.
+        group: String,
+        /// Why.
+        error: Error,
+    },
+    /// Partitions were given up with messages still unacked. At least once, they are delivered again.
+    #[non_exhaustive]
+    Unacked {
+        /// The group's id.
+        group: String,
+        /// Names the first such message.
+        error: Error,
+    },
+    /// A consumer lost its place in the group before it could commit. It joins again.
+    #[non_exhaustive]
+    PartitionsLost {
+        /// The group's id.
+        group: String,
+        /// What it owned.
+        partitions: Vec<TopicPartition>,
+        /// Why.
+        error: Error,
+    },
+    /// A broker no longer has records that it had acknowledged, as after an unclean leader election.
+    #[non_exhaustive]
+    PossibleLoss {
+        /// Where.
+        partition: TopicPartition,
+    },
+    /// A producer was dropped with failures that no flush had reported.
+    #[non_exhaustive]
+    Undelivered {
+        /// What `close` would have returned.
+        error: Error,
+    },
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BrokerUnreachable { error, .. } => {
+                write!(f, "cannot connect, and will keep trying: {error}")
+            }
+            Self::TopicMissing { topic } => write!(f, "topic {topic:?} does not exist; waiting for it"),
+            Self::TopicRecreated { partition } => {
+                write!(f, "{partition} was deleted and created again; reading it from its start")
+            }
+            Self::OffsetOutOfRange { partition, wanted, resumed_at } => {
+                write!(f, "{partition} does not hold offset {wanted}; going on from {resumed_at}")
+            }
+            Self::CommitFailed { group, error } | Self::Unacked { group, error } => {
+                write!(f, "group {group:?}: {error}")
+            }
+            Self::PartitionsLost { group, partitions, error } => {
+                write!(f, "group {group:?}: lost {partitions:?} without a last commit: {error}")
+            }
+            Self::PossibleLoss { partition } => {
+                write!(f, "the leader of {partition} may have lost records that were acknowledged")
+            }
+            Self::Undelivered { error } => write!(f, "a producer was dropped without close: {error}"),
+        }
+    }
+}

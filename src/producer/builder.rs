@@ -1,0 +1,226 @@
+//! The producer's settings.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_core::future::BoxFuture;
+
+use super::Producer;
+use super::driver::{self, new_producer_id};
+use super::shared::{OnFailure, Shared};
+use crate::batch::MAX_BATCH_BYTES;
+use crate::client::Cluster;
+use crate::partitioner::{HashMod, Partitioner};
+use crate::setting::{check_duration, check_range, require};
+use crate::{Client, Compression, Error, ErrorKind, Record, Result};
+
+/// How long a batch gathers records while its broker is busy, unless the user sets a linger.
+const ADAPTIVE_LINGER: Duration = Duration::from_millis(5);
+const DEFAULT_BATCH_BYTES: usize = 256 << 10;
+/// Kafka's default `message.max.bytes`.
+const DEFAULT_MAX_RECORD_BYTES: usize = 1_048_588;
+const SMALLEST_LIMIT: usize = 128;
+
+/// Who must have a record before it counts as stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Acks {
+    /// Nobody: it counts once it is written to the socket. Records can vanish without a word.
+    None,
+    /// The leader. Records are lost if it dies before a follower has copied them.
+    Leader,
+    /// Every replica that is in sync.
+    #[default]
+    All,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    pub(super) acks: Acks,
+    pub(super) compression: Compression,
+    pub(super) linger: Option<Duration>,
+    pub(super) delivery_timeout: Duration,
+    pub(super) buffer_bytes: usize,
+    batch_bytes: Option<usize>,
+    max_record_bytes: Option<usize>,
+    idempotent: Option<bool>,
+}
+
+impl Settings {
+    pub(super) fn longest_linger(&self) -> Duration {
+        self.linger.unwrap_or(ADAPTIVE_LINGER)
+    }
+
+    #[inline]
+    pub(super) fn max_record_bytes(&self) -> usize {
+        self.max_record_bytes.unwrap_or(DEFAULT_MAX_RECORD_BYTES.min(self.buffer_bytes))
+    }
+
+    pub(super) fn batch_bytes(&self) -> usize {
+        self.batch_bytes.unwrap_or(DEFAULT_BATCH_BYTES.min(self.buffer_bytes / 2))
+    }
+
+    fn is_idempotent(&self) -> bool {
+        self.idempotent.unwrap_or(self.acks == Acks::All)
+    }
+
+    fn check(&self) -> Result<()> {
+        let Self { acks, buffer_bytes, delivery_timeout, .. } = *self;
+        check_duration("delivery_timeout", delivery_timeout)?;
+        check_range("buffer_bytes", buffer_bytes, 1024..=i32::MAX as usize)?;
+        for (name, bytes) in
+            [("batch_bytes", self.batch_bytes()), ("max_record_bytes", self.max_record_bytes())]
+        {
+            check_range(name, bytes, SMALLEST_LIMIT..=MAX_BATCH_BYTES)?;
+            require(bytes <= buffer_bytes, || {
+                format!(
+                    "{name} ({bytes}) does not fit in buffer_bytes ({buffer_bytes}); lower the one or raise the other"
+                )
+            })?;
+        }
+        let linger = self.longest_linger();
+        require(linger < delivery_timeout, || {
+            format!(
+                "a record would time out while it lingers; set delivery_timeout ({delivery_timeout:?}) above linger ({linger:?})"
+            )
+        })?;
+        require(!self.is_idempotent() || acks == Acks::All, || {
+            format!(
+                "idempotent(true) needs Acks::All, but acks is Acks::{acks:?}; drop one of the two settings"
+            )
+        })?;
+        if self.compression == Compression::Zstd && !cfg!(feature = "zstd") {
+            let text = "Compression::Zstd needs ottla's `zstd` feature; turn it on, or choose another codec";
+            return Err(Error::new(ErrorKind::Unsupported, text));
+        }
+        Ok(())
+    }
+}
+
+/// Settings for a [`Producer`]. Await it to start one.
+#[must_use = "await the builder to start the producer"]
+pub struct ProducerBuilder {
+    cluster: Arc<Cluster>,
+    settings: Settings,
+    partitioner: Box<dyn Partitioner>,
+    on_failure: Option<Box<OnFailure>>,
+}
+
+impl Client {
+    /// Settings for a producer. Await the builder to start it.
+    pub fn producer(&self) -> ProducerBuilder {
+        ProducerBuilder {
+            cluster: self.cluster.clone(),
+            settings: Settings {
+                acks: Acks::All,
+                compression: Compression::None,
+                linger: None,
+                delivery_timeout: Duration::from_secs(120),
+                buffer_bytes: 32 << 20,
+                batch_bytes: None,
+                max_record_bytes: None,
+                idempotent: None,
+            },
+            partitioner: Box::new(HashMod::murmur2()),
+            on_failure: None,
+        }
+    }
+}
+
+impl ProducerBuilder {
+    /// Places each record that names no partition. Default: [`HashMod::murmur2`].
+    pub fn partitioner(mut self, partitioner: impl Partitioner) -> Self {
+        self.partitioner = Box::new(partitioner);
+        self
+    }
+
+    /// Who must have a record before it counts as stored. Default: [`Acks::All`].
+    pub fn acks(mut self, acks: Acks) -> Self {
+        self.settings.acks = acks;
+        self
+    }
+
+    /// Whether brokers drop the repeats that a retry can cause. Default: on with [`Acks::All`].
+    ///
+    /// Without it a partition has one batch in flight at a time, so order still holds.
+    pub fn idempotent(mut self, idempotent: bool) -> Self {
+        self.settings.idempotent = Some(idempotent);
+        self
+    }
+
+    /// How to compress batches. Default: not at all.
+    pub fn compression(mut self, compression: Compression) -> Self {
+        self.settings.compression = compression;
+        self
+    }
+
+    /// How long a batch waits for more records. It leaves early when it is full, on a flush, and
+    /// when the buffer runs out.
+    ///
+    /// By default a batch leaves at once if nothing is in flight to its broker, and else within 5 ms.
+    pub fn linger(mut self, linger: Duration) -> Self {
+        self.settings.linger = Some(linger);
+        self
+    }
+
+    /// The size at which a batch is full, before compression. A larger record travels alone.
+    /// Default: 256 KiB, or half the buffer if that is less.
+    pub fn batch_bytes(mut self, bytes: usize) -> Self {
+        self.settings.batch_bytes = Some(bytes);
+        self
+    }
+
+    /// The largest record to accept, before compression and with about 90 bytes of framing.
+    /// Default: 1,048,588, as on a broker, or the buffer's size if that is less.
+    pub fn max_record_bytes(mut self, bytes: usize) -> Self {
+        self.settings.max_record_bytes = Some(bytes);
+        self
+    }
+
+    /// The memory for all records that are not yet stored. Default: 32 MiB.
+    pub fn buffer_bytes(mut self, bytes: usize) -> Self {
+        self.settings.buffer_bytes = bytes;
+        self
+    }
+
+    /// How long a queued record may take to be stored, with all retries. It also bounds each wait
+    /// in [`send`](Producer::send). Default: 120 s.
+    pub fn delivery_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.delivery_timeout = timeout;
+        self
+    }
+
+    /// Receives each record that was queued and then failed, before its [`Delivery`](crate::Delivery)
+    /// or a flush reports that. It runs on the producer's task, so it must not block.
+    pub fn on_failure(mut self, callback: impl Fn(Record<'_>, &Error) + Send + Sync + 'static) -> Self {
+        self.on_failure = Some(Box::new(callback));
+        self
+    }
+
+    async fn start(self) -> Result<Producer> {
+        self.settings.check()?;
+        let mut producer_id = None;
+        if self.settings.is_idempotent() {
+            producer_id = Some(new_producer_id(self.cluster.clone()).await?);
+        }
+        let shared = Arc::new(Shared::new(self.cluster, self.settings, self.partitioner, self.on_failure));
+        driver::spawn(shared.clone(), producer_id);
+        Ok(Producer::new(shared))
+    }
+}
+
+impl IntoFuture for ProducerBuilder {
+    type Output = Result<Producer>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.start())
+    }
+}
+
+impl fmt::Debug for ProducerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ProducerBuilder").field("settings", &self.settings).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,240 @@
+//! The producer's task: it carries news, time and answers to the lanes and the sinks.
+
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_core::future::BoxFuture;
+use futures_util::FutureExt;
+use tokio::task::yield_now;
+use tokio::time::Instant;
+
+use super::lane::{Lane, Workshop};
+use super::router::Router;
+use super::shared::Shared;
+use super::sink::{Lanes, Progress, Sink};
+use crate::batch::{Compressor, Sequence};
+use crate::client::{Backoff, Broker, Cluster};
+use crate::sync::{Alarm, keep_earliest};
+use crate::wire::messages::{InitProducerIdRequest, ProduceResponse, ProducedPartition};
+use crate::{Error, ErrorKind, Event, Result};
+
+/// Asks for a producer id, and returns its first sequence.
+pub(super) async fn new_producer_id(cluster: Arc<Cluster>) -> Result<Sequence> {
+    let request = InitProducerIdRequest { transaction_timeout_ms: i32::MAX, ..Default::default() };
+    let attempt = || async {
+        let response = cluster.ask_any(&request).await?;
+        Error::check(response.error_code)?;
+        Ok(Sequence { producer_id: response.producer_id, epoch: response.producer_epoch, first: 0 })
+    };
+    let sequence = cluster.retry(cluster.request_timeout, attempt).await;
+    sequence.map_err(|error| error.context("cannot get the producer id that idempotence needs"))
+}
+
+pub(super) fn spawn(shared: Arc<Shared>, producer: Option<Sequence>) {
+    let compressor = Compressor::new(shared.settings.compression);
+    let mut driver = Driver {
+        workshop: Workshop { shared: shared.clone(), compressor, producer, rush_below: 0 },
+        lanes: Lanes::new(),
+        sinks: BTreeMap::new(),
+        next_expiry: None,
+        next_producer: None,
+    };
+    tokio::spawn(async move {
+        tokio::select! {
+            biased;
+            () = Router::new(&shared).run() => {}
+            () = driver.run() => {}
+            () = shared.ledger.closed_and_settled() => {}
+        }
+        drop(driver);
+        // With no handle left, nobody else can tell of the failures.
+        if Arc::strong_count(&shared) == 1
+            && let Err(error) = shared.ledger.report(&mut shared.ledger.last_reported())
+        {
+            shared.cluster.tell(Event::Undelivered { error });
+        }
+    });
+}
+
+struct Driver {
+    workshop: Workshop,
+    lanes: Lanes,
+    sinks: BTreeMap<Broker, Sink>,
+    /// No batch times out before this.
+    next_expiry: Option<Instant>,
+    next_producer: Option<BoxFuture<'static, Sequence>>,
+}
+
+impl Driver {
+    /// Runs until it is dropped.
+    async fn run(&mut self) {
+        let shared = self.workshop.shared.clone();
+        let mut alarm = Alarm::new();
+        loop {
+            let now = Instant::now();
+            self.read_news(now);
+            if self.next_expiry.is_some_and(|expiry| expiry <= now) {
+                self.expire(now);
+            }
+            for (broker, sink) in &mut self.sinks {
+                sink.advance(now, broker, &mut self.lanes, &mut self.workshop);
+            }
+            let due = self.sinks.values().filter_map(|sink| sink.due).chain(self.next_expiry).min();
+            tokio::select! {
+                biased;
+                () = poll_fn(|context| self.poll_progress(context)) => {}
+                // More is ready, but the sockets and the senders get their turn first.
+                () = yield_now(), if due.is_some_and(|due| due <= now) => {}
+                () = shared.wake_driver.notified() => {}
+                () = alarm.ring_by(due) => {}
+            }
+        }
+    }
+
+    fn read_news(&mut self, now: Instant) {
+        let shared = self.workshop.shared.clone();
+        let mut news = shared.news.lock();
+        let intakes = std::mem::take(&mut news.intakes);
+        let leaders_changed = std::mem::take(&mut news.leaders_changed);
+        let rushed = std::mem::replace(&mut self.workshop.rush_below, news.rush_below) != news.rush_below;
+        drop(news);
+
+        for intake in intakes {
+            let id = intake.id;
+            self.lanes.entry(id).or_insert_with(|| Lane::new(intake, &self.workshop));
+            self.schedule(now, id);
+        }
+        if leaders_changed {
+            self.lanes.values_mut().for_each(|lane| lane.follow_route(&shared));
+            self.reschedule_all(now);
+        }
+        if rushed {
+            self.sinks.values_mut().for_each(|sink| sink.due = Some(now));
+        }
+    }
+
+    /// Puts a lane that has batches before its leader's sink.
+    fn schedule(&mut self, now: Instant, id: usize) {
+        let (lane, shared) = (&self.lanes[&id], &self.workshop.shared);
+        let Some(opened) = lane.oldest() else { return };
+        keep_earliest(&mut self.next_expiry, opened + shared.settings.delivery_timeout);
+        if lane.needs_producer_id(&self.workshop) && self.next_producer.is_none() {
+            self.next_producer = Some(Box::pin(next_producer_id(shared.cluster.clone())));
+        }
+        let Some(leader) = &lane.leader else { return shared.lookups.refresher.request() };
+        let sink = match self.sinks.get_mut(leader) {
+            Some(sink) => sink,
+            None => self.sinks.entry(leader.clone()).or_insert_with(Sink::new),
+        };
+        sink.lanes.insert(id);
+        if let Some(ready_at) = lane.ready_at(now, sink.linger(&self.workshop), &self.workshop) {
+            keep_earliest(&mut sink.due, ready_at);
+        }
+    }
+
+    fn reschedule_all(&mut self, now: Instant) {
+        self.sinks.values_mut().for_each(|sink| sink.lanes.clear());
+        self.next_expiry = None;
+        for id in self.lanes.keys().copied().collect::<Vec<_>>() {
+            self.schedule(now, id);
+        }
+        let leaders: Vec<_> = self.lanes.values().filter_map(|lane| lane.leader.as_ref()).collect();
+        self.sinks.retain(|broker, sink| !sink.is_idle() || leaders.contains(&broker));
+    }
+
+    fn expire(&mut self, now: Instant) {
+        self.lanes.values_mut().for_each(|lane| lane.expire(now, &self.workshop.shared));
+        self.reschedule_all(now);
+    }
+
+    /// Handles all that has finished, and is ready if there was any.
+    fn poll_progress(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        if let Some(Poll::Ready(producer)) = self.next_producer.as_mut().map(|next| next.poll_unpin(context))
+        {
+            (self.workshop.producer, self.next_producer) = (Some(producer), None);
+            self.reschedule_all(Instant::now());
+            return Poll::Ready(());
+        }
+        let mut finished = Vec::new();
+        for (broker, sink) in &mut self.sinks {
+            while let Poll::Ready(progress) = sink.poll(context, &self.workshop) {
+                finished.push((broker.clone(), progress));
+            }
+        }
+        if finished.is_empty() {
+            return Poll::Pending;
+        }
+        let now = Instant::now();
+        finished.into_iter().for_each(|(broker, progress)| self.on_progress(now, &broker, progress));
+        Poll::Ready(())
+    }
+
+    fn on_progress(&mut self, now: Instant, broker: &Broker, progress: Progress) {
+        if let Some(sink) = self.sinks.get_mut(broker) {
+            sink.due = Some(now);
+        }
+        match progress {
+            Progress::Connected => {}
+            Progress::CannotConnect(error) => {
+                self.workshop.shared.lookups.refresher.request();
+                for lane in self.lanes.values_mut().filter(|lane| lane.leader.as_ref() == Some(broker)) {
+                    lane.trouble = Some(error.clone());
+                }
+            }
+            Progress::Answered { batches, response } => self.on_response(now, batches, &response),
+        }
+    }
+
+    fn on_response(
+        &mut self,
+        now: Instant,
+        batches: Vec<(usize, u64)>,
+        response: &Result<Option<ProduceResponse>>,
+    ) {
+        let topics = response.iter().flatten().flat_map(|response| &response.topics);
+        let answers: BTreeMap<_, _> = topics
+            .flat_map(|topic| topic.partitions.iter().map(|answer| ((&*topic.name, answer.index), answer)))
+            .collect();
+        let unacknowledged = ProducedPartition::default();
+        for (id, attempt) in batches {
+            let Some(lane) = self.lanes.get_mut(&id) else { continue };
+            let partition = &lane.intake.partition;
+            let answer = match response {
+                Ok(None) => Ok(&unacknowledged),
+                Ok(Some(_)) => (answers.get(&(partition.topic(), partition.partition())).copied())
+                    .ok_or_else(|| {
+                        Error::new(ErrorKind::Protocol, "the broker's response leaves this partition out")
+                    }),
+                Err(error) => Err(error.clone()),
+            };
+            lane.on_response(now, attempt, answer, &mut self.workshop);
+            self.schedule(now, id);
+        }
+    }
+}
+
+/// Keeps trying. The batches that wait for it have their own deadlines.
+async fn next_producer_id(cluster: Arc<Cluster>) -> Sequence {
+    let mut backoff = Backoff::default();
+    loop {
+        match new_producer_id(cluster.clone()).await {
+            Ok(sequence) => return sequence,
+            Err(error) => tracing::warn!("{error}"),
+        }
+        backoff.pause(&cluster).await;
+    }
+}
+
+impl Drop for Driver {
+    /// If the runtime stops under us, every record that is left fails instead of hanging.
+    fn drop(&mut self) {
+        let shared = &self.workshop.shared;
+        shared.close();
+        shared.lookups.abandon();
+        for intake in shared.routes.load().values().flat_map(|route| &route.intakes) {
+            while intake.take_oldest().is_some() {}
+        }
+    }
+}

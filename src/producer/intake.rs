@@ -1,0 +1,190 @@
+//! A partition's batches while senders can still add to them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, TryAcquireError};
+use tokio::time::Instant;
+
+use super::delivery::{Place, Receipt};
+use super::ledger::Ticket;
+use super::shared::Shared;
+use crate::batch::{BatchBuilder, HEADER_BYTES};
+use crate::sync::Mutex;
+use crate::{Record, TopicPartition};
+
+/// A batch reserves at least this, which also pays for its bookkeeping.
+const SMALLEST_RESERVATION: usize = 512;
+
+/// A record that has passed the checks, with what they found out.
+#[derive(Clone, Copy)]
+pub(super) struct Measured<'a> {
+    pub(super) record: &'a Record<'a>,
+    pub(super) size: usize,
+    pub(super) timestamp: i64,
+}
+
+/// Memory that a record has waited for: at least its size and a batch header.
+pub(super) struct Prepaid {
+    pub(super) memory: OwnedSemaphorePermit,
+    /// Set if the record was accepted earlier, so that flushes since then already wait for it.
+    pub(super) ticket: Option<Ticket>,
+}
+
+pub(super) enum Refusal {
+    /// Come back with this many bytes prepaid.
+    NeedsMemory(u32),
+    Closed,
+}
+
+pub(super) struct OpenBatch {
+    pub(super) builder: BatchBuilder,
+    pub(super) receipt: Receipt,
+    pub(super) memory: OwnedSemaphorePermit,
+    pub(super) opened: Instant,
+    /// The size that the batch can reach without more memory.
+    room: usize,
+}
+
+impl OpenBatch {
+    #[inline]
+    fn push(&mut self, record: Measured<'_>) -> Place {
+        self.builder.push(record.record, record.size, record.timestamp);
+        self.receipt.add_record(record.timestamp)
+    }
+}
+
+/// The oldest batch of an [`Intake`].
+#[derive(Clone, Copy)]
+pub(super) struct Oldest {
+    pub(super) opened: Instant,
+    /// The lowest ticket of all its batches.
+    pub(super) ticket: u64,
+    pub(super) is_full: bool,
+}
+
+pub(super) struct Intake {
+    pub(super) partition: TopicPartition,
+    /// Tells this one from the producer's others.
+    pub(super) id: usize,
+    batches: Mutex<Batches>,
+}
+
+struct Batches {
+    open: Option<OpenBatch>,
+    full: VecDeque<OpenBatch>,
+    size_limit: usize,
+    /// The next batch starts with room for as much as the last one held.
+    last_size: usize,
+}
+
+impl Intake {
+    pub(super) fn new(partition: TopicPartition, id: usize, size_limit: usize) -> Self {
+        let batches = Batches { open: None, full: VecDeque::new(), size_limit, last_size: 0 };
+        Self { partition, id, batches: Mutex::new(batches) }
+    }
+
+    #[inline]
+    pub(super) fn append(
+        self: &Arc<Self>,
+        shared: &Shared,
+        record: Measured<'_>,
+        prepaid: Option<Prepaid>,
+    ) -> Result<Place, Refusal> {
+        let mut batches = self.batches.lock();
+        match &mut batches.open {
+            Some(open) if prepaid.is_none() && open.builder.size() + record.size <= open.room => {
+                Ok(open.push(record))
+            }
+            _ => self.make_room(&mut batches, shared, record.size, prepaid).map(|open| open.push(record)),
+        }
+    }
+
+    /// Grows the open batch, or opens one, so that `size` more bytes fit.
+    #[cold]
+    fn make_room<'a>(
+        self: &Arc<Self>,
+        batches: &'a mut Batches,
+        shared: &Shared,
+        size: usize,
+        prepaid: Option<Prepaid>,
+    ) -> Result<&'a mut OpenBatch, Refusal> {
+        let limit = batches.size_limit;
+        if let Some(full) = batches.open.take_if(|open| open.builder.size() + size > limit) {
+            batches.last_size = limit;
+            batches.full.push_back(full);
+            self.announce(shared);
+        }
+        let (needed, held, wished) = match &batches.open {
+            Some(open) => (open.builder.size() + size, open.memory.num_permits(), 2 * open.room),
+            // A guess must not take the memory that other partitions need for real records.
+            None => (HEADER_BYTES + size, 0, batches.last_size.min(shared.memory.available_permits() / 16)),
+        };
+        let Prepaid { memory, ticket } = match prepaid {
+            Some(prepaid) => prepaid,
+            None => {
+                let more = wished.max(SMALLEST_RESERVATION).min(limit).max(needed).saturating_sub(held);
+                match shared.memory.clone().try_acquire_many_owned(more as u32) {
+                    Ok(memory) => Prepaid { memory, ticket: None },
+                    Err(TryAcquireError::Closed) => return Err(Refusal::Closed),
+                    Err(TryAcquireError::NoPermits) => {
+                        return Err(Refusal::NeedsMemory(more.max(HEADER_BYTES + size) as u32));
+                    }
+                }
+            }
+        };
+        let open = match &mut batches.open {
+            Some(open) => {
+                open.memory.merge(memory);
+                if let Some(older) = ticket.filter(|ticket| ticket.number() < open.receipt.ticket.number()) {
+                    open.receipt.ticket = older;
+                }
+                open
+            }
+            none => {
+                let ticket = ticket.or_else(|| shared.ledger.ticket()).ok_or(Refusal::Closed)?;
+                self.announce(shared);
+                none.insert(OpenBatch {
+                    builder: BatchBuilder::with_capacity(memory.num_permits().min(limit).max(needed)),
+                    receipt: Receipt::new(self.partition.partition(), ticket),
+                    memory,
+                    opened: Instant::now(),
+                    room: 0,
+                })
+            }
+        };
+        drop(open.memory.split(open.memory.num_permits().saturating_sub(limit.max(needed))));
+        if needed > open.room {
+            open.room = open.memory.num_permits();
+            open.builder.grow_to(open.room);
+        }
+        Ok(open)
+    }
+
+    fn announce(self: &Arc<Self>, shared: &Shared) {
+        shared.tell_driver(|news| news.intakes.push(self.clone()));
+    }
+
+    pub(super) fn oldest(&self) -> Option<Oldest> {
+        let batches = self.batches.lock();
+        let batch = batches.full.front().or(batches.open.as_ref())?;
+        // No record is so small that it fits in what is left.
+        let is_full = !batches.full.is_empty() || batch.builder.size() + 32 > batches.size_limit;
+        Some(Oldest { opened: batch.opened, ticket: batch.receipt.ticket.number(), is_full })
+    }
+
+    pub(super) fn take_oldest(&self) -> Option<OpenBatch> {
+        let mut batches = self.batches.lock();
+        batches.full.pop_front().or_else(|| {
+            let open = batches.open.take()?;
+            batches.last_size = open.builder.size() + open.builder.size() / 4;
+            Some(open)
+        })
+    }
+
+    /// For a topic that takes less than our batches hold.
+    pub(super) fn limit_size(&self, bytes: usize) {
+        let mut batches = self.batches.lock();
+        batches.size_limit = batches.size_limit.min(bytes.max(SMALLEST_RESERVATION));
+    }
+}

@@ -1,0 +1,265 @@
+//! One partition on the driver's side: when its batches leave, and what each answer means for them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::time::Instant;
+
+use super::delivery::Written;
+use super::intake::Intake;
+use super::sealed::SealedBatch;
+use super::sequencer::{Answer, Sequencer, Verdict};
+use super::shared::Shared;
+use crate::batch::{Compressor, Sequence};
+use crate::client::{Backoff, Broker};
+use crate::wire::Uuid;
+use crate::wire::messages::ProducedPartition;
+use crate::{Compression, Error, ErrorCode, ErrorKind, Event, Result};
+
+/// Brokers forget idle producers. After this long, a lane assumes that its leader may have.
+const IDLE_DOUBT: Duration = Duration::from_secs(10);
+
+/// What all lanes of a producer work with.
+pub(super) struct Workshop {
+    pub(super) shared: Arc<Shared>,
+    pub(super) compressor: Compressor,
+    /// The newest producer id, at sequence 0. `None` without idempotence.
+    pub(super) producer: Option<Sequence>,
+    pub(super) rush_below: u64,
+}
+
+/// One attempt with one batch.
+pub(super) struct Shipment {
+    pub(super) attempt: u64,
+    pub(super) bytes: Bytes,
+    pub(super) raw_size: usize,
+}
+
+pub(super) struct Lane {
+    pub(super) intake: Arc<Intake>,
+    pub(super) leader: Option<Broker>,
+    /// The latest reason for a delay, to name if a batch times out.
+    pub(super) trouble: Option<Error>,
+    sequencer: Sequencer<SealedBatch>,
+    topic_id: Uuid,
+    last_sent: Option<(i32, Instant)>,
+    backoff: Backoff,
+}
+
+impl Lane {
+    pub(super) fn new(intake: Arc<Intake>, workshop: &Workshop) -> Self {
+        let mut lane = Self {
+            intake,
+            leader: None,
+            trouble: None,
+            sequencer: Sequencer::new(workshop.producer),
+            topic_id: Uuid::NONE,
+            last_sent: None,
+            backoff: Backoff::default(),
+        };
+        lane.follow_route(&workshop.shared);
+        lane
+    }
+
+    pub(super) fn follow_route(&mut self, shared: &Shared) {
+        let (routes, partition) = (shared.routes.load(), &self.intake.partition);
+        let Some(route) = routes.get(partition.topic()) else { return };
+        if std::mem::replace(&mut self.topic_id, route.topic.id).differs_from(route.topic.id) {
+            self.sequencer.start_over();
+        }
+        let leader = route.topic.leader(partition.partition()).map(|(leader, _)| leader.clone());
+        if leader != self.leader {
+            self.backoff.reset();
+            self.trouble = None;
+        }
+        let leaderless = leader.is_none().then(|| Error::broker(ErrorCode::LEADER_NOT_AVAILABLE, None));
+        self.trouble = route.trouble.clone().or(leaderless).or(self.trouble.take());
+        self.leader = leader;
+    }
+
+    /// When the oldest unsettled batch was opened.
+    pub(super) fn oldest(&self) -> Option<Instant> {
+        self.sequencer.oldest().map(|batch| batch.opened).or_else(|| Some(self.intake.oldest()?.opened))
+    }
+
+    pub(super) fn needs_producer_id(&self, workshop: &Workshop) -> bool {
+        workshop.producer.is_some_and(|producer| self.sequencer.has_outgrown(producer))
+    }
+
+    /// When a batch can leave, if open ones wait for `linger`. `None` if that takes more than time.
+    pub(super) fn ready_at(&self, now: Instant, linger: Duration, workshop: &Workshop) -> Option<Instant> {
+        let leader = self.leader.as_ref()?.id;
+        // A batch for the new leader could overtake one that the old leader is still handling.
+        let old_leader_is_busy =
+            self.sequencer.in_flight() > 0 && self.last_sent.is_some_and(|(to, _)| to != leader);
+        if old_leader_is_busy || !self.sequencer.may_send() || self.needs_producer_id(workshop) {
+            return None;
+        }
+        let earliest = self.backoff.ready_at(now);
+        if self.sequencer.has_waiting() {
+            return Some(earliest);
+        }
+        let batch = self.intake.oldest()?;
+        let lingers = !batch.is_full && batch.ticket >= workshop.rush_below;
+        Some(if lingers { earliest.max(batch.opened + linger) } else { earliest })
+    }
+
+    /// Call it when [`ready_at`](Self::ready_at) has come.
+    pub(super) fn ship(&mut self, now: Instant, workshop: &mut Workshop) -> Option<Shipment> {
+        let leader = self.leader.as_ref()?.id;
+        if !self.sequencer.has_waiting() {
+            let batch = SealedBatch::seal(self.intake.take_oldest()?, &mut workshop.compressor);
+            let records = batch.records;
+            self.sequencer.push(batch, records);
+        }
+        if self
+            .last_sent
+            .replace((leader, now))
+            .is_some_and(|(to, when)| to != leader || now > when + IDLE_DOUBT)
+        {
+            self.sequencer.doubt_leader();
+        }
+        let (attempt, sequence, batch) = self.sequencer.send(workshop.producer)?;
+        Some(Shipment { attempt, bytes: batch.bytes_for(sequence), raw_size: batch.raw_size })
+    }
+
+    pub(super) fn on_response(
+        &mut self,
+        now: Instant,
+        attempt: u64,
+        response: Result<&ProducedPartition>,
+        workshop: &mut Workshop,
+    ) {
+        let shared = &*workshop.shared;
+        let (answer, error) = interpret(&response);
+        if error.as_ref().is_some_and(|error| error.code().is_none_or(ErrorCode::outdates_leader)) {
+            shared.lookups.refresher.request();
+        }
+        match (self.sequencer.on_answer(attempt, answer), response) {
+            (Verdict::Stored(batch), Ok(response)) => {
+                let known = |value: i64| Some(value).filter(|value| *value >= 0);
+                batch.succeed(Written {
+                    base_offset: known(response.base_offset),
+                    append_time: known(response.log_append_time_ms),
+                });
+                self.backoff.reset();
+                self.trouble = None;
+            }
+            (Verdict::Refused { batch, position, may_be_written }, response) => {
+                let error = error.unwrap_or_else(|| Error::broker(ErrorCode::UNKNOWN_SERVER_ERROR, None));
+                let culprits = response.iter().flat_map(|response| &response.record_errors);
+                let culprits = culprits
+                    .map(|culprit| culprit.batch_index)
+                    .filter(|index| *index < batch.records)
+                    .collect();
+                self.on_refusal(Refusal { batch, position, may_be_written, culprits, error }, workshop);
+            }
+            (verdict, _) => {
+                if matches!(verdict, Verdict::RetryAfterGap) {
+                    shared.cluster.tell(Event::PossibleLoss { partition: self.intake.partition.clone() });
+                }
+                if answer != Answer::OutOfSequence || self.trouble.is_none() {
+                    self.trouble = error;
+                }
+                // Batches that failed together count as one failure.
+                if self.backoff.ready_at(now) <= now {
+                    self.backoff.fail(now, shared.cluster.random());
+                }
+            }
+        }
+    }
+
+    /// Fails the records that are at fault, and queues their neighbours again.
+    fn on_refusal(&mut self, refusal: Refusal, workshop: &mut Workshop) {
+        let Refusal { batch, mut position, may_be_written, culprits, error } = refusal;
+        let too_large = error.kind() == ErrorKind::RecordTooLarge;
+        // These verdicts depend only on the bytes, so an earlier attempt was refused as well.
+        let always_refused = too_large || error.code() == Some(ErrorCode::INVALID_RECORD);
+        let may_be_written =
+            (may_be_written && !always_refused) || error.code() == Some(ErrorCode::UNKNOWN_SERVER_ERROR);
+        let blames_records = always_refused || error.code() == Some(ErrorCode::INVALID_TIMESTAMP);
+        if batch.records == 1 || !blames_records || may_be_written {
+            return self.fail(batch, error, may_be_written, &workshop.shared);
+        }
+        if too_large {
+            self.intake.limit_size(batch.raw_size / 2);
+        }
+        let mut ends: BTreeSet<_> = culprits.iter().flat_map(|index| [*index, index + 1]).collect();
+        if culprits.is_empty() {
+            ends.insert(batch.records / 2);
+        }
+        ends.insert(batch.records);
+        let ends: Vec<_> = ends.into_iter().filter(|end| *end > 0).collect();
+        for (piece, end) in batch.split(&ends, &mut workshop.compressor).into_iter().zip(&ends) {
+            let records = piece.records;
+            if culprits.contains(&(end - 1)) {
+                self.fail(piece, error.clone(), false, &workshop.shared);
+            } else {
+                self.sequencer.put_back(position, piece, records);
+                position += 1;
+            }
+        }
+    }
+
+    /// Fails the batches that have been here for the whole delivery timeout.
+    pub(super) fn expire(&mut self, now: Instant, shared: &Shared) {
+        let limit = shared.settings.delivery_timeout;
+        while self.oldest().is_some_and(|opened| now >= opened + limit) {
+            let unsent = || {
+                let open = self.intake.take_oldest()?;
+                Some((SealedBatch::seal(open, &mut Compressor::new(Compression::None)), false))
+            };
+            let Some((batch, may_be_written)) = self.sequencer.abandon_oldest().or_else(unsent) else {
+                return;
+            };
+            let cause = self
+                .trouble
+                .clone()
+                .unwrap_or_else(|| Error::new(ErrorKind::Timeout, "the leader was too slow"));
+            let error = cause
+                .with_kind(ErrorKind::Timeout)
+                .context(format_args!("the delivery timeout of {limit:?} passed"));
+            self.fail(batch, error, may_be_written, shared);
+        }
+    }
+
+    fn fail(&self, batch: SealedBatch, error: Error, may_be_written: bool, shared: &Shared) {
+        let partition = &self.intake.partition;
+        let error = error.context(format_args!("cannot deliver to {partition}")).in_partition(partition);
+        batch.fail(shared, partition, if may_be_written { error.with_unknown_outcome() } else { error });
+    }
+}
+
+struct Refusal {
+    batch: SealedBatch,
+    position: usize,
+    may_be_written: bool,
+    /// The records that the broker blames, if it names any.
+    culprits: BTreeSet<u32>,
+    error: Error,
+}
+
+fn interpret(response: &Result<&ProducedPartition>) -> (Answer, Option<Error>) {
+    let response = match response {
+        Ok(response) => response,
+        Err(error) if error.kind() == ErrorKind::Unsupported => {
+            return (Answer::Refused, Some(error.clone()));
+        }
+        Err(error) => return (Answer::Unknown, Some(error.clone())),
+    };
+    let answer = match response.error_code {
+        ErrorCode::NONE | ErrorCode::DUPLICATE_SEQUENCE_NUMBER => return (Answer::Stored, None),
+        ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER
+        | ErrorCode::UNKNOWN_PRODUCER_ID
+        | ErrorCode::INVALID_PRODUCER_EPOCH => Answer::OutOfSequence,
+        ErrorCode::NOT_ENOUGH_REPLICAS
+        | ErrorCode::CORRUPT_MESSAGE
+        | ErrorCode::THROTTLING_QUOTA_EXCEEDED => Answer::NotWritten,
+        // Even "not the leader" can follow an append: the broker lost its lead while it waited for replicas.
+        code if code.is_retriable() => Answer::Unknown,
+        _ => Answer::Refused,
+    };
+    (answer, Some(Error::broker(response.error_code, response.error_message.as_deref())))
+}

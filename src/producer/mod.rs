@@ -1,0 +1,23 @@
+//! Sending records.
+//!
+//! A send runs on the caller's task, and encodes the record into its partition's open batch
+//! (`intake`). One background task does the rest: `router` keeps track of partitions and leaders,
+//! and `driver` takes batches to brokers, in the order that each partition's `sequencer` allows.
+
+mod builder;
+mod delivery;
+mod driver;
+mod handle;
+mod intake;
+mod lane;
+mod ledger;
+mod route;
+mod router;
+mod sealed;
+mod sequencer;
+mod shared;
+mod sink;
+
+pub use builder::{Acks, ProducerBuilder};
+pub use delivery::{Delivery, Stored};
+pub use handle::Producer;

@@ -1,0 +1,96 @@
+//! A batch that takes no more records.
+
+use std::mem;
+
+use bytes::Bytes;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::Instant;
+
+use super::delivery::{Receipt, Written};
+use super::intake::OpenBatch;
+use super::shared::Shared;
+use crate::batch::{BatchBuilder, Compressor, RawBatch, Sequence, record_size_bound, stamp};
+use crate::{Error, Record, TopicPartition};
+
+pub(super) struct SealedBatch {
+    pub(super) records: u32,
+    /// Before compression.
+    pub(super) raw_size: usize,
+    pub(super) opened: Instant,
+    bytes: Bytes,
+    stamped: Option<Sequence>,
+    // Before the receipt, so that the memory is free by the time that a flush returns.
+    memory: Option<OwnedSemaphorePermit>,
+    receipt: Receipt,
+}
+
+impl SealedBatch {
+    pub(super) fn seal(open: OpenBatch, compressor: &mut Compressor) -> Self {
+        let OpenBatch { builder, receipt, mut memory, opened, .. } = open;
+        let (records, raw_size) = (builder.count(), builder.size());
+        let bytes = builder.finish(compressor);
+        drop(memory.split(memory.num_permits().saturating_sub(bytes.capacity())));
+        Self { records, raw_size, opened, bytes: bytes.into(), stamped: None, memory: Some(memory), receipt }
+    }
+
+    /// The bytes to send. A resend under the same sequence costs no second checksum.
+    pub(super) fn bytes_for(&mut self, sequence: Sequence) -> Bytes {
+        if self.stamped.replace(sequence) != Some(sequence) {
+            let mut bytes = Vec::from(mem::take(&mut self.bytes));
+            stamp(&mut bytes, sequence);
+            self.bytes = bytes.into();
+        }
+        self.receipt.was_sent = true;
+        self.bytes.clone()
+    }
+
+    pub(super) fn succeed(mut self, written: Written) {
+        self.memory = None;
+        self.receipt.settle(Ok(written));
+    }
+
+    pub(super) fn fail(mut self, shared: &Shared, partition: &TopicPartition, error: Error) {
+        if shared.on_failure.is_some() {
+            for_each_record(&self.bytes, partition.topic(), |record| {
+                shared.report_failure(record.with_partition(partition.partition()), &error);
+            });
+        }
+        self.memory = None;
+        self.receipt.settle(Err(error));
+    }
+
+    /// Cuts the batch into pieces that end before these record numbers. The last must be `records`.
+    pub(super) fn split(mut self, ends: &[u32], compressor: &mut Compressor) -> Vec<Self> {
+        let mut builders: Vec<_> = ends.iter().map(|_| BatchBuilder::with_capacity(0)).collect();
+        let mut index = 0;
+        for_each_record(&self.bytes, "", |record| {
+            let builder = &mut builders[ends.partition_point(|end| *end <= index)];
+            builder.push(&record, record_size_bound(&record), record.timestamp().unwrap_or_default());
+            index += 1;
+        });
+        let mut pieces: Vec<_> = (builders.into_iter())
+            .map(|builder| Self {
+                records: builder.count(),
+                raw_size: builder.size(),
+                opened: self.opened,
+                receipt: self.receipt.split_front(builder.count()),
+                bytes: builder.finish(compressor).into(),
+                stamped: None,
+                memory: None,
+            })
+            .collect();
+        if let Some(last) = pieces.last_mut() {
+            last.memory = self.memory.take();
+        }
+        pieces
+    }
+}
+
+fn for_each_record(batch: &[u8], topic: &str, mut visit: impl FnMut(Record<'_>)) {
+    match RawBatch::first_of(batch).and_then(|batch| batch.map(|batch| batch.decode()).transpose()) {
+        Ok(Some((buffer, entries))) => {
+            entries.iter().for_each(|entry| visit(entry.to_record(topic, &buffer)))
+        }
+        unreadable => tracing::error!(error = ?unreadable.err(), "cannot read back a batch that we wrote"),
+    }
+}

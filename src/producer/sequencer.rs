@@ -1,0 +1,228 @@
+//! Which of a partition's batches may be sent, and under which sequence. Pure.
+//!
+//! These rules keep records in order and free of repeats through every retry.
+
+use std::collections::VecDeque;
+
+use crate::batch::Sequence;
+
+/// A broker recognises a repeat only among a producer's last five batches.
+pub(super) const MAX_IN_FLIGHT: usize = 5;
+
+/// What became of one attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Answer {
+    Stored,
+    /// Worth another try, and certainly not written.
+    NotWritten,
+    /// Worth another try, and perhaps written.
+    Unknown,
+    /// The broker expected another sequence or epoch.
+    OutOfSequence,
+    /// These bytes will never be accepted.
+    Refused,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Verdict<B> {
+    Stored(B),
+    Retry,
+    /// Will be retried. The broker lacks batches that it had acknowledged.
+    RetryAfterGap,
+    /// Has left the queue. Pieces of it can be put back at `position`.
+    Refused {
+        batch: B,
+        position: usize,
+        may_be_written: bool,
+    },
+    /// It timed out while it was in flight.
+    Gone,
+}
+
+struct Entry<B> {
+    batch: B,
+    records: u32,
+    /// Its sequence, and how many batches were given one before it.
+    numbering: Option<(Sequence, usize)>,
+    /// The attempt that is in flight.
+    attempt: Option<u64>,
+    /// The broker may hold it under its present sequence, so only that one is safe for a resend.
+    unconfirmed: bool,
+    ever_unconfirmed: bool,
+}
+
+impl<B> Entry<B> {
+    fn new(batch: B, records: u32) -> Self {
+        Self { batch, records, numbering: None, attempt: None, unconfirmed: false, ever_unconfirmed: false }
+    }
+}
+
+pub(super) struct Sequencer<B> {
+    queue: VecDeque<Entry<B>>,
+    /// `None` without idempotence.
+    next_sequence: Option<Sequence>,
+    numbered: usize,
+    attempts: u64,
+    in_flight: usize,
+    /// The leader has acknowledged our latest batch. Until then it may hold no state for us, and
+    /// would accept a second batch without the first.
+    confirmed: bool,
+    /// A sequence was used up and perhaps not stored, so new batches need a new epoch.
+    has_hole: bool,
+}
+
+impl<B> Sequencer<B> {
+    pub(super) fn new(first_sequence: Option<Sequence>) -> Self {
+        Self {
+            queue: VecDeque::new(),
+            next_sequence: first_sequence,
+            numbered: 0,
+            attempts: 0,
+            in_flight: 0,
+            confirmed: false,
+            has_hole: false,
+        }
+    }
+
+    pub(super) fn in_flight(&self) -> usize {
+        self.in_flight
+    }
+
+    pub(super) fn oldest(&self) -> Option<&B> {
+        self.queue.front().map(|entry| &entry.batch)
+    }
+
+    /// Whether a batch is here that is not in flight.
+    pub(super) fn has_waiting(&self) -> bool {
+        self.queue.iter().any(|entry| entry.attempt.is_none())
+    }
+
+    /// Whether the first waiting batch, or else a new one, may go now.
+    pub(super) fn may_send(&self) -> bool {
+        if self.in_flight == 0 {
+            return true;
+        }
+        let turn = |entry: Option<&Entry<B>>| {
+            entry.and_then(|e| e.numbering).map_or(self.numbered, |(_, turn)| turn)
+        };
+        let ahead = turn(self.queue.iter().find(|entry| entry.attempt.is_none()))
+            .saturating_sub(turn(self.queue.front()));
+        self.next_sequence.is_some() && self.confirmed && !self.has_hole && ahead < MAX_IN_FLIGHT
+    }
+
+    /// Whether going on takes a new producer id, because the epochs of this one are used up.
+    pub(super) fn has_outgrown(&self, producer: Sequence) -> bool {
+        self.has_hole
+            && self
+                .next_sequence
+                .is_some_and(|next| next.producer_id == producer.producer_id && next.epoch >= i16::MAX - 1)
+    }
+
+    pub(super) fn push(&mut self, batch: B, records: u32) {
+        self.queue.push_back(Entry::new(batch, records));
+    }
+
+    pub(super) fn put_back(&mut self, position: usize, batch: B, records: u32) {
+        self.queue.insert(position, Entry::new(batch, records));
+    }
+
+    /// For a new leader, or one that may have forgotten us.
+    pub(super) fn doubt_leader(&mut self) {
+        self.confirmed = false;
+    }
+
+    /// For a topic that was created again, and knows nothing of our sequences.
+    pub(super) fn start_over(&mut self) {
+        self.has_hole |= self.numbered > 0;
+    }
+
+    /// Starts an attempt with the first waiting batch. `producer` is the newest producer id.
+    pub(super) fn send(&mut self, producer: Option<Sequence>) -> Option<(u64, Sequence, &mut B)> {
+        if !self.may_send() {
+            return None;
+        }
+        // A batch that may be stored goes again as it was. Once the first is certainly not
+        // stored, neither is any behind it, and all can be numbered anew.
+        if self.has_hole && !self.queue.front()?.unconfirmed {
+            self.begin_epoch(producer);
+        }
+        let entry = self.queue.iter_mut().find(|entry| entry.attempt.is_none())?;
+        if let (None, Some(next)) = (entry.numbering, &mut self.next_sequence) {
+            entry.numbering = Some((*next, self.numbered));
+            *next = next.after(entry.records);
+            self.numbered += 1;
+        }
+        self.attempts += 1;
+        self.in_flight += 1;
+        entry.attempt = Some(self.attempts);
+        Some((
+            self.attempts,
+            entry.numbering.map_or(Sequence::NONE, |(sequence, _)| sequence),
+            &mut entry.batch,
+        ))
+    }
+
+    /// Brokers track epochs for each partition, and accept any higher one that starts at sequence 0.
+    fn begin_epoch(&mut self, producer: Option<Sequence>) {
+        if let (Some(next), Some(producer)) = (&mut self.next_sequence, producer) {
+            let is_same_producer = next.producer_id == producer.producer_id;
+            *next = if is_same_producer {
+                Sequence { epoch: next.epoch.saturating_add(1), ..producer }
+            } else {
+                producer
+            };
+        }
+        for entry in &mut self.queue {
+            (entry.numbering, entry.unconfirmed) = (None, false);
+        }
+        (self.has_hole, self.confirmed) = (false, false);
+    }
+
+    /// Answers must come in the order of their attempts.
+    pub(super) fn on_answer(&mut self, attempt: u64, answer: Answer) -> Verdict<B> {
+        self.in_flight -= 1;
+        let Some(position) = self.queue.iter().position(|entry| entry.attempt == Some(attempt)) else {
+            return Verdict::Gone;
+        };
+        self.confirmed = answer == Answer::Stored && position == 0;
+        let entry = &mut self.queue[position];
+        entry.attempt = None;
+        match answer {
+            Answer::Stored => {
+                self.queue.remove(position).map_or(Verdict::Gone, |entry| Verdict::Stored(entry.batch))
+            }
+            Answer::Unknown => {
+                (entry.unconfirmed, entry.ever_unconfirmed) = (true, true);
+                Verdict::Retry
+            }
+            Answer::OutOfSequence if position == 0 => {
+                entry.unconfirmed = false;
+                if std::mem::replace(&mut self.has_hole, true) {
+                    Verdict::Retry
+                } else {
+                    Verdict::RetryAfterGap
+                }
+            }
+            // Behind a batch that failed, being out of sequence is only to be expected.
+            Answer::OutOfSequence | Answer::NotWritten => Verdict::Retry,
+            Answer::Refused => self.remove(position).map_or(Verdict::Gone, |(batch, may_be_written)| {
+                Verdict::Refused { batch, position, may_be_written }
+            }),
+        }
+    }
+
+    /// Gives up on the oldest batch, in flight or not. Also says whether it may be written.
+    pub(super) fn abandon_oldest(&mut self) -> Option<(B, bool)> {
+        self.remove(0)
+    }
+
+    fn remove(&mut self, position: usize) -> Option<(B, bool)> {
+        let entry = self.queue.remove(position)?;
+        self.has_hole |= entry.numbering.is_some();
+        Some((entry.batch, entry.ever_unconfirmed || entry.attempt.is_some()))
+    }
+}
+
+#[cfg(test)]
+#[path = "sequencer_tests.rs"]
+mod tests;

@@ -1,0 +1,91 @@
+//! What the producer's handles and its task have in common.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use tokio::sync::{Notify, Semaphore};
+
+use super::builder::Settings;
+use super::intake::Intake;
+use super::ledger::Ledger;
+use super::route::Route;
+use super::router::Lookups;
+use crate::client::Cluster;
+use crate::partitioner::Partitioner;
+use crate::sync::{Mutex, call_user};
+use crate::{Error, Record};
+
+pub(super) type OnFailure = dyn Fn(Record<'_>, &Error) + Send + Sync;
+
+pub(super) struct Shared {
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) settings: Settings,
+    pub(super) partitioner: Box<dyn Partitioner>,
+    pub(super) on_failure: Option<Box<OnFailure>>,
+    /// Every send reads it, and only the router replaces it.
+    pub(super) routes: ArcSwap<BTreeMap<Arc<str>, Arc<Route>>>,
+    pub(super) lookups: Lookups,
+    /// One permit for each byte of the buffer.
+    pub(super) memory: Arc<Semaphore>,
+    pub(super) ledger: Arc<Ledger>,
+    pub(super) news: Mutex<News>,
+    pub(super) wake_driver: Notify,
+}
+
+/// What the driver has yet to hear of.
+#[derive(Default)]
+pub(super) struct News {
+    /// Partitions where a batch has opened or filled.
+    pub(super) intakes: Vec<Arc<Intake>>,
+    /// Batches with tickets below this must not linger.
+    pub(super) rush_below: u64,
+    pub(super) leaders_changed: bool,
+}
+
+impl Shared {
+    pub(super) fn new(
+        cluster: Arc<Cluster>,
+        settings: Settings,
+        partitioner: Box<dyn Partitioner>,
+        on_failure: Option<Box<OnFailure>>,
+    ) -> Self {
+        Self {
+            cluster,
+            memory: Arc::new(Semaphore::new(settings.buffer_bytes)),
+            settings,
+            partitioner,
+            on_failure,
+            routes: ArcSwap::default(),
+            lookups: Lookups::default(),
+            ledger: Arc::default(),
+            news: Mutex::default(),
+            wake_driver: Notify::new(),
+        }
+    }
+
+    pub(super) fn tell_driver(&self, add: impl FnOnce(&mut News)) {
+        add(&mut self.news.lock());
+        self.wake_driver.notify_one();
+    }
+
+    /// Ends the linger of all that is queued, and returns the ticket that follows it.
+    pub(super) fn rush(&self) -> u64 {
+        let below = self.ledger.next_ticket();
+        self.tell_driver(|news| news.rush_below = news.rush_below.max(below));
+        below
+    }
+
+    /// Takes no more records. The task ends when the queued ones are settled.
+    pub(super) fn close(&self) {
+        self.ledger.close();
+        self.memory.close();
+        self.rush();
+    }
+
+    pub(super) fn report_failure(&self, record: Record<'_>, error: &Error) {
+        if let Some(callback) = &self.on_failure {
+            call_user("the on_failure callback", || callback(record, error));
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! One broker on the driver's side: its connection, and the requests in flight on it.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use futures_core::future::BoxFuture;
+use futures_util::FutureExt;
+use tokio::time::Instant;
+
+use super::Acks;
+use super::lane::{Lane, Workshop};
+use super::sequencer::MAX_IN_FLIGHT;
+use crate::client::{Backoff, Broker};
+use crate::net::Connection;
+use crate::topic::group_by_topic;
+use crate::wire::messages::{ProducePartition, ProduceRequest, ProduceResponse, ProduceTopic};
+use crate::{Compression, Error, Result, wire};
+
+/// A request takes no more batches once it holds this much. Compression happens on the runtime's
+/// thread, so there the bound is what other tasks may have to wait for.
+const REQUEST_BYTES: usize = 4 << 20;
+const COMPRESSED_REQUEST_BYTES: usize = 1 << 20;
+
+/// The lanes of a producer, by the ids of their intakes.
+pub(super) type Lanes = std::collections::BTreeMap<usize, Lane>;
+
+enum Link {
+    Down,
+    Connecting(BoxFuture<'static, Result<Connection>>),
+    Up(Connection),
+}
+
+struct InFlight {
+    /// Each batch's lane and attempt.
+    batches: Vec<(usize, u64)>,
+    response: BoxFuture<'static, Result<Option<ProduceResponse>>>,
+}
+
+pub(super) enum Progress {
+    Connected,
+    CannotConnect(Error),
+    /// The response is `None` when acks are off.
+    Answered {
+        batches: Vec<(usize, u64)>,
+        response: Result<Option<ProduceResponse>>,
+    },
+}
+
+pub(super) struct Sink {
+    /// The lanes that this broker leads, and that may have batches.
+    pub(super) lanes: BTreeSet<usize>,
+    /// When to look at the lanes again. Until then none can be ready.
+    pub(super) due: Option<Instant>,
+    link: Link,
+    backoff: Backoff,
+    in_flight: VecDeque<InFlight>,
+    /// Where the last full request stopped, so that every lane gets its turn.
+    resume_at: usize,
+}
+
+impl Sink {
+    pub(super) fn new() -> Self {
+        Self {
+            lanes: BTreeSet::new(),
+            due: None,
+            link: Link::Down,
+            backoff: Backoff::default(),
+            in_flight: VecDeque::new(),
+            resume_at: 0,
+        }
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.in_flight.is_empty()
+    }
+
+    /// How long open batches wait just now.
+    pub(super) fn linger(&self, workshop: &Workshop) -> Duration {
+        let settings = &workshop.shared.settings;
+        if settings.linger.is_none() && self.is_idle() { Duration::ZERO } else { settings.longest_linger() }
+    }
+
+    /// Connects, or sends one request, if it is time to.
+    pub(super) fn advance(
+        &mut self,
+        now: Instant,
+        broker: &Broker,
+        lanes: &mut Lanes,
+        workshop: &mut Workshop,
+    ) {
+        if self.due.is_none_or(|due| due > now) {
+            return;
+        }
+        // Whatever is pending now ends in progress, and that sets a new time.
+        self.due = None;
+        match &self.link {
+            Link::Up(connection) if connection.is_open() => {
+                if self.in_flight.len() < MAX_IN_FLIGHT {
+                    self.send_if_ready(now, connection.clone(), lanes, workshop);
+                }
+            }
+            Link::Connecting(_) => {}
+            // The failures of the old connection come first, or a new batch could overtake them.
+            _ if !self.is_idle() => {}
+            _ => self.connect(now, broker, lanes, workshop),
+        }
+    }
+
+    fn connect(&mut self, now: Instant, broker: &Broker, lanes: &Lanes, workshop: &Workshop) {
+        if matches!(std::mem::replace(&mut self.link, Link::Down), Link::Up(_)) {
+            // With acks off, closing the connection is how a broker says that it is not the leader.
+            workshop.shared.lookups.refresher.request();
+        }
+        self.lanes.retain(|id| lanes[id].oldest().is_some());
+        if self.lanes.is_empty() {
+            return;
+        }
+        if self.backoff.ready_at(now) > now {
+            self.due = Some(self.backoff.ready_at(now));
+            return;
+        }
+        let (cluster, address) = (workshop.shared.cluster.clone(), broker.address.clone());
+        self.link = Link::Connecting(Box::pin(async move { cluster.connect(&address).await }));
+    }
+
+    fn send_if_ready(
+        &mut self,
+        now: Instant,
+        connection: Connection,
+        lanes: &mut Lanes,
+        workshop: &mut Workshop,
+    ) {
+        self.due = self.next_ready(now, lanes, workshop);
+        if self.due.is_some_and(|due| due <= now) {
+            self.send(now, &connection, lanes, workshop);
+            self.due = self.next_ready(now, lanes, workshop);
+        }
+    }
+
+    fn next_ready(&mut self, now: Instant, lanes: &Lanes, workshop: &Workshop) -> Option<Instant> {
+        let (linger, mut earliest) = (self.linger(workshop), None);
+        self.lanes.retain(|id| {
+            let lane = &lanes[id];
+            let ready_at = lane.ready_at(now, linger, workshop);
+            earliest = earliest.into_iter().chain(ready_at).min();
+            ready_at.is_some() || lane.oldest().is_some()
+        });
+        earliest
+    }
+
+    fn send(&mut self, now: Instant, connection: &Connection, lanes: &mut Lanes, workshop: &mut Workshop) {
+        let shared = workshop.shared.clone();
+        let (settings, limit) = (&shared.settings, shared.cluster.request_timeout);
+        // A request is leaving anyway, so open batches come along, unless the user wants them to wait.
+        let linger = settings.linger.unwrap_or_default();
+        let mut room =
+            if settings.compression == Compression::None { REQUEST_BYTES } else { COMPRESSED_REQUEST_BYTES };
+        let mut shipments = Vec::new();
+        for &id in self.lanes.range(self.resume_at..).chain(self.lanes.range(..self.resume_at)) {
+            let Some(lane) = lanes.get_mut(&id) else { continue };
+            if room == 0 {
+                self.resume_at = id;
+                break;
+            }
+            let is_ready = lane.ready_at(now, linger, workshop).is_some_and(|ready_at| ready_at <= now);
+            if is_ready && let Some(shipment) = lane.ship(now, workshop) {
+                room = room.saturating_sub(shipment.raw_size);
+                shipments.push((id, shipment));
+            }
+        }
+        if shipments.is_empty() {
+            return;
+        }
+        shipments.sort_by_key(|(id, _)| &lanes[id].intake.partition);
+        let batches = shipments.iter().map(|(id, shipment)| (*id, shipment.attempt)).collect();
+        let partitions = shipments.into_iter().map(|(id, shipment)| {
+            let partition = &lanes[&id].intake.partition;
+            (partition, ProducePartition { index: partition.partition(), records: Some(shipment.bytes) })
+        });
+        let request = ProduceRequest {
+            transactional_id: None,
+            acks: match settings.acks {
+                Acks::None => 0,
+                Acks::Leader => 1,
+                Acks::All => -1,
+            },
+            // A little less than we wait, so that the broker's own verdict can still reach us.
+            timeout_ms: wire::millis(limit * 9 / 10),
+            topics: group_by_topic(partitions)
+                .map(|(name, partitions)| ProduceTopic { name, partitions })
+                .collect(),
+        };
+        let response = match settings.acks {
+            Acks::None => connection.send_unanswered(&request, limit).map(|sent| sent.map(|()| None)).boxed(),
+            _ => connection.send(&request, limit).map(|response| response.map(Some)).boxed(),
+        };
+        self.in_flight.push_back(InFlight { batches, response });
+    }
+
+    /// Only the oldest request is polled, so that answers are handled in order.
+    pub(super) fn poll(&mut self, context: &mut Context<'_>, workshop: &Workshop) -> Poll<Progress> {
+        let progress = if let Link::Connecting(connecting) = &mut self.link {
+            let connected = ready!(connecting.poll_unpin(context));
+            self.link = connected.clone().map_or(Link::Down, Link::Up);
+            // Even a connection that opens may be dropped at once, so only an answer ends the backoff.
+            self.backoff.fail(Instant::now(), workshop.shared.cluster.random());
+            connected.map_or_else(Progress::CannotConnect, |_| Progress::Connected)
+        } else {
+            let Some(oldest) = self.in_flight.front_mut() else { return Poll::Pending };
+            let response = ready!(oldest.response.poll_unpin(context));
+            let batches = self.in_flight.pop_front().map(|request| request.batches).unwrap_or_default();
+            if response.is_ok() {
+                self.backoff.reset();
+            }
+            Progress::Answered { batches, response }
+        };
+        Poll::Ready(progress)
+    }
+}
