@@ -5,7 +5,9 @@ mod codec;
 pub(crate) mod messages;
 mod schema;
 
-pub(crate) use api::{ApiKey, Request, RequestHeader, decode_response, encode_request};
+#[allow(unreachable_pub, reason = "`testing` exports it")]
+pub use api::ApiKey;
+pub(crate) use api::{Request, RequestHeader, decode_response, encode_request};
 pub(crate) use codec::{Malformed, Reader, Uuid, Wire, Writer};
 
 /// A duration in the protocol's unit.
