@@ -121,6 +121,13 @@ impl BatchHeader {
         self.attributes & LOG_APPEND_TIME != 0
     }
 
+    /// Gives every record this time, as a broker does. The batch then needs a new checksum.
+    #[cfg(feature = "testing")]
+    pub(crate) fn set_log_append_time(&mut self, millis: i64) {
+        self.attributes |= LOG_APPEND_TIME;
+        self.max_timestamp = millis;
+    }
+
     pub(crate) fn is_transactional(&self) -> bool {
         self.attributes & TRANSACTIONAL != 0
     }
