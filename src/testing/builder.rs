@@ -1,0 +1,109 @@
+//! The settings of a test cluster, and its start.
+
+use std::collections::BTreeMap;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::state::{Shared, State};
+use super::{ApiKey, TestCluster, coordinator, network};
+use crate::clock::Clock;
+use crate::{Error, Result};
+
+const DEFAULT_BROKERS: usize = 3;
+const MAX_BROKERS: usize = 100;
+
+/// The settings of a [`TestCluster`]. Await it to start the cluster.
+///
+/// ```
+/// use ottla::testing::{ApiKey, TestCluster};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> ottla::Result<()> {
+/// let cluster = TestCluster::builder().brokers(2).in_memory(7).max_version(ApiKey::Fetch, 12).await?;
+/// assert_eq!(cluster.bootstrap().split(',').count(), 2);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "the cluster starts only when the builder is awaited"]
+pub struct TestClusterBuilder {
+    brokers: usize,
+    memory_seed: Option<u64>,
+    max_versions: BTreeMap<ApiKey, i16>,
+}
+
+impl TestClusterBuilder {
+    pub(super) fn new() -> Self {
+        Self { brokers: DEFAULT_BROKERS, memory_seed: None, max_versions: BTreeMap::new() }
+    }
+
+    /// How many brokers to run, from 1 to 100. Their ids count from 1. The default is 3.
+    pub fn brokers(mut self, count: usize) -> Self {
+        self.brokers = count;
+        self
+    }
+
+    /// Opens no sockets, follows tokio's clock, and draws all chance from `seed`.
+    ///
+    /// On a current-thread runtime with paused time, a run then repeats exactly. Only clients that
+    /// the cluster makes can reach it.
+    pub fn in_memory(mut self, seed: u64) -> Self {
+        self.memory_seed = Some(seed);
+        self
+    }
+
+    /// Offers no version of `api` above `version`, as an older broker would.
+    ///
+    /// If that leaves no version that the cluster speaks, it does not offer `api` at all.
+    pub fn max_version(mut self, api: ApiKey, version: i16) -> Self {
+        self.max_versions.insert(api, version);
+        self
+    }
+
+    fn check(&self) -> Result<()> {
+        if !(1..=MAX_BROKERS).contains(&self.brokers) {
+            let count = self.brokers;
+            let text = format!("a test cluster cannot have {count} brokers; choose 1 to {MAX_BROKERS}");
+            return Err(Error::invalid(text));
+        }
+        match self.max_versions.iter().find(|(_, version)| **version < 0) {
+            Some((api, version)) => {
+                Err(Error::invalid(format!("{api:?} has no version {version}; choose 0 or more")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    async fn start(self) -> Result<TestCluster> {
+        self.check()?;
+        let (addresses, listeners, clock) = match self.memory_seed {
+            Some(_) => {
+                (network::made_up_addresses(self.brokers), Vec::new(), Clock::Simulated(Instant::now()))
+            }
+            None => {
+                let (addresses, listeners) = network::bind_loopback(self.brokers).await?;
+                (addresses, listeners, Clock::System)
+            }
+        };
+        let state = State::new(addresses, self.memory_seed.unwrap_or_else(rand::random));
+        let shared = Arc::new(Shared::new(state, clock, self.max_versions));
+        let mut tasks = JoinSet::new();
+        tasks.spawn(coordinator::keep_time(shared.clone()));
+        for (broker, listener) in (1..).zip(listeners) {
+            tasks.spawn(network::listen(shared.clone(), broker, listener));
+        }
+        Ok(TestCluster { shared, _tasks: tasks })
+    }
+}
+
+impl IntoFuture for TestClusterBuilder {
+    type Output = Result<TestCluster>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.start())
+    }
+}

@@ -1,0 +1,184 @@
+//! The handle through which a test controls its cluster.
+
+use std::fmt;
+use std::sync::Arc;
+
+use rand::RngExt;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::network::MemoryConnector;
+use super::state::{Shared, State};
+use super::storage::Partition;
+use super::{ApiKey, Fault, TestClusterBuilder};
+use crate::clock::Clock;
+use crate::net::Connector;
+use crate::topic::unknown_partition;
+use crate::{Error, ErrorKind, Result, TopicPartition};
+
+/// Kafka brokers inside this process. Dropping it ends their tasks and closes their sockets.
+///
+/// The [module's page](super) has an example, and lists the differences from Kafka.
+pub struct TestCluster {
+    pub(super) shared: Arc<Shared>,
+    /// The listeners and the groups' timer, which end when this is dropped.
+    pub(super) _tasks: JoinSet<()>,
+}
+
+/// What a client needs to run against a cluster in memory.
+pub(crate) struct Simulation {
+    pub(crate) connector: Arc<dyn Connector>,
+    pub(crate) clock: Clock,
+    pub(crate) seed: u64,
+}
+
+impl TestCluster {
+    /// Starts brokers with the ids 1 to `brokers`, on free loopback ports.
+    pub async fn start(brokers: usize) -> Result<Self> {
+        Self::builder().brokers(brokers).await
+    }
+
+    /// A cluster with other settings.
+    pub fn builder() -> TestClusterBuilder {
+        TestClusterBuilder::new()
+    }
+
+    /// The addresses of all brokers, stopped ones too, in the order of their ids and between commas.
+    pub fn bootstrap(&self) -> String {
+        let state = self.shared.state.lock();
+        let addresses: Vec<_> = state.brokers.values().map(|broker| broker.address.to_string()).collect();
+        addresses.join(",")
+    }
+
+    /// Kills a broker: its connections close, and it takes no new ones. No data is lost.
+    ///
+    /// Each partition that it led goes to a running replica, or has no leader until one starts. Its
+    /// groups go to other brokers. Stopping a stopped broker does nothing.
+    pub fn stop_broker(&self, id: i32) -> Result<()> {
+        self.change(|state| state.set_running(Instant::now(), id, false))
+    }
+
+    /// Starts a stopped broker at its old address. Starting a running broker does nothing.
+    ///
+    /// It takes over only the partitions and the groups that have no other broker.
+    pub fn start_broker(&self, id: i32) -> Result<()> {
+        self.change(|state| state.set_running(Instant::now(), id, true))
+    }
+
+    /// The broker that leads a partition. `None` if none does, or if there is no such partition.
+    pub fn leader(&self, topic: &str, partition: u32) -> Option<i32> {
+        self.shared.state.lock().topics.get(topic)?.partitions.get(partition as usize)?.leader
+    }
+
+    /// Makes the running broker `to` a partition's leader, under a new leader epoch.
+    ///
+    /// It becomes a replica if it was not one.
+    pub fn move_leader(&self, topic: &str, partition: u32, to: i32) -> Result<()> {
+        self.change(|state| {
+            state.check_running(to)?;
+            find_partition(state, topic, partition)?.set_leader(Some(to));
+            Ok(())
+        })
+    }
+
+    /// The broker that coordinates a group, or will once it has members. `None` if all are stopped.
+    pub fn coordinator(&self, group: &str) -> Option<i32> {
+        self.shared.state.lock().group(group).coordinator()
+    }
+
+    /// Makes the running broker `to` a group's coordinator. The group keeps its members and offsets.
+    pub fn move_coordinator(&self, group: &str, to: i32) -> Result<()> {
+        self.change(|state| {
+            state.check_running(to)?;
+            state.group(group).move_to(Instant::now(), Some(to));
+            Ok(())
+        })
+    }
+
+    /// Removes a partition's records below the offset `before`, as retention does.
+    ///
+    /// Fails if `before` is negative or past the end of the log.
+    pub fn delete_records(&self, topic: &str, partition: u32, before: i64) -> Result<()> {
+        self.change(|state| {
+            let log = &mut find_partition(state, topic, partition)?.log;
+            let end = log.end_offset();
+            if !(0..=end).contains(&before) {
+                let text = format!("cannot delete before offset {before}; choose from 0 to {end}");
+                return Err(invalid_offset(topic, partition, before, text));
+            }
+            log.raise_start_offset(before);
+            Ok(())
+        })
+    }
+
+    /// Flips a bit in the records of the batch that holds `offset`, so that its checksum fails.
+    pub fn corrupt_batch(&self, topic: &str, partition: u32, offset: i64) -> Result<()> {
+        self.change(|state| {
+            let log = &mut find_partition(state, topic, partition)?.log;
+            log.corrupt(offset).ok_or_else(|| {
+                let held = log.start_offset()..log.end_offset();
+                let text = format!("no record has offset {offset}; choose one in {held:?}");
+                invalid_offset(topic, partition, offset, text)
+            })
+        })
+    }
+
+    /// Queues a fault for the next requests of its API, behind the faults already queued for them.
+    pub fn inject(&self, fault: Fault) {
+        self.shared.state.lock().faults.push(fault);
+    }
+
+    /// Forgets the faults that are still queued.
+    pub fn clear_faults(&self) {
+        self.shared.state.lock().faults.clear();
+    }
+
+    /// How many requests of this API the brokers have taken up, those that met a fault included.
+    pub fn request_count(&self, api: ApiKey) -> usize {
+        self.shared.state.lock().request_counts.get(&api).copied().unwrap_or(0)
+    }
+
+    /// `None` on loopback. Each call draws a new seed, so that clients do not act in step.
+    pub(crate) fn simulation(&self) -> Option<Simulation> {
+        matches!(self.shared.clock, Clock::Simulated(_)).then(|| Simulation {
+            connector: Arc::new(MemoryConnector(Arc::downgrade(&self.shared))),
+            clock: self.shared.clock,
+            seed: self.shared.state.lock().rng.random(),
+        })
+    }
+
+    /// Makes a change, and has all that waits on the cluster look again.
+    fn change(&self, change: impl FnOnce(&mut State) -> Result<()>) -> Result<()> {
+        change(&mut self.shared.state.lock())?;
+        self.shared.partitions_changed.notify_waiters();
+        self.shared.groups_changed.notify_one();
+        Ok(())
+    }
+}
+
+fn find_partition<'a>(state: &'a mut State, topic: &str, partition: u32) -> Result<&'a mut Partition> {
+    let Some(found) = state.topics.get_mut(topic) else {
+        let text = format!("the test cluster has no topic {topic:?}; create it first");
+        return Err(Error::new(ErrorKind::UnknownTopic, text));
+    };
+    let count = found.partitions.len() as u32;
+    let unknown = || unknown_partition(topic, partition, count, "the test chose");
+    found.partitions.get_mut(partition as usize).ok_or_else(unknown)
+}
+
+fn invalid_offset(topic: &str, partition: u32, offset: i64, text: String) -> Error {
+    let partition = TopicPartition::new(topic, partition);
+    Error::invalid(text).context(&partition).at(&partition, offset)
+}
+
+impl Drop for TestCluster {
+    fn drop(&mut self) {
+        self.shared.state.lock().brokers.values_mut().for_each(|broker| broker.set_running(false));
+    }
+}
+
+impl fmt::Debug for TestCluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TestCluster").field("bootstrap", &self.bootstrap()).finish_non_exhaustive()
+    }
+}

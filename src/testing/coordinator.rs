@@ -1,0 +1,96 @@
+//! Drives the groups: where each one lives, who waits on it, and when its timers ring.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::group::{ClassicGroup, Reply, Ticket};
+use super::state::Shared;
+use crate::sync::sleep_until_some;
+use crate::wire::messages::OffsetCommitPartition;
+
+pub(super) struct HostedGroup {
+    /// The last commits, by topic and partition.
+    pub(super) offsets: BTreeMap<String, BTreeMap<u32, OffsetCommitPartition>>,
+    coordinator: Option<i32>,
+    machine: ClassicGroup,
+    parked: BTreeMap<Ticket, oneshot::Sender<Reply>>,
+    next_ticket: Ticket,
+}
+
+impl HostedGroup {
+    pub(super) fn new(coordinator: Option<i32>) -> Self {
+        Self {
+            offsets: BTreeMap::new(),
+            coordinator,
+            machine: ClassicGroup::default(),
+            parked: BTreeMap::new(),
+            next_ticket: 0,
+        }
+    }
+
+    pub(super) fn coordinator(&self) -> Option<i32> {
+        self.coordinator
+    }
+
+    /// Whether Kafka would know of the group. Looking for its coordinator does not create it.
+    pub(super) fn exists(&self) -> bool {
+        self.machine.was_ever_joined() || !self.offsets.is_empty()
+    }
+
+    pub(super) fn move_to(&mut self, now: Instant, coordinator: Option<i32>) {
+        if self.coordinator != coordinator {
+            self.coordinator = coordinator;
+            self.drive(|group| group.change_coordinator(now));
+        }
+    }
+
+    /// Gives the group an input, and passes its replies on to the requests that wait for them.
+    pub(super) fn drive<T>(&mut self, input: impl FnOnce(&mut ClassicGroup) -> T) -> T {
+        let outcome = input(&mut self.machine);
+        while let Some((ticket, reply)) = self.machine.poll_reply() {
+            if let Some(request) = self.parked.remove(&ticket) {
+                // Its connection is gone if its broker has stopped.
+                let _ = request.send(reply);
+            }
+        }
+        outcome
+    }
+
+    /// Like [`drive`](Self::drive), for a request whose reply can come later.
+    pub(super) fn park(&mut self, input: impl FnOnce(&mut ClassicGroup, Ticket)) -> oneshot::Receiver<Reply> {
+        let (sender, reply) = oneshot::channel();
+        let ticket = self.next_ticket;
+        self.next_ticket += 1;
+        self.parked.insert(ticket, sender);
+        self.drive(|group| input(group, ticket));
+        reply
+    }
+
+    /// Returns the next deadline. Time stands still for a group without a coordinator.
+    fn tick(&mut self, now: Instant) -> Option<Instant> {
+        self.coordinator?;
+        self.drive(|group| group.tick(now));
+        self.machine.deadline()
+    }
+}
+
+pub(super) fn choose_coordinator(group: &str, running: &[i32]) -> Option<i32> {
+    let index = (crc32c::crc32c(group.as_bytes()) as usize).checked_rem(running.len())?;
+    Some(running[index])
+}
+
+/// Ends sessions and rebalances when their time is up.
+pub(super) async fn keep_time(shared: Arc<Shared>) {
+    loop {
+        let now = Instant::now();
+        let deadline = shared.state.lock().groups.values_mut().filter_map(|group| group.tick(now)).min();
+        tokio::select! {
+            biased;
+            () = shared.groups_changed.notified() => {}
+            () = sleep_until_some(deadline) => {}
+        }
+    }
+}

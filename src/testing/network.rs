@@ -1,0 +1,83 @@
+//! How clients reach the brokers: over loopback, or through pipes in memory.
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::net::TcpListener;
+
+use super::connection;
+use super::state::Shared;
+use crate::net::{Address, Connector, Stream};
+use crate::{Error, ErrorKind, Result};
+
+/// About a socket's buffer, so that a writer feels a reader that has stopped.
+const PIPE_BYTES: usize = 256 << 10;
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
+
+pub(super) async fn bind_loopback(count: usize) -> Result<(Vec<Address>, Vec<TcpListener>)> {
+    let explain = |error| {
+        let text = format!("the test cluster cannot listen on loopback: {error}; run it in memory");
+        Error::new(ErrorKind::Network, text)
+    };
+    let (mut addresses, mut listeners) = (Vec::new(), Vec::new());
+    for _ in 0..count {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(explain)?;
+        let bound = listener.local_addr().map_err(explain)?;
+        addresses.push(Address { host: bound.ip().to_string(), port: bound.port() });
+        listeners.push(listener);
+    }
+    Ok((addresses, listeners))
+}
+
+/// Names under `.invalid` never resolve, so a client on the real network cannot stray to another host.
+pub(super) fn made_up_addresses(count: usize) -> Vec<Address> {
+    (1..=count).map(|id| Address { host: format!("broker-{id}.invalid"), port: 9092 }).collect()
+}
+
+/// Goes on listening while the broker is stopped, or another test could take its port.
+pub(super) async fn listen(shared: Arc<Shared>, broker: i32, listener: TcpListener) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => {
+                if let Err(error) = stream.set_nodelay(true).and_then(|()| admit(&shared, broker, stream)) {
+                    tracing::debug!(broker, %error, "the test cluster turned a client away");
+                }
+            }
+            Err(error) => {
+                tracing::warn!(broker, %error, "the test cluster cannot accept a connection");
+                tokio::time::sleep(ACCEPT_BACKOFF).await;
+            }
+        }
+    }
+}
+
+fn admit(shared: &Arc<Shared>, broker: i32, stream: impl Stream + 'static) -> io::Result<()> {
+    let mut state = shared.state.lock();
+    let connections = state.brokers.get_mut(&broker).and_then(|broker| broker.connections.as_mut());
+    let connections = connections.ok_or(io::ErrorKind::ConnectionRefused)?;
+    while connections.try_join_next().is_some() {}
+    connections.spawn_on(connection::serve(shared.clone(), broker, Box::new(stream)), &shared.runtime);
+    Ok(())
+}
+
+pub(super) struct MemoryConnector(pub(super) Weak<Shared>);
+
+#[async_trait]
+impl Connector for MemoryConnector {
+    async fn connect(&self, host: &str, port: u16) -> io::Result<Box<dyn Stream>> {
+        let shared = self.0.upgrade().ok_or(io::ErrorKind::ConnectionRefused)?;
+        let address = Address { host: host.to_owned(), port };
+        let broker = shared
+            .state
+            .lock()
+            .brokers
+            .iter()
+            .find_map(|(id, broker)| (broker.address == address).then_some(*id));
+        let (near, far) = tokio::io::duplex(PIPE_BYTES);
+        admit(&shared, broker.ok_or(io::ErrorKind::HostUnreachable)?, far)?;
+        Ok(Box::new(near))
+    }
+}

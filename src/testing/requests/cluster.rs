@@ -1,0 +1,135 @@
+//! ApiVersions, Metadata and FindCoordinator.
+
+use std::collections::BTreeSet;
+
+use super::Call;
+use crate::ErrorCode;
+use crate::testing::ApiKey;
+use crate::testing::refusal::{Refusal, code_of};
+use crate::testing::state::State;
+use crate::testing::storage::Partition;
+use crate::topic::check_name;
+use crate::wire::Uuid;
+use crate::wire::messages::*;
+
+const CLUSTER_ID: &str = "ottla-test-cluster-000";
+const GROUP_KEY_TYPE: i8 = 0;
+
+pub(super) fn api_versions(call: &Call<'_>) -> ApiVersionsResponse {
+    let error_code = code_of(call.check_fault());
+    let api_keys = match error_code {
+        ErrorCode::NONE => ApiKey::ALL.iter().filter_map(|api| advertise(call, *api)).collect(),
+        ErrorCode::UNSUPPORTED_VERSION => return refuse_api_versions(call),
+        _ => Vec::new(),
+    };
+    ApiVersionsResponse { error_code, api_keys, throttle_time_ms: call.throttle_millis() }
+}
+
+/// Tells the client only which versions of ApiVersions to try (KIP-511).
+pub(super) fn refuse_api_versions(call: &Call<'_>) -> ApiVersionsResponse {
+    let api_keys = advertise(call, ApiKey::ApiVersions).into_iter().collect();
+    ApiVersionsResponse { error_code: ErrorCode::UNSUPPORTED_VERSION, api_keys, throttle_time_ms: 0 }
+}
+
+fn advertise(call: &Call<'_>, api: ApiKey) -> Option<ApiVersionRange> {
+    let (oldest, max_version) = call.shared.versions(api).into_inner();
+    // Like Kafka 4, we list Produce from 0 and refuse it: librdkafka does not compress otherwise.
+    let min_version = if api == ApiKey::Produce { 0 } else { oldest };
+    (oldest <= max_version).then_some(ApiVersionRange { api_key: api as i16, min_version, max_version })
+}
+
+pub(super) fn metadata(call: &Call<'_>, request: MetadataRequest) -> MetadataResponse {
+    if call.version() >= 13 && call.check_fault() == Err(ErrorCode::REBOOTSTRAP_REQUIRED) {
+        return MetadataResponse { error_code: ErrorCode::REBOOTSTRAP_REQUIRED, ..Default::default() };
+    }
+    let state = call.shared.state.lock();
+    // Version 0 has no null, and asks for all topics with an empty list.
+    let wanted: BTreeSet<_> = match request.topics.filter(|topics| call.version() > 0 || !topics.is_empty()) {
+        Some(topics) => topics.into_iter().map(|topic| identify(&state, topic)).collect(),
+        None => state.topics.keys().cloned().map(Ok).collect(),
+    };
+    let running = state.running_brokers();
+    let describe_broker = |id: &i32| {
+        let address = &state.brokers[id].address;
+        let rack = Some(format!("rack-{id}"));
+        MetadataBroker { node_id: *id, host: address.host.clone(), port: address.port.into(), rack }
+    };
+    let describe = |wanted: Result<String, Uuid>| match wanted {
+        Ok(name) => describe_topic(call, &state, &running, name),
+        Err(topic_id) => MetadataTopic {
+            error_code: ErrorCode::UNKNOWN_TOPIC_ID,
+            name: (call.version() < 12).then(String::new),
+            topic_id,
+            ..Default::default()
+        },
+    };
+    MetadataResponse {
+        brokers: running.iter().map(describe_broker).collect(),
+        cluster_id: Some(CLUSTER_ID.to_owned()),
+        controller_id: running.first().copied().unwrap_or(-1),
+        topics: wanted.into_iter().map(describe).collect(),
+        ..Default::default()
+    }
+}
+
+/// The name of the topic asked for, or its id if no topic has that.
+fn identify(state: &State, wanted: MetadataRequestTopic) -> Result<String, Uuid> {
+    if wanted.topic_id == Uuid::NONE {
+        return wanted.name.ok_or(Uuid::NONE);
+    }
+    let found = state.topics.iter().find(|(_, topic)| topic.id == wanted.topic_id);
+    found.map(|(name, _)| name.clone()).ok_or(wanted.topic_id)
+}
+
+fn describe_topic(call: &Call<'_>, state: &State, running: &[i32], name: String) -> MetadataTopic {
+    let topic = call.check_fault().and_then(|()| {
+        check_name(&name).map_err(|_| ErrorCode::INVALID_TOPIC_EXCEPTION)?;
+        state.topics.get(&name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+    });
+    let describe = |(partition_index, partition): (u32, &Partition)| MetadataPartition {
+        error_code: partition.leader.map_or(ErrorCode::LEADER_NOT_AVAILABLE, |_| ErrorCode::NONE),
+        partition_index,
+        leader_id: partition.leader.unwrap_or(-1),
+        leader_epoch: partition.leader_epoch,
+        replica_nodes: partition.replicas.clone(),
+        isr_nodes: partition.in_sync(running),
+        offline_replicas: partition.replicas.iter().copied().filter(|id| !running.contains(id)).collect(),
+    };
+    let name = Some(name);
+    match topic {
+        Ok(topic) => {
+            let partitions = (0..).zip(&topic.partitions).map(describe).collect();
+            MetadataTopic { name, topic_id: topic.id, partitions, ..Default::default() }
+        }
+        Err(error_code) => MetadataTopic { name, error_code, ..Default::default() },
+    }
+}
+
+pub(super) fn find_coordinator(call: &Call<'_>, request: FindCoordinatorRequest) -> FindCoordinatorResponse {
+    locate_coordinator(call, &request).unwrap_or_else(|refusal| FindCoordinatorResponse {
+        error_code: refusal.code,
+        error_message: refusal.message,
+        node_id: -1,
+        port: -1,
+        ..Default::default()
+    })
+}
+
+fn locate_coordinator(
+    call: &Call<'_>,
+    request: &FindCoordinatorRequest,
+) -> Result<FindCoordinatorResponse, Refusal> {
+    call.check_fault()?;
+    if request.key_type != GROUP_KEY_TYPE {
+        return Err(Refusal::no_transactions());
+    }
+    let mut state = call.shared.state.lock();
+    let node_id = state.group(&request.key).coordinator().ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)?;
+    let address = &state.brokers[&node_id].address;
+    Ok(FindCoordinatorResponse {
+        node_id,
+        host: address.host.clone(),
+        port: address.port.into(),
+        ..Default::default()
+    })
+}

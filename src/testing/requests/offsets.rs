@@ -1,0 +1,120 @@
+//! OffsetCommit and OffsetFetch.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tokio::time::Instant;
+
+use super::Call;
+use crate::ErrorCode;
+use crate::testing::coordinator::HostedGroup;
+use crate::testing::group::Identity;
+use crate::testing::refusal::code_of;
+use crate::testing::state::State;
+use crate::wire::messages::*;
+
+/// Kafka's default for `offset.metadata.max.bytes`, which in fact counts UTF-16 units.
+const MAX_METADATA_LENGTH: usize = 4096;
+
+pub(super) fn commit(call: &Call<'_>, request: OffsetCommitRequest) -> OffsetCommitResponse {
+    let mut state = call.shared.state.lock();
+    let verdict = admit_commit(call, &mut state, &request);
+    let mut commit = |topic: &str, offset: OffsetCommitPartition| {
+        call.check_fault()?;
+        let count = state.topics.get(topic).map_or(0, |topic| topic.partitions.len());
+        if offset.partition_index as usize >= count {
+            return Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+        }
+        verdict?;
+        if offset
+            .committed_metadata
+            .as_ref()
+            .is_some_and(|text| text.encode_utf16().count() > MAX_METADATA_LENGTH)
+        {
+            return Err(ErrorCode::OFFSET_METADATA_TOO_LARGE);
+        }
+        let offsets = state.group(&request.group_id).offsets.entry(topic.to_owned()).or_default();
+        offsets.insert(offset.partition_index, offset);
+        Ok(())
+    };
+    let topics = request.topics.into_iter().map(|OffsetCommitTopic { name, partitions }| {
+        let partitions = partitions.into_iter().map(|offset| CommittedPartition {
+            partition_index: offset.partition_index,
+            error_code: code_of(commit(&name, offset)),
+        });
+        CommittedTopic { partitions: partitions.collect(), name }
+    });
+    OffsetCommitResponse { topics: topics.collect(), ..Default::default() }
+}
+
+fn admit_commit(call: &Call<'_>, state: &mut State, request: &OffsetCommitRequest) -> Result<(), ErrorCode> {
+    let group = call.coordinated(state, &request.group_id)?;
+    if request.generation_id >= 0 && !group.exists() {
+        return Err(if call.version() >= 9 {
+            ErrorCode::GROUP_ID_NOT_FOUND
+        } else {
+            ErrorCode::ILLEGAL_GENERATION
+        });
+    }
+    let who = Identity::new(&request.member_id, &request.group_instance_id);
+    group.drive(|group| group.admit_commit(Instant::now(), who, request.generation_id))
+}
+
+pub(super) fn fetch(call: &Call<'_>, request: OffsetFetchRequest) -> OffsetFetchResponse {
+    let mut state = call.shared.state.lock();
+    if call.version() < 8 {
+        let StoredGroup { topics, error_code, .. } =
+            fetch_group(call, &mut state, request.group_id, request.topics);
+        return OffsetFetchResponse { topics, error_code, ..Default::default() };
+    }
+    // Each group and partition is answered once, or a small request could ask for a huge response.
+    let mut seen = BTreeSet::new();
+    let groups = request.groups.into_iter().filter(|group| seen.insert(group.group_id.clone()));
+    let groups = groups.map(|group| fetch_group(call, &mut state, group.group_id, group.topics));
+    OffsetFetchResponse { groups: groups.collect(), ..Default::default() }
+}
+
+/// No list of topics means all that the group has committed.
+fn fetch_group(
+    call: &Call<'_>,
+    state: &mut State,
+    group_id: String,
+    topics: Option<Vec<OffsetFetchTopic>>,
+) -> StoredGroup {
+    let group = call.coordinated(state, &group_id).map(|group| &*group);
+    let mut wanted = BTreeMap::<String, BTreeSet<u32>>::new();
+    match (group, topics) {
+        // Version 1 has no place for the group's error, and puts it on each partition.
+        (Err(_), Some(_)) if call.version() > 1 => {}
+        (Err(_), None) => {}
+        (_, Some(topics)) => {
+            for topic in topics {
+                wanted.entry(topic.name).or_default().extend(topic.partition_indexes);
+            }
+        }
+        (Ok(group), None) => {
+            wanted.extend(
+                group.offsets.iter().map(|(name, offsets)| (name.clone(), offsets.keys().copied().collect())),
+            );
+        }
+    }
+    let topics = wanted.into_iter().map(|(name, indexes)| StoredTopic {
+        partitions: indexes.into_iter().map(|index| stored_offset(group, &name, index)).collect(),
+        name,
+    });
+    StoredGroup { group_id, topics: topics.collect(), error_code: code_of(group.map(drop)) }
+}
+
+fn stored_offset(
+    group: Result<&HostedGroup, ErrorCode>,
+    topic: &str,
+    partition_index: u32,
+) -> StoredPartition {
+    let offset = group.ok().and_then(|group| group.offsets.get(topic)?.get(&partition_index));
+    StoredPartition {
+        partition_index,
+        committed_offset: offset.map_or(-1, |offset| offset.committed_offset),
+        committed_leader_epoch: offset.map_or(-1, |offset| offset.committed_leader_epoch),
+        metadata: Some(offset.and_then(|offset| offset.committed_metadata.clone()).unwrap_or_default()),
+        error_code: code_of(group.map(drop)),
+    }
+}

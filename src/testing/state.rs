@@ -1,0 +1,139 @@
+//! All that the brokers know. They share one copy, so they never disagree.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+use tokio::runtime::Handle;
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::ApiKey;
+use super::coordinator::{HostedGroup, choose_coordinator};
+use super::fault::FaultQueue;
+use super::storage::Topic;
+use crate::clock::Clock;
+use crate::net::Address;
+use crate::sync::Mutex;
+use crate::{Error, Result};
+
+pub(super) struct Shared {
+    pub(super) state: Mutex<State>,
+    pub(super) clock: Clock,
+    /// Where connections are served, whichever runtime their client is on.
+    pub(super) runtime: Handle,
+    /// Wakes every parked fetch.
+    pub(super) partitions_changed: Notify,
+    /// Wakes the groups' timer, as their next deadline may have moved.
+    pub(super) groups_changed: Notify,
+    max_versions: BTreeMap<ApiKey, i16>,
+}
+
+impl Shared {
+    pub(super) fn new(state: State, clock: Clock, max_versions: BTreeMap<ApiKey, i16>) -> Self {
+        Self {
+            state: Mutex::new(state),
+            clock,
+            runtime: Handle::current(),
+            partitions_changed: Notify::new(),
+            groups_changed: Notify::new(),
+            max_versions,
+        }
+    }
+
+    /// The versions that the brokers accept. There may be none.
+    pub(super) fn versions(&self, api: ApiKey) -> RangeInclusive<i16> {
+        let (oldest, newest) = api.versions().into_inner();
+        oldest..=self.max_versions.get(&api).map_or(newest, |limit| newest.min(*limit))
+    }
+}
+
+pub(super) struct Broker {
+    pub(super) address: Address,
+    /// The tasks that serve its clients. `None` while it is stopped.
+    pub(super) connections: Option<JoinSet<()>>,
+}
+
+impl Broker {
+    pub(super) fn is_running(&self) -> bool {
+        self.connections.is_some()
+    }
+
+    pub(super) fn set_running(&mut self, running: bool) {
+        if running != self.is_running() {
+            self.connections = running.then(JoinSet::new);
+        }
+    }
+}
+
+pub(super) struct State {
+    pub(super) brokers: BTreeMap<i32, Broker>,
+    pub(super) topics: BTreeMap<String, Topic>,
+    pub(super) groups: BTreeMap<String, HostedGroup>,
+    pub(super) next_producer_id: i64,
+    pub(super) faults: FaultQueue,
+    pub(super) request_counts: BTreeMap<ApiKey, usize>,
+    pub(super) rng: SmallRng,
+}
+
+impl State {
+    pub(super) fn new(addresses: Vec<Address>, seed: u64) -> Self {
+        let start = |address| Broker { address, connections: Some(JoinSet::new()) };
+        Self {
+            brokers: (1..).zip(addresses.into_iter().map(start)).collect(),
+            topics: BTreeMap::new(),
+            groups: BTreeMap::new(),
+            next_producer_id: 0,
+            faults: FaultQueue::default(),
+            request_counts: BTreeMap::new(),
+            rng: SmallRng::seed_from_u64(seed),
+        }
+    }
+
+    pub(super) fn is_running(&self, id: i32) -> bool {
+        self.brokers.get(&id).is_some_and(Broker::is_running)
+    }
+
+    pub(super) fn running_brokers(&self) -> Vec<i32> {
+        self.brokers.keys().copied().filter(|id| self.is_running(*id)).collect()
+    }
+
+    pub(super) fn check_running(&mut self, id: i32) -> Result<()> {
+        if self.broker(id)?.is_running() {
+            Ok(())
+        } else {
+            Err(Error::invalid(format!("broker {id} is stopped; start it first, or choose another")))
+        }
+    }
+
+    /// Starts or stops a broker, and finds a home for every partition and group that lacks one.
+    pub(super) fn set_running(&mut self, now: Instant, id: i32, running: bool) -> Result<()> {
+        self.broker(id)?.set_running(running);
+        let running = self.running_brokers();
+        for partition in self.topics.values_mut().flat_map(|topic| &mut topic.partitions) {
+            partition.elect_if_leaderless(&running);
+        }
+        for (name, group) in &mut self.groups {
+            if group.coordinator().is_none_or(|id| !running.contains(&id)) {
+                group.move_to(now, choose_coordinator(name, &running));
+            }
+        }
+        Ok(())
+    }
+
+    /// A group gets its coordinator when it is first named, and keeps it as other brokers come and go.
+    pub(super) fn group(&mut self, name: &str) -> &mut HostedGroup {
+        let running = self.running_brokers();
+        let host = || HostedGroup::new(choose_coordinator(name, &running));
+        self.groups.entry(name.to_owned()).or_insert_with(host)
+    }
+
+    fn broker(&mut self, id: i32) -> Result<&mut Broker> {
+        let count = self.brokers.len();
+        self.brokers.get_mut(&id).ok_or_else(|| {
+            Error::invalid(format!("the test cluster has no broker {id}; choose from 1 to {count}"))
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! One partition's batches, end to end as in a segment file.
+
+use std::mem;
+use std::ops::Range;
+
+use crate::ErrorCode;
+use crate::batch::{self, BatchHeader, HEADER_BYTES, RawBatch};
+
+#[derive(Default)]
+pub(crate) struct Log {
+    bytes: Vec<u8>,
+    batches: Vec<StoredBatch>,
+    start_offset: i64,
+}
+
+struct StoredBatch {
+    header: BatchHeader,
+    position: usize,
+    is_damaged: bool,
+}
+
+impl StoredBatch {
+    fn span(&self) -> Range<usize> {
+        self.position..self.position + self.header.size
+    }
+}
+
+/// The answer to a search for an offset. What is not known is -1.
+pub(crate) struct Found {
+    pub(crate) offset: i64,
+    pub(crate) timestamp: i64,
+    pub(crate) leader_epoch: i32,
+}
+
+impl Found {
+    pub(crate) const NOTHING: Self = Self { offset: -1, timestamp: -1, leader_epoch: -1 };
+}
+
+impl Log {
+    pub(crate) fn start_offset(&self) -> i64 {
+        self.start_offset
+    }
+
+    pub(crate) fn end_offset(&self) -> i64 {
+        self.batches.last().map_or(0, |batch| batch.header.next_offset())
+    }
+
+    /// A batch that straddles the new start stays whole, as it does in Kafka.
+    pub(crate) fn raise_start_offset(&mut self, offset: i64) {
+        self.start_offset = self.start_offset.max(offset);
+    }
+
+    /// Stores a batch at the next offset, under its header as the broker has amended it.
+    pub(super) fn append(&mut self, batch: RawBatch<'_>, leader_epoch: i32) {
+        let header = BatchHeader { base_offset: self.end_offset(), leader_epoch, ..batch.header };
+        let position = self.bytes.len();
+        self.bytes.extend_from_slice(batch.bytes);
+        header.write(&mut self.bytes[position..]);
+        batch::stamp(&mut self.bytes[position..], header.sequence);
+        self.batches.push(StoredBatch { header, position, is_damaged: false });
+    }
+
+    /// Up to `max_bytes`, from the start of the batch that holds `offset`. The last batch may be cut
+    /// short, but never the first: it is left out, unless it may exceed the limit.
+    pub(crate) fn read(
+        &self,
+        offset: i64,
+        max_bytes: usize,
+        first_may_exceed: bool,
+    ) -> Result<&[u8], ErrorCode> {
+        if !(self.start_offset..=self.end_offset()).contains(&offset) {
+            return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
+        }
+        Ok(match self.batches_from(offset).first() {
+            Some(first) if first_may_exceed || first.header.size <= max_bytes => {
+                let rest = &self.bytes[first.position..];
+                &rest[..max_bytes.clamp(first.header.size, rest.len())]
+            }
+            _ => &[],
+        })
+    }
+
+    /// The leader epoch under which the first record was written.
+    pub(crate) fn first_epoch(&self) -> Option<i32> {
+        self.batches_from(self.start_offset).first().map(|batch| batch.header.leader_epoch)
+    }
+
+    pub(crate) fn max_timestamp(&self) -> Option<i64> {
+        self.batches_from(self.start_offset).iter().map(|batch| batch.header.max_timestamp).max()
+    }
+
+    /// The first record whose time is `timestamp` or later.
+    pub(crate) fn find_by_time(&self, timestamp: i64) -> Result<Found, ErrorCode> {
+        let batches = self.batches_from(self.start_offset).iter();
+        for stored in batches.filter(|stored| stored.header.max_timestamp >= timestamp) {
+            let batch = RawBatch { header: stored.header, bytes: &self.bytes[stored.span()] };
+            let (_, entries) = batch.decode().map_err(|_| ErrorCode::CORRUPT_MESSAGE)?;
+            let mut kept = entries.iter().filter(|entry| entry.offset >= self.start_offset);
+            if let Some(entry) = kept.find(|entry| entry.timestamp >= timestamp) {
+                let leader_epoch = stored.header.leader_epoch;
+                return Ok(Found { offset: entry.offset, timestamp: entry.timestamp, leader_epoch });
+            }
+        }
+        Ok(Found::NOTHING)
+    }
+
+    /// Damages the batch that holds `offset`, if there is one.
+    pub(crate) fn corrupt(&mut self, offset: i64) -> Option<()> {
+        let index = self.index_of(offset);
+        let stored = self.batches.get_mut(index).filter(|_| offset >= self.start_offset)?;
+        // Flipping the bit a second time would repair it.
+        if !mem::replace(&mut stored.is_damaged, true) {
+            self.bytes[(stored.position + HEADER_BYTES).midpoint(stored.span().end)] ^= 1;
+        }
+        Some(())
+    }
+
+    fn index_of(&self, offset: i64) -> usize {
+        self.batches.partition_point(|batch| batch.header.next_offset() <= offset)
+    }
+
+    fn batches_from(&self, offset: i64) -> &[StoredBatch] {
+        &self.batches[self.index_of(offset)..]
+    }
+}

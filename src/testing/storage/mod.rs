@@ -1,0 +1,13 @@
+//! Topics and their logs. Pure: no sockets and no clocks.
+
+mod config;
+mod log;
+mod partition;
+mod sequences;
+mod validation;
+
+pub(super) use config::TopicConfig;
+pub(super) use log::Found;
+pub(super) use partition::{Partition, Topic};
+pub(super) use sequences::Appended;
+pub(super) use validation::validate_batch;

@@ -1,0 +1,86 @@
+//! A topic's partitions, and who leads them.
+
+use std::cmp::Ordering;
+
+use super::TopicConfig;
+use super::log::Log;
+use super::sequences::{Appended, Sequences};
+use crate::ErrorCode;
+use crate::batch::RawBatch;
+use crate::wire::Uuid;
+
+/// In place of a leader epoch: the client does not know it, and is not fenced.
+const NO_EPOCH: i32 = -1;
+
+pub(crate) struct Topic {
+    pub(crate) id: Uuid,
+    pub(crate) config: TopicConfig,
+    pub(crate) replication_factor: usize,
+    pub(crate) partitions: Vec<Partition>,
+}
+
+impl Topic {
+    /// The partition, if `broker` may serve it to a client that knows this leader epoch.
+    pub(crate) fn led_by(&self, broker: i32, index: u32, epoch: i32) -> Result<&Partition, ErrorCode> {
+        let partition = self.partitions.get(index as usize).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+        // Only a replica knows the epoch, and it checks that first.
+        if epoch != NO_EPOCH && partition.replicas.contains(&broker) {
+            match epoch.cmp(&partition.leader_epoch) {
+                Ordering::Less => return Err(ErrorCode::FENCED_LEADER_EPOCH),
+                Ordering::Greater => return Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
+                Ordering::Equal => {}
+            }
+        }
+        if partition.leader == Some(broker) { Ok(partition) } else { Err(ErrorCode::NOT_LEADER_OR_FOLLOWER) }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Partition {
+    pub(crate) replicas: Vec<i32>,
+    pub(crate) leader: Option<i32>,
+    pub(crate) leader_epoch: i32,
+    pub(crate) log: Log,
+    sequences: Sequences,
+}
+
+impl Partition {
+    pub(crate) fn new(replicas: Vec<i32>, running: &[i32]) -> Self {
+        let mut partition = Self { replicas, ..Self::default() };
+        partition.leader = partition.in_sync(running).first().copied();
+        partition
+    }
+
+    /// Replication takes no time, so these are the replicas that are running.
+    pub(crate) fn in_sync(&self, running: &[i32]) -> Vec<i32> {
+        self.replicas.iter().copied().filter(|id| running.contains(id)).collect()
+    }
+
+    pub(crate) fn set_leader(&mut self, leader: Option<i32>) {
+        self.replicas.extend(leader.filter(|id| !self.replicas.contains(id)));
+        self.leader = leader;
+        self.leader_epoch += 1;
+    }
+
+    pub(crate) fn elect_if_leaderless(&mut self, running: &[i32]) {
+        let sitting = self.leader.filter(|id| running.contains(id));
+        let elected = sitting.or_else(|| self.in_sync(running).first().copied());
+        if elected != self.leader {
+            self.set_leader(elected);
+        }
+    }
+
+    /// Appends a valid batch, unless it repeats one that is already there.
+    pub(crate) fn append(&mut self, batch: RawBatch<'_>) -> Result<Appended, ErrorCode> {
+        let header = batch.header;
+        let count = header.record_count as u32;
+        if let Some(original) = self.sequences.check(header.sequence, count)? {
+            return Ok(original);
+        }
+        let appended = Appended { base_offset: self.log.end_offset(), timestamp: header.max_timestamp };
+        self.log.append(batch, self.leader_epoch);
+        self.sequences.remember(header.sequence, count, appended);
+        // Kafka gives a repeat the original's time whatever the topic's timestamp type, but not this one.
+        Ok(if header.has_log_append_time() { appended } else { Appended { timestamp: -1, ..appended } })
+    }
+}

@@ -1,0 +1,70 @@
+//! What a leader checks in a batch before it appends it.
+
+use super::TopicConfig;
+use crate::batch::{BatchHeader, Entry, RawBatch};
+use crate::testing::refusal::Refusal;
+use crate::wire::messages::RecordError;
+use crate::{Compression, ErrorCode};
+
+const FIRST_PRODUCE_VERSION_WITH_ZSTD: i16 = 7;
+
+/// The one batch in `bytes`, with the time in its header set as the topic wants it.
+pub(crate) fn validate_batch<'a>(
+    bytes: &'a [u8],
+    config: &TopicConfig,
+    produce_version: i16,
+    now_millis: i64,
+) -> Result<RawBatch<'a>, Refusal> {
+    let batch = RawBatch::first_of(bytes).map_err(invalid)?.filter(|batch| batch.bytes.len() == bytes.len());
+    let mut batch = batch.ok_or_else(|| invalid("a request must hold exactly one batch for a partition"))?;
+    let compression = batch.header.compression().map_err(invalid)?;
+    if compression == Compression::Zstd && produce_version < FIRST_PRODUCE_VERSION_WITH_ZSTD {
+        return Err(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE.into());
+    }
+    if bytes.len() > config.max_batch_bytes {
+        return Err(ErrorCode::MESSAGE_TOO_LARGE.into());
+    }
+    batch.verify().map_err(|error| Refusal::new(ErrorCode::CORRUPT_MESSAGE, error))?;
+    check_header(&batch.header)?;
+    let (buffer, entries) = batch.decode().map_err(invalid)?;
+    if config.is_compacted {
+        check_keys(&buffer, &entries)?;
+    }
+    if config.has_log_append_time {
+        batch.header.set_log_append_time(now_millis);
+    } else {
+        batch.header.max_timestamp = entries.iter().map(|entry| entry.timestamp).fold(-1, i64::max);
+    }
+    Ok(batch)
+}
+
+fn check_header(header: &BatchHeader) -> Result<(), Refusal> {
+    if header.base_offset != 0 {
+        Err(invalid("a batch's base offset must be 0"))
+    } else if i64::from(header.record_count) != header.next_offset() {
+        Err(invalid("a batch's record count must match its offsets"))
+    } else if header.is_control() {
+        Err(invalid("only a broker may write a control batch"))
+    } else if header.sequence.producer_id >= 0 && header.sequence.first < 0 {
+        Err(invalid("a batch with a producer id needs a sequence"))
+    } else if header.has_log_append_time() {
+        Err(Refusal::new(ErrorCode::INVALID_TIMESTAMP, "only a broker may set the log append time"))
+    } else if header.is_transactional() {
+        Err(Refusal::no_transactions())
+    } else {
+        Ok(())
+    }
+}
+
+fn check_keys(buffer: &[u8], entries: &[Entry]) -> Result<(), Refusal> {
+    const FAULT: &str = "a record in a compacted topic needs a key";
+    let keyless = (0..).zip(entries).filter(|(_, entry)| entry.key(buffer).is_none());
+    let records: Vec<_> = keyless
+        .map(|(batch_index, _)| RecordError { batch_index, message: Some(FAULT.to_owned()) })
+        .collect();
+    if records.is_empty() { Ok(()) } else { Err(Refusal { records, ..invalid(FAULT) }) }
+}
+
+fn invalid(fault: impl ToString) -> Refusal {
+    Refusal::new(ErrorCode::INVALID_RECORD, fault)
+}
