@@ -12,7 +12,7 @@ pub(crate) use builder::{BatchBuilder, record_size_bound};
 pub use compression::Compression;
 pub(crate) use compression::Compressor;
 pub(crate) use header::{BatchHeader, HEADER_BYTES, Sequence, stamp};
-pub(crate) use records::{Entry, Headers, RawBatch};
+pub(crate) use records::{Entry, RawBatch};
 
 /// The most that a batch may hold after decompression.
 pub(crate) const MAX_BATCH_BYTES: usize = 128 << 20;

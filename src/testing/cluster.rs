@@ -14,7 +14,7 @@ use super::{ApiKey, Fault, TestClusterBuilder};
 use crate::clock::Clock;
 use crate::net::Connector;
 use crate::topic::unknown_partition;
-use crate::{Error, ErrorKind, Result, TopicPartition};
+use crate::{Client, ClientBuilder, Error, ErrorKind, Result, TopicPartition};
 
 /// Kafka brokers inside this process. Dropping it ends their tasks and closes their sockets.
 ///
@@ -48,6 +48,15 @@ impl TestCluster {
         let state = self.shared.state.lock();
         let addresses: Vec<_> = state.brokers.values().map(|broker| broker.address.to_string()).collect();
         addresses.join(",")
+    }
+
+    /// Settings for a client of this cluster. It is the only way to reach a cluster in memory.
+    pub fn client(&self) -> ClientBuilder {
+        let builder = Client::builder(self.bootstrap());
+        match self.simulation() {
+            Some(Simulation { connector, clock, seed }) => builder.simulated(connector, clock, seed),
+            None => builder,
+        }
     }
 
     /// Kills a broker: its connections close, and it takes no new ones. No data is lost.

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::group::{ClassicGroup, Reply, Ticket};
 use super::state::Shared;
-use crate::sync::sleep_until_some;
+use crate::sync::Alarm;
 use crate::wire::messages::OffsetCommitPartition;
 
 pub(super) struct HostedGroup {
@@ -84,13 +84,14 @@ pub(super) fn choose_coordinator(group: &str, running: &[i32]) -> Option<i32> {
 
 /// Ends sessions and rebalances when their time is up.
 pub(super) async fn keep_time(shared: Arc<Shared>) {
+    let mut alarm = Alarm::new();
     loop {
         let now = Instant::now();
         let deadline = shared.state.lock().groups.values_mut().filter_map(|group| group.tick(now)).min();
         tokio::select! {
             biased;
             () = shared.groups_changed.notified() => {}
-            () = sleep_until_some(deadline) => {}
+            () = alarm.ring_by(deadline) => {}
         }
     }
 }

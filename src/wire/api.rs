@@ -79,21 +79,21 @@ apis! {
     12 Heartbeat(HeartbeatRequest => HeartbeatResponse) 0..=4, flexible 4;
     13 LeaveGroup(LeaveGroupRequest => LeaveGroupResponse) 0..=5, flexible 4;
     14 SyncGroup(SyncGroupRequest => SyncGroupResponse) 0..=5, flexible 4;
+    15 DescribeGroups(DescribeGroupsRequest => DescribeGroupsResponse) 0..=5, flexible 5;
     18 ApiVersions(ApiVersionsRequest => ApiVersionsResponse) 0..=4, flexible 3;
     // Version 4 lets the broker choose the partition count and the replication factor.
     19 CreateTopics(CreateTopicsRequest => CreateTopicsResponse) 2..=7, flexible 5, usable |_| 4..=7;
     20 DeleteTopics(DeleteTopicsRequest => DeleteTopicsResponse) 1..=5, flexible 4;
     22 InitProducerId(InitProducerIdRequest => InitProducerIdResponse) 0..=4, flexible 2;
     37 CreatePartitions(CreatePartitionsRequest => CreatePartitionsResponse) 0..=3, flexible 2;
+    // Version 0 was a preview.
+    68 ConsumerGroupHeartbeat(ConsumerHeartbeatRequest => ConsumerHeartbeatResponse) 0..=1, flexible 0, usable |_| 1..=1;
 }
 
 /// From version 13 a fetch names topics by id, and a broker can offer that while it gives no ids.
 fn fetch_versions(request: &FetchRequest) -> RangeInclusive<i16> {
-    if request.topics.iter().any(|topic| topic.topic_id == Uuid::NONE) {
-        4..=12
-    } else {
-        ApiKey::Fetch.versions()
-    }
+    let lacks_ids = request.topics.iter().any(|topic| topic.topic_id == Uuid::NONE);
+    if request.by_name || lacks_ids { 4..=12 } else { ApiKey::Fetch.versions() }
 }
 
 impl ApiKey {

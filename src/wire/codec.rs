@@ -22,9 +22,11 @@ pub(crate) enum Malformed {
     Text,
 }
 
-pub(crate) trait Wire: Sized {
+pub(crate) trait Wire {
     fn write(&self, out: &mut Writer);
-    fn read(input: &mut Reader) -> Result<Self, Malformed>;
+    fn read(input: &mut Reader) -> Result<Self, Malformed>
+    where
+        Self: Sized;
 }
 
 /// A topic's id. All zeroes means none.
@@ -82,8 +84,24 @@ impl Writer {
     }
 
     pub(crate) fn write_no_tags(&mut self) {
-        if self.flexible {
-            self.tail.put_u8(0);
+        self.write_tags(&[]);
+    }
+
+    /// Writes the fields that have values. They must be in the order of their tags.
+    pub(crate) fn write_tags(&mut self, fields: &[(u32, Option<&dyn Wire>)]) {
+        if !self.flexible {
+            return;
+        }
+        let present = || fields.iter().filter_map(|(tag, value)| Some((*tag, (*value)?)));
+        self.write_unsigned_varint(present().count() as u32);
+        for (tag, value) in present() {
+            let mut field = Self::new(self.version, true);
+            value.write(&mut field);
+            self.overflowed |= field.overflowed;
+            let bytes = field.into_bytes().unwrap_or_default();
+            self.write_unsigned_varint(tag);
+            self.write_unsigned_varint(bytes.len() as u32);
+            self.tail.put_slice(&bytes);
         }
     }
 
@@ -126,14 +144,22 @@ impl Reader {
     }
 
     pub(crate) fn skip_tags(&mut self) -> Result<(), Malformed> {
+        self.read_tags(|_, _| Ok(()))
+    }
+
+    /// Gives each tagged field, with a reader of its bytes alone, to `take`.
+    pub(crate) fn read_tags(
+        &mut self,
+        mut take: impl FnMut(u32, Self) -> Result<(), Malformed>,
+    ) -> Result<(), Malformed> {
         if self.flexible {
             for _ in 0..self.read_unsigned_varint()? {
-                let _tag = self.read_unsigned_varint()?;
+                let tag = self.read_unsigned_varint()?;
                 let size = self.read_unsigned_varint()? as usize;
                 if size > self.rest.len() {
                     return Err(Malformed::Truncated);
                 }
-                self.rest.advance(size);
+                take(tag, Self::new(self.rest.split_to(size), self.version, true))?;
             }
         }
         Ok(())
@@ -218,6 +244,21 @@ impl Wire for ErrorCode {
 
     fn read(input: &mut Reader) -> Result<Self, Malformed> {
         input.read().map(Self::new)
+    }
+}
+
+/// A struct that can be null. A byte before it says whether it is there.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Nullable<T>(pub(crate) Option<T>);
+
+impl<T: Wire> Wire for Nullable<T> {
+    fn write(&self, out: &mut Writer) {
+        self.0.as_ref().map_or(-1_i8, |_| 1).write(out);
+        self.0.iter().for_each(|value| value.write(out));
+    }
+
+    fn read(input: &mut Reader) -> Result<Self, Malformed> {
+        (input.read::<i8>()? >= 0).then(|| input.read()).transpose().map(Self)
     }
 }
 

@@ -8,7 +8,7 @@ mod schema;
 #[allow(unreachable_pub, reason = "`testing` exports it")]
 pub use api::ApiKey;
 pub(crate) use api::{Request, RequestHeader, decode_response, encode_request};
-pub(crate) use codec::{Malformed, Reader, Uuid, Wire, Writer};
+pub(crate) use codec::{Malformed, Nullable, Reader, Uuid, Wire, Writer};
 
 /// A duration in the protocol's unit.
 pub(crate) fn millis(duration: std::time::Duration) -> i32 {

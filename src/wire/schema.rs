@@ -3,24 +3,29 @@
 /// Declares structs of the protocol.
 ///
 /// `name: Type [3..] = -1` is a field that is on the wire from version 3, and is -1 otherwise.
-/// Tagged fields are skipped.
+/// A `tagged` block lists the tagged fields that we use. Others are skipped.
 macro_rules! schema {
     ($(
         $(#[$meta:meta])*
         struct $name:ident {
             $($field:ident: $type:ty $([$versions:expr])? $(= $default:expr)?,)*
         }
+        $(tagged { $($tag:literal => $tagged:ident: $tagged_type:ty,)* })?
     )*) => {$(
         $(#[$meta])*
         #[derive(Clone, Debug, PartialEq)]
         pub(crate) struct $name {
             $(pub(crate) $field: $type,)*
+            $($(pub(crate) $tagged: Option<$tagged_type>,)*)?
         }
 
         #[allow(clippy::derivable_impls)]
         impl Default for $name {
             fn default() -> Self {
-                Self { $($field: $crate::wire::schema::schema!(@default $($default)?),)* }
+                Self {
+                    $($field: $crate::wire::schema::schema!(@default $($default)?),)*
+                    $($($tagged: None,)*)?
+                }
             }
         }
 
@@ -29,18 +34,25 @@ macro_rules! schema {
                 $(if $crate::wire::schema::schema!(@present out $($versions)?) {
                     $crate::wire::Wire::write(&self.$field, out);
                 })*
-                out.write_no_tags();
+                out.write_tags(&[$($(($tag, self.$tagged.as_ref().map(|value| value as _)),)*)?]);
             }
 
             fn read(input: &mut $crate::wire::Reader) -> Result<Self, $crate::wire::Malformed> {
-                let value = Self {
+                #[allow(unused_mut)]
+                let mut value = Self {
                     $($field: if $crate::wire::schema::schema!(@present input $($versions)?) {
                         input.read()?
                     } else {
                         $crate::wire::schema::schema!(@default $($default)?)
                     },)*
+                    $($($tagged: None,)*)?
                 };
-                input.skip_tags()?;
+                input.read_tags(|_tag, mut _field| {
+                    $($(if _tag == $tag {
+                        value.$tagged = Some(_field.read()?);
+                    })*)?
+                    Ok(())
+                })?;
                 Ok(value)
             }
         }

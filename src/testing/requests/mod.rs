@@ -131,6 +131,9 @@ pub(super) async fn dispatch(call: &Call<'_>, mut input: Reader) -> Result<Optio
         ApiKey::SyncGroup => encode!(group::sync(call, input.read()?).await),
         ApiKey::Heartbeat => encode!(group::heartbeat(call, input.read()?)),
         ApiKey::LeaveGroup => encode!(group::leave(call, input.read()?)),
+        api @ (ApiKey::DescribeGroups | ApiKey::ConsumerGroupHeartbeat) => {
+            return Err(Hangup::Unsupported { key: api as i16, version });
+        }
         ApiKey::OffsetCommit => encode!(offsets::commit(call, input.read()?)),
         ApiKey::OffsetFetch => encode!(offsets::fetch(call, input.read()?)),
     };

@@ -23,6 +23,8 @@ schema! {
         topics: Vec<FetchTopic>,
         forgotten_topics: Vec<ForgottenTopic> [7..],
         rack_id: String [11..],
+        // Never on the wire. It keeps a whole session on the versions that name topics.
+        by_name: bool [..0],
     }
 
     struct FetchTopic {
@@ -68,6 +70,15 @@ schema! {
         aborted_transactions: Option<Vec<AbortedTransaction>>,
         preferred_read_replica: i32 [11..] = -1,
         records: Option<Bytes>,
+    }
+    tagged {
+        0 => diverging_epoch: EpochEnd,
+    }
+
+    /// Where the broker's log parts from the one that the client has read.
+    struct EpochEnd {
+        epoch: i32 = -1,
+        end_offset: i64 = -1,
     }
 
     struct AbortedTransaction {

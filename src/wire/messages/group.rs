@@ -103,6 +103,35 @@ schema! {
         error_code: ErrorCode,
     }
 
+    struct DescribeGroupsRequest {
+        groups: Vec<String>,
+        include_authorized_operations: bool [3..],
+    }
+
+    struct DescribeGroupsResponse {
+        throttle_time_ms: i32 [1..],
+        groups: Vec<DescribedGroup>,
+    }
+
+    struct DescribedGroup {
+        error_code: ErrorCode,
+        group_id: String,
+        group_state: String,
+        protocol_type: String,
+        protocol_data: String,
+        members: Vec<DescribedMember>,
+        authorized_operations: i32 [3..] = i32::MIN,
+    }
+
+    struct DescribedMember {
+        member_id: String,
+        group_instance_id: Option<String> [4..],
+        client_id: String,
+        client_host: String,
+        member_metadata: Bytes,
+        member_assignment: Bytes,
+    }
+
     struct MemberSubscription {
         topics: Vec<String>,
         user_data: Option<Bytes>,

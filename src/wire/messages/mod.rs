@@ -2,6 +2,7 @@
 
 mod admin;
 mod cluster;
+mod consumer_group;
 mod fetch;
 mod group;
 mod offsets;
@@ -9,6 +10,7 @@ mod produce;
 
 pub(crate) use admin::*;
 pub(crate) use cluster::*;
+pub(crate) use consumer_group::*;
 pub(crate) use fetch::*;
 pub(crate) use group::*;
 pub(crate) use offsets::*;
