@@ -38,6 +38,16 @@ pub enum Event {
         /// The nearest offset, where it goes on.
         resumed_at: i64,
     },
+    /// A new leader lacks records that a consumer has fetched, as after an unclean leader election.
+    #[non_exhaustive]
+    LogTruncated {
+        /// Where.
+        partition: TopicPartition,
+        /// The offset that the consumer had reached.
+        reached: i64,
+        /// The last offset that both logs agree on, where it goes on.
+        resumed_at: i64,
+    },
     /// A commit that nobody was waiting for has failed.
     #[non_exhaustive]
     CommitFailed {
@@ -90,6 +100,12 @@ impl fmt::Display for Event {
             }
             Self::OffsetOutOfRange { partition, wanted, resumed_at } => {
                 write!(f, "{partition} does not hold offset {wanted}; going on from {resumed_at}")
+            }
+            Self::LogTruncated { partition, reached, resumed_at } => {
+                write!(
+                    f,
+                    "{partition} has lost the records from offset {resumed_at} up to {reached}; going back"
+                )
             }
             Self::CommitFailed { group, error } | Self::Unacked { group, error } => {
                 write!(f, "group {group:?}: {error}")

@@ -57,6 +57,16 @@ impl Entry {
         Headers { buffer, at, left }
     }
 
+    /// A copy of this record's bytes alone, and its entry in that copy.
+    pub(crate) fn detach(mut self, buffer: &[u8]) -> (Vec<u8>, Self) {
+        let mut headers = self.headers(buffer);
+        headers.by_ref().for_each(drop);
+        let start = self.key.start;
+        self.key.start -= start;
+        self.value.start -= start;
+        (buffer[start as usize..headers.at].to_vec(), self)
+    }
+
     /// The record as a producer would send it.
     pub(crate) fn to_record<'a>(self, topic: &'a str, buffer: &'a [u8]) -> Record<'a> {
         Record::from_parts(topic, self.key(buffer), self.value(buffer), self.headers(buffer))
@@ -147,6 +157,11 @@ impl<'a> RawBatch<'a> {
         let mut entries = Vec::new();
         self.index(&buffer, 0, &mut entries)?;
         Ok((buffer, entries))
+    }
+
+    /// [`decode`](Self::decode) for bytes that must start with a whole batch.
+    pub(crate) fn decode_whole(bytes: &'a [u8]) -> Result<(Cow<'a, [u8]>, Vec<Entry>), BatchError> {
+        Self::first_of(bytes)?.ok_or(BatchError::Malformed("it is cut short"))?.decode()
     }
 
     #[inline]

@@ -33,17 +33,29 @@ impl Coordinator {
     ) -> Result<R::Response> {
         // The connection is put back only after an answer. So a failure leads to a new look-up, and
         // a cancelled JoinGroup, which blocks its socket, holds up nothing.
-        let kept = self.connection.lock().take().filter(Connection::is_open);
-        let connection = match kept {
-            Some(connection) => connection,
-            None => self.find().await?,
-        };
+        let connection = self.take_connection().await?;
         let response = connection.send(request, limit).await?;
         let code = code_of(&response);
         if !code.outdates_coordinator() {
             *self.connection.lock() = Some(connection);
         }
         if code.is_retriable() { Err(Error::broker(code, None)) } else { Ok(response) }
+    }
+
+    /// Whether the coordinator speaks a version that can carry `request`.
+    pub(crate) async fn supports(&self, request: &impl Request) -> Result<bool> {
+        let connection = self.take_connection().await?;
+        let supported = connection.version_for(request).is_ok();
+        *self.connection.lock() = Some(connection);
+        Ok(supported)
+    }
+
+    async fn take_connection(&self) -> Result<Connection> {
+        let kept = self.connection.lock().take().filter(Connection::is_open);
+        match kept {
+            Some(connection) => Ok(connection),
+            None => self.find().await,
+        }
     }
 
     async fn find(&self) -> Result<Connection> {

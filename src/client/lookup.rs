@@ -1,20 +1,31 @@
 //! Questions that any broker can answer, metadata first among them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use regex::bytes::Regex;
 use tokio::time::Instant;
 
 use super::{Broker, Cluster, Topic};
 use crate::net::{Connection, first_to_succeed};
 use crate::wire::Request;
-use crate::wire::messages::{MetadataRequest, MetadataRequestTopic};
+use crate::wire::messages::{MetadataRequest, MetadataRequestTopic, MetadataResponse};
 use crate::{Error, ErrorCode, ErrorKind, Result};
 
 /// A new topic can be unknown to some brokers for a moment. After this long, the name is wrong.
 pub(crate) const NEW_TOPIC_GRACE: Duration = Duration::from_secs(3);
 /// A broker that is cut off from its cluster answers from an old view, so none is asked for ever.
 const QUESTIONS_PER_BROKER: u32 = 16;
+
+/// Topics to ask about: these names, and all that match the pattern.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Wanted {
+    pub(crate) names: BTreeSet<Arc<str>>,
+    pub(crate) pattern: Option<Regex>,
+}
+
+pub(crate) type Survey = Vec<(Arc<str>, Result<Arc<Topic>>)>;
 
 /// The connection that look-ups go to, and how many have gone there.
 #[derive(Default)]
@@ -59,17 +70,38 @@ impl Cluster {
         let topics = names
             .iter()
             .map(|name| MetadataRequestTopic { name: Some(name.to_string()), ..Default::default() });
-        let request = MetadataRequest {
-            topics: Some(topics.collect()),
-            allow_auto_topic_creation: false,
-            ..Default::default()
+        let response = self.ask_metadata(Some(topics.collect())).await?;
+        self.metadata.lock().update(Instant::now(), names, response)
+    }
+
+    /// Asks once about the wanted topics, and returns a result for each by its name.
+    pub(crate) async fn survey(&self, wanted: Wanted) -> Result<Survey> {
+        let Wanted { mut names, pattern } = wanted;
+        let Some(pattern) = pattern else {
+            let names = Vec::from_iter(names);
+            let topics = self.refresh(&names).await?;
+            return Ok(names.into_iter().zip(topics).collect());
         };
+        let response = self.ask_metadata(None).await?;
+        let listed = response
+            .topics
+            .iter()
+            .filter(|topic| !topic.is_internal)
+            .filter_map(|topic| topic.name.as_deref());
+        names.extend(listed.filter(|name| pattern.is_match(name.as_bytes())).map(Arc::from));
+        let names = Vec::from_iter(names);
+        let topics = self.metadata.lock().update(Instant::now(), &names, response)?;
+        Ok(names.into_iter().zip(topics).collect())
+    }
+
+    async fn ask_metadata(&self, topics: Option<Vec<MetadataRequestTopic>>) -> Result<MetadataResponse> {
+        let request = MetadataRequest { topics, allow_auto_topic_creation: false, ..Default::default() };
         let response = self.ask_any(&request).await?;
         if response.error_code == ErrorCode::REBOOTSTRAP_REQUIRED {
             self.metadata.lock().brokers.clear();
             *self.lookup.0.lock().await = None;
         }
-        self.metadata.lock().update(Instant::now(), names, response)
+        Ok(response)
     }
 
     /// Fresh metadata for topics that must exist. One that is still unknown after `grace` is an error.
@@ -92,6 +124,10 @@ impl Cluster {
     /// The topic as last heard of.
     pub(crate) fn known_topic(&self, name: &str) -> Option<Arc<Topic>> {
         self.metadata.lock().topic(name)
+    }
+
+    pub(crate) fn broker(&self, id: i32) -> Option<Broker> {
+        self.metadata.lock().brokers.get(&id).cloned()
     }
 
     /// The brokers as last heard of.

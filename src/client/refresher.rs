@@ -1,17 +1,14 @@
 //! When a role asks for its topics' metadata again.
 
-use std::sync::Arc;
-
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::{Backoff, Cluster, Topic};
-use crate::Result;
+use super::{Backoff, Cluster, Survey, Wanted};
 use crate::sync::Mutex;
 
 #[derive(Default)]
 pub(crate) struct Refresher {
-    wanted: Notify,
+    requested: Notify,
     /// Keeps a storm of errors from becoming a storm of requests.
     pace: Mutex<Backoff>,
 }
@@ -19,16 +16,12 @@ pub(crate) struct Refresher {
 impl Refresher {
     /// Says that the metadata looks out of date.
     pub(crate) fn request(&self) {
-        self.wanted.notify_one();
+        self.requested.notify_one();
     }
 
     /// Waits until a refresh is requested or due, and returns the news of each topic.
-    pub(crate) async fn next(
-        &self,
-        cluster: &Cluster,
-        names: impl Fn() -> Vec<Arc<str>>,
-    ) -> Vec<(Arc<str>, Result<Arc<Topic>>)> {
-        let _ = timeout(cluster.metadata_max_age, self.wanted.notified()).await;
+    pub(crate) async fn next(&self, cluster: &Cluster, wanted: impl Fn() -> Wanted) -> Survey {
+        let _ = timeout(cluster.metadata_max_age, self.requested.notified()).await;
         loop {
             let now = Instant::now();
             let ready_at = {
@@ -41,9 +34,8 @@ impl Refresher {
             if ready_at > now {
                 sleep_until(ready_at).await;
             }
-            let names = names();
-            match cluster.refresh(&names).await {
-                Ok(topics) => return names.into_iter().zip(topics).collect(),
+            match cluster.survey(wanted()).await {
+                Ok(survey) => return survey,
                 Err(error) => tracing::debug!(%error, "cannot refresh metadata"),
             }
         }

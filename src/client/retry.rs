@@ -34,6 +34,10 @@ impl Backoff {
         *self = Self::default();
     }
 
+    pub(crate) fn is_clear(&self) -> bool {
+        self.failures == 0
+    }
+
     /// `now`, or the end of the pause if that is later.
     pub(crate) fn ready_at(&self, now: Instant) -> Instant {
         self.until.map_or(now, |until| until.max(now))

@@ -18,7 +18,7 @@ use crate::batch::{Compressor, Sequence};
 use crate::client::{Backoff, Broker, Cluster};
 use crate::sync::{Alarm, keep_earliest};
 use crate::wire::messages::{InitProducerIdRequest, ProduceResponse, ProducedPartition};
-use crate::{Error, ErrorKind, Event, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// Asks for a producer id, and returns its first sequence.
 pub(super) async fn new_producer_id(cluster: Arc<Cluster>) -> Result<Sequence> {
@@ -47,13 +47,6 @@ pub(super) fn spawn(shared: Arc<Shared>, producer: Option<Sequence>) {
             () = Router::new(&shared).run() => {}
             () = driver.run() => {}
             () = shared.ledger.closed_and_settled() => {}
-        }
-        drop(driver);
-        // With no handle left, nobody else can tell of the failures.
-        if Arc::strong_count(&shared) == 1
-            && let Err(error) = shared.ledger.report(&mut shared.ledger.last_reported())
-        {
-            shared.cluster.tell(Event::Undelivered { error });
         }
     });
 }

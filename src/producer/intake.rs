@@ -58,7 +58,6 @@ impl OpenBatch {
 #[derive(Clone, Copy)]
 pub(super) struct Oldest {
     pub(super) opened: Instant,
-    /// The lowest ticket of all its batches.
     pub(super) ticket: u64,
     pub(super) is_full: bool,
 }

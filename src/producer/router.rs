@@ -15,7 +15,7 @@ use super::intake::{Intake, Measured, Prepaid};
 use super::ledger::Ticket;
 use super::route::Route;
 use super::shared::Shared;
-use crate::client::{NEW_TOPIC_GRACE, Refresher, Topic};
+use crate::client::{NEW_TOPIC_GRACE, Refresher, Survey, Topic, Wanted};
 use crate::sync::{Mutex, call_user};
 use crate::topic::check_name;
 use crate::{Error, Record, Result, TopicPartition};
@@ -108,9 +108,8 @@ impl<'a> Router<'a> {
     /// Runs until it is dropped.
     pub(super) async fn run(mut self) {
         let shared = self.shared;
-        let next_refresh = || {
-            shared.lookups.refresher.next(&shared.cluster, || shared.routes.load().keys().cloned().collect())
-        };
+        let routed = || Wanted { names: shared.routes.load().keys().cloned().collect(), pattern: None };
+        let next_refresh = || shared.lookups.refresher.next(&shared.cluster, routed);
         let mut refresh = Box::pin(next_refresh());
         let mut running = FuturesUnordered::new();
         loop {
@@ -185,7 +184,7 @@ impl<'a> Router<'a> {
     }
 
     /// A topic that is not listed keeps its route and its records: an answer can leave it out for a moment.
-    fn apply_refresh(&mut self, topics: Vec<(Arc<str>, Result<Arc<Topic>>)>) {
+    fn apply_refresh(&mut self, topics: Survey) {
         let old = self.shared.routes.load_full();
         let routes: Vec<_> = (topics.into_iter())
             .filter_map(|(name, topic)| match topic {

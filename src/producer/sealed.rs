@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::delivery::{Receipt, Written};
 use super::intake::OpenBatch;
 use super::shared::Shared;
-use crate::batch::{BatchBuilder, Compressor, RawBatch, Sequence, record_size_bound, stamp};
+use crate::batch::{BatchBuilder, BatchHeader, Compressor, RawBatch, Sequence, record_size_bound, stamp};
 use crate::{Error, Record, TopicPartition};
 
 pub(super) struct SealedBatch {
@@ -19,6 +19,7 @@ pub(super) struct SealedBatch {
     pub(super) opened: Instant,
     bytes: Bytes,
     stamped: Option<Sequence>,
+    attempts: u32,
     // Before the receipt, so that the memory is free by the time that a flush returns.
     memory: Option<OwnedSemaphorePermit>,
     receipt: Receipt,
@@ -30,7 +31,16 @@ impl SealedBatch {
         let (records, raw_size) = (builder.count(), builder.size());
         let bytes = builder.finish(compressor);
         drop(memory.split(memory.num_permits().saturating_sub(bytes.capacity())));
-        Self { records, raw_size, opened, bytes: bytes.into(), stamped: None, memory: Some(memory), receipt }
+        Self {
+            records,
+            raw_size,
+            opened,
+            bytes: bytes.into(),
+            stamped: None,
+            attempts: 0,
+            memory: Some(memory),
+            receipt,
+        }
     }
 
     /// The bytes to send. A resend under the same sequence costs no second checksum.
@@ -40,11 +50,18 @@ impl SealedBatch {
             stamp(&mut bytes, sequence);
             self.bytes = bytes.into();
         }
+        self.attempts += 1;
         self.receipt.was_sent = true;
         self.bytes.clone()
     }
 
-    pub(super) fn succeed(mut self, written: Written) {
+    pub(super) fn succeed(mut self, mut written: Written) {
+        // For a repeat, a broker gives the batch's own latest timestamp in place of an append time.
+        if self.attempts > 1
+            && let Ok(Some(header)) = BatchHeader::parse(&self.bytes)
+        {
+            written.append_time = written.append_time.filter(|time| *time != header.max_timestamp);
+        }
         self.memory = None;
         self.receipt.settle(Ok(written));
     }
@@ -76,6 +93,7 @@ impl SealedBatch {
                 receipt: self.receipt.split_front(builder.count()),
                 bytes: builder.finish(compressor).into(),
                 stamped: None,
+                attempts: 0,
                 memory: None,
             })
             .collect();
@@ -87,10 +105,8 @@ impl SealedBatch {
 }
 
 fn for_each_record(batch: &[u8], topic: &str, mut visit: impl FnMut(Record<'_>)) {
-    match RawBatch::first_of(batch).and_then(|batch| batch.map(|batch| batch.decode()).transpose()) {
-        Ok(Some((buffer, entries))) => {
-            entries.iter().for_each(|entry| visit(entry.to_record(topic, &buffer)))
-        }
-        unreadable => tracing::error!(error = ?unreadable.err(), "cannot read back a batch that we wrote"),
+    match RawBatch::decode_whole(batch) {
+        Ok((buffer, entries)) => entries.iter().for_each(|entry| visit(entry.to_record(topic, &buffer))),
+        Err(error) => tracing::error!(%error, "cannot read back a batch that we wrote"),
     }
 }

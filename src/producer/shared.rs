@@ -14,7 +14,7 @@ use super::router::Lookups;
 use crate::client::Cluster;
 use crate::partitioner::Partitioner;
 use crate::sync::{Mutex, call_user};
-use crate::{Error, Record};
+use crate::{Error, Event, Record};
 
 pub(super) type OnFailure = dyn Fn(Record<'_>, &Error) + Send + Sync;
 
@@ -86,6 +86,15 @@ impl Shared {
     pub(super) fn report_failure(&self, record: Record<'_>, error: &Error) {
         if let Some(callback) = &self.on_failure {
             call_user("the on_failure callback", || callback(record, error));
+        }
+    }
+}
+
+impl Drop for Shared {
+    /// The handles and the task are gone, so nobody else can tell of the failures that remain.
+    fn drop(&mut self) {
+        if let Err(error) = self.ledger.report(&mut self.ledger.last_reported()) {
+            self.cluster.tell(Event::Undelivered { error });
         }
     }
 }

@@ -7,7 +7,9 @@ mod schema;
 
 #[allow(unreachable_pub, reason = "`testing` exports it")]
 pub use api::ApiKey;
-pub(crate) use api::{Request, RequestHeader, decode_response, encode_request};
+#[cfg(feature = "testing")]
+pub(crate) use api::RequestHeader;
+pub(crate) use api::{Request, decode_response, encode_request};
 pub(crate) use codec::{Malformed, Nullable, Reader, Uuid, Wire, Writer};
 
 /// A duration in the protocol's unit.

@@ -1,0 +1,226 @@
+//! Building a consumer.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_core::future::BoxFuture;
+
+use super::settings::{Settings, subscription};
+use super::{Consumer, GroupProtocol, Guarantee, RebalanceListener, StartAt, task};
+use crate::assignor::Assignor;
+use crate::client::Cluster;
+use crate::setting::require;
+use crate::{Client, Isolation, Result, TopicPartition};
+
+/// Settings for a [`Consumer`]. Say what to read, and await it.
+///
+/// Awaiting checks the settings and the topics. Joining the group goes on in the background.
+#[derive(Clone)]
+#[must_use = "await the builder to start the consumer"]
+pub struct ConsumerBuilder {
+    cluster: Arc<Cluster>,
+    settings: Settings,
+    topics: Vec<String>,
+    pattern: Option<String>,
+    partitions: BTreeSet<TopicPartition>,
+}
+
+impl Client {
+    /// Settings for a consumer that commits its offsets to `group`.
+    pub fn consumer(&self, group: impl Into<String>) -> ConsumerBuilder {
+        ConsumerBuilder::new(self, Some(group.into()))
+    }
+
+    /// Settings for a consumer that shares nothing and commits nothing. It needs no acks.
+    pub fn consumer_without_group(&self) -> ConsumerBuilder {
+        ConsumerBuilder::new(self, None)
+    }
+}
+
+impl ConsumerBuilder {
+    fn new(client: &Client, group: Option<String>) -> Self {
+        let (cluster, settings) = (client.cluster.clone(), Settings::new(group));
+        Self { cluster, settings, topics: Vec::new(), pattern: None, partitions: BTreeSet::new() }
+    }
+
+    /// Adds topics to read. In a group the consumer gets a share of their partitions, and without one, all.
+    pub fn subscribe(mut self, topics: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.topics.extend(topics.into_iter().map(|topic| topic.as_ref().to_owned()));
+        self
+    }
+
+    /// Also reads each topic, present or future, whose whole name matches this regular expression.
+    /// Kafka's internal topics never match.
+    pub fn subscribe_pattern(mut self, pattern: impl Into<String>) -> Self {
+        self.pattern = Some(pattern.into());
+        self
+    }
+
+    /// Adds partitions to read, in place of a subscription. With a group, the consumer commits to it
+    /// without joining, so that group must have no members.
+    pub fn assign(mut self, partitions: impl IntoIterator<Item = impl Into<TopicPartition>>) -> Self {
+        self.partitions.extend(partitions.into_iter().map(Into::into));
+        self
+    }
+
+    /// Waits for a subscribed topic that does not exist yet. By default such a topic is an error.
+    pub fn allow_missing_topics(mut self, allow: bool) -> Self {
+        self.settings.allow_missing_topics = allow;
+        self
+    }
+
+    /// Where to start a partition that has no committed offset. Default: [`StartAt::Earliest`].
+    ///
+    /// [`StartAt::Latest`] is the end as it is when the builder is awaited. A partition that appears
+    /// later is always read from its first record.
+    pub fn start_at(mut self, start: StartAt) -> Self {
+        self.settings.start_at = start;
+        self
+    }
+
+    /// Ends, with `None` from [`recv`](Consumer::recv), once all that was there at the start has been read.
+    ///
+    /// A member of a group also waits until the other members have committed their share, in case
+    /// it has to take over. Under read committed, the end is the first open transaction.
+    pub fn until_end(mut self) -> Self {
+        self.settings.until_end = true;
+        self
+    }
+
+    /// Whether to see uncommitted and aborted records. Default: [`Isolation::ReadCommitted`].
+    pub fn isolation(mut self, isolation: Isolation) -> Self {
+        self.settings.isolation = isolation;
+        self
+    }
+
+    /// What a crash may cost. Default: [`Guarantee::AtLeastOnce`].
+    pub fn guarantee(mut self, guarantee: Guarantee) -> Self {
+        self.settings.guarantee = guarantee;
+        self
+    }
+
+    /// At most once: the most messages, over all partitions, that are committed but not yet acked or
+    /// dropped. It takes one commit to hand over this many. Default: 1,000.
+    pub fn max_loss(mut self, messages: usize) -> Self {
+        self.settings.max_loss = Some(messages);
+        self
+    }
+
+    /// How often acked offsets are committed. Default: 5 s.
+    pub fn commit_interval(mut self, interval: Duration) -> Self {
+        self.settings.commit_interval = interval;
+        self
+    }
+
+    /// How long a close or a revocation waits for outstanding acks, and how long `recv` waits for one
+    /// at [`max_loss`](Self::max_loss). Default: 15 s, or half of `max_poll_interval` if that is less.
+    pub fn ack_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.ack_timeout = Some(timeout);
+        self
+    }
+
+    /// A member with work to do that takes and acks nothing for this long leaves its group. It is
+    /// also the time that the group gives this member to finish a rebalance. Default: 5 minutes.
+    pub fn max_poll_interval(mut self, interval: Duration) -> Self {
+        self.settings.max_poll_interval = interval;
+        self
+    }
+
+    /// The memory for records that are fetched and not yet handed over. Default: 32 MiB.
+    ///
+    /// A single batch that is larger still gets through.
+    pub fn buffer_bytes(mut self, bytes: usize) -> Self {
+        self.settings.buffer_bytes = bytes;
+        self
+    }
+
+    /// Where this consumer runs. Brokers with a `replica.selector.class` then send it to a nearby replica.
+    pub fn rack(mut self, rack: impl Into<String>) -> Self {
+        self.settings.rack = Some(rack.into());
+        self
+    }
+
+    /// The group protocol. By default a group with classic members is joined on those terms, and any
+    /// other with [`GroupProtocol::Consumer`] where the broker has it.
+    pub fn protocol(mut self, protocol: GroupProtocol) -> Self {
+        self.settings.protocol = Some(protocol);
+        self
+    }
+
+    /// Offers an assignor, and so selects the classic protocol. Offer several in order of preference.
+    /// Default: cooperative-sticky, range and round-robin.
+    pub fn assignor(mut self, assignor: impl Assignor) -> Self {
+        self.settings.assignors.push(Arc::new(assignor));
+        self
+    }
+
+    /// Names one of the broker's assignors, such as `uniform` or `range`, and so selects KIP-848.
+    pub fn server_assignor(mut self, name: impl Into<String>) -> Self {
+        self.settings.server_assignor = Some(name.into());
+        self
+    }
+
+    /// How long the group waits for a silent member. Selects the classic protocol. Default: 45 s.
+    pub fn session_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.session_timeout = Some(timeout);
+        self
+    }
+
+    /// How often to tell the group that this member lives, and to hear of rebalances. Selects the
+    /// classic protocol. Default: 3 s, or a third of the session timeout if that is less.
+    pub fn heartbeat_interval(mut self, interval: Duration) -> Self {
+        self.settings.heartbeat_interval = Some(interval);
+        self
+    }
+
+    /// Makes this a static member: it keeps its partitions through a restart within the session
+    /// timeout, with no rebalance. Each running consumer needs an id of its own.
+    pub fn instance_id(mut self, id: impl Into<String>) -> Self {
+        self.settings.instance_id = Some(id.into());
+        self
+    }
+
+    /// Hears when partitions come and go.
+    pub fn listener(mut self, listener: impl RebalanceListener) -> Self {
+        self.settings.listener = Some(Arc::new(listener));
+        self
+    }
+
+    async fn start(self) -> Result<Consumer> {
+        let subscribes = !self.topics.is_empty() || self.pattern.is_some();
+        let assigns = !self.partitions.is_empty();
+        require(subscribes || assigns, || {
+            "the consumer has nothing to read; call subscribe or assign".to_owned()
+        })?;
+        require(!(subscribes && assigns), || {
+            "subscribe and assign exclude each other; drop one of the two".to_owned()
+        })?;
+        self.settings.check(subscribes && self.settings.group.is_some())?;
+        let mut names = self.topics;
+        names.extend(self.partitions.iter().map(|partition| partition.topic().to_owned()));
+        let wanted = subscription(&names, self.pattern.as_deref())?;
+        task::start(self.cluster, self.settings, wanted, assigns.then_some(self.partitions)).await
+    }
+}
+
+impl IntoFuture for ConsumerBuilder {
+    type Output = Result<Consumer>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.start())
+    }
+}
+
+impl fmt::Debug for ConsumerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ConsumerBuilder")
+            .field("group", &self.settings.group)
+            .field("topics", &self.topics)
+            .field("pattern", &self.pattern)
+            .field("partitions", &self.partitions)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,150 @@
+//! Steering a consumer from any task.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use tokio::time::timeout;
+
+use super::group::{Commit, Offsets};
+use super::settings::subscription;
+use super::shared::Shared;
+use super::state::Phase;
+use super::{Guarantee, StartAt};
+use crate::setting::require;
+use crate::wire::messages::LATEST_TIMESTAMP;
+use crate::{Error, ErrorKind, Result, TopicPartition};
+
+/// Pauses, seeks and commits for a [`Consumer`](crate::Consumer). Cheap to clone and to share.
+///
+/// A partition is a [`TopicPartition`], or a pair such as `("logs", 0)`. Naming one that the
+/// consumer does not own fails with [`ErrorKind::NotAssigned`]. A call that is cancelled may still
+/// take effect.
+#[derive(Clone)]
+pub struct Control {
+    shared: Arc<Shared>,
+}
+
+impl Control {
+    pub(super) fn new(shared: Arc<Shared>) -> Self {
+        Self { shared }
+    }
+
+    /// The partitions that the consumer owns now, in order.
+    pub fn assignment(&self) -> Vec<TopicPartition> {
+        self.shared
+            .with(|state| state.names(|partition| partition.phase != Phase::Released).into_iter().collect())
+    }
+
+    /// Stops handing over a partition's messages, until it is resumed or goes to another member.
+    pub fn pause(&self, partition: impl Into<TopicPartition>) -> Result<()> {
+        self.set_paused(&partition.into(), true)
+    }
+
+    /// Undoes a pause. On a partition that waits at an unreadable batch, it tries that batch again.
+    pub fn resume(&self, partition: impl Into<TopicPartition>) -> Result<()> {
+        self.set_paused(&partition.into(), false)
+    }
+
+    fn set_paused(&self, partition: &TopicPartition, paused: bool) -> Result<()> {
+        self.shared.with(|state| state.require(partition).map(|slot| state.set_paused(slot, paused)))
+    }
+
+    /// Makes the next message of a partition the one at `to`. The next commit follows, backwards
+    /// too, and messages from before the seek need no ack.
+    pub fn seek(&self, partition: impl Into<TopicPartition>, to: StartAt) -> Result<()> {
+        to.check()?;
+        let partition = partition.into();
+        self.shared.with(|state| state.require(&partition).map(|slot| state.seek(slot, to)))
+    }
+
+    /// The offset that reading goes on from. Waits if that is still being looked up.
+    pub async fn position(&self, partition: impl Into<TopicPartition>) -> Result<i64> {
+        let (partition, limit) = (partition.into(), self.shared.cluster.request_timeout);
+        let known = self.shared.wait_for(|state| {
+            let position = state.require(&partition).map(|slot| state.get(slot)?.progress.position);
+            position.map(|position| position.map(|position| position.offset)).transpose()
+        });
+        timeout(limit, known).await.unwrap_or_else(|_| {
+            let text = format!(
+                "the position of {partition} was not found within {limit:?}; check that it has a leader"
+            );
+            Err(Error::new(ErrorKind::Timeout, text))
+        })
+    }
+
+    /// How many offsets lie between the position and the end, as the leader gives it now.
+    pub async fn lag(&self, partition: impl Into<TopicPartition>) -> Result<u64> {
+        let partition = partition.into();
+        self.shared.with(|state| state.require(&partition))?;
+        let asked = BTreeMap::from([(partition.clone(), LATEST_TIMESTAMP)]);
+        let ends = self.shared.cluster.offsets(&asked, self.shared.settings.isolation).await?;
+        let end = ends.get(&partition).copied().unwrap_or_default();
+        Ok(end.saturating_sub(self.position(partition).await?).max(0) as u64)
+    }
+
+    /// The group's committed offset for any partition, as the coordinator gives it now.
+    pub async fn committed(&self, partition: impl Into<TopicPartition>) -> Result<Option<i64>> {
+        let (offsets, cluster, asked) = (self.offsets()?, &self.shared.cluster, [partition.into()]);
+        let attempt = || async { offsets.fetch(cluster, &asked).await?.remove(0) };
+        Ok(cluster.retry(cluster.request_timeout, attempt).await?.map(|position| position.offset))
+    }
+
+    /// Commits all that has been acked, without waiting for the interval.
+    pub async fn commit(&self) -> Result<()> {
+        self.send_commit(Commit::Progress).await
+    }
+
+    /// Commits offsets of your choice, each being the next to read. Reading is not moved, and an
+    /// offset stands until acks pass it. At most once refuses this.
+    pub async fn commit_offsets(
+        &self,
+        offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, i64)>,
+    ) -> Result<()> {
+        require(self.shared.settings.guarantee != Guarantee::AtMostOnce, || {
+            "an offset of your choice would break Guarantee::AtMostOnce; use seek instead".to_owned()
+        })?;
+        let offsets: BTreeMap<_, _> =
+            offsets.into_iter().map(|(partition, offset)| (partition.into(), offset)).collect();
+        offsets.values().try_for_each(|offset| StartAt::Offset(*offset).check())?;
+        self.send_commit(Commit::Offsets(offsets)).await
+    }
+
+    /// Reads these topics in place of the present subscription. The group rebalances in the background.
+    pub async fn subscribe(&self, topics: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+        let names: Vec<_> = topics.into_iter().map(|topic| topic.as_ref().to_owned()).collect();
+        self.resubscribe(&names, None).await
+    }
+
+    /// Reads the topics that match, in place of the present subscription. See
+    /// [`ConsumerBuilder::subscribe_pattern`](crate::ConsumerBuilder::subscribe_pattern).
+    pub async fn subscribe_pattern(&self, pattern: &str) -> Result<()> {
+        self.resubscribe(&[], Some(pattern)).await
+    }
+
+    async fn resubscribe(&self, names: &[String], pattern: Option<&str>) -> Result<()> {
+        self.shared.with(|state| state.check_open())?;
+        let subscribes = self.shared.topics.lock().assigned.is_none();
+        require(subscribes, || {
+            "this consumer was built with assign; build one with subscribe instead".to_owned()
+        })?;
+        self.shared.subscribe(subscription(names, pattern)?).await
+    }
+
+    async fn send_commit(&self, commit: Commit) -> Result<()> {
+        self.shared.with(|state| state.check_open())?;
+        self.offsets()?.commit(&self.shared.cluster, commit).await
+    }
+
+    fn offsets(&self) -> Result<&Offsets> {
+        (self.shared.offsets.as_ref()).ok_or_else(|| {
+            Error::invalid("this consumer has no group to keep offsets in; start from client.consumer(group)")
+        })
+    }
+}
+
+impl fmt::Debug for Control {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Control").field("group", &self.shared.settings.group).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,295 @@
+//! Keeps one fetch under way at each broker, as far as memory allows.
+
+mod answer;
+mod locate;
+mod plan;
+mod session;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_core::future::BoxFuture;
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
+use tokio::time::{Instant, timeout};
+
+use self::answer::{Aftermath, Reception};
+use self::plan::{Ask, Errands, Plan, Read};
+use self::session::Session;
+use super::StartAt;
+use super::shared::Shared;
+use super::state::State;
+use crate::client::{Backoff, Broker, Pool};
+use crate::sync::{Alarm, keep_earliest};
+use crate::wire::messages::{FetchPartition, FetchRequest, FetchResponse};
+use crate::{Error, Result, wire};
+
+/// How long a broker may hold a fetch while it has nothing new.
+const LONG_POLL: Duration = Duration::from_millis(500);
+/// How often quiet partitions are fetched while others of their broker cannot be.
+const SHORT_POLL: Duration = Duration::from_millis(25);
+const MAX_FETCH_BYTES: usize = 4 << 20;
+const MIN_PARTITION_BYTES: usize = 1 << 20;
+/// After a follower has failed us, we read from leaders for this long.
+const FOLLOWER_DISTRUST: Duration = Duration::from_secs(30);
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// One broker that we fetch from.
+#[derive(Default)]
+struct Source {
+    session: Session,
+    backoff: Backoff,
+    /// The memory that is set aside for the fetch under way, if there is one.
+    reserved: Option<usize>,
+    last_asked: Option<Instant>,
+}
+
+enum Done {
+    Fetch(Broker, Vec<Ask<Read>>, Result<FetchResponse>),
+    Lookup(Vec<Ask<StartAt>>, Result<Vec<i64>>),
+}
+
+pub(super) struct Fetcher<'a> {
+    shared: &'a Shared,
+    connections: Arc<Pool>,
+    sources: BTreeMap<Broker, Source>,
+    jobs: FuturesUnordered<BoxFuture<'a, Done>>,
+    responses: u64,
+    /// A response can exceed its limit by one batch, so this much is set aside at least.
+    largest_batch: usize,
+    leaders_only_until: Option<Instant>,
+}
+
+impl<'a> Fetcher<'a> {
+    pub(super) fn new(shared: &'a Shared) -> Self {
+        Self {
+            shared,
+            connections: Arc::default(),
+            sources: BTreeMap::new(),
+            jobs: FuturesUnordered::new(),
+            responses: 0,
+            largest_batch: 0,
+            leaders_only_until: None,
+        }
+    }
+
+    /// Runs until it is dropped.
+    pub(super) async fn run(&mut self) {
+        let (shared, mut alarm) = (self.shared, Alarm::new());
+        loop {
+            let due = shared.with(|state| self.start_jobs(Instant::now(), state));
+            tokio::select! {
+                biased;
+                Some(done) = self.jobs.next() => match done {
+                    Done::Fetch(broker, asks, response) => self.on_fetch(&broker, &asks, response),
+                    Done::Lookup(asks, offsets) => self.on_lookup(&asks, offsets),
+                },
+                () = shared.wake_fetcher.notified() => {}
+                () = alarm.ring_by(due) => {}
+            }
+        }
+    }
+
+    /// Gives the brokers their sessions back, if they are quick about it.
+    pub(super) async fn close(self) {
+        let cluster = &self.shared.cluster;
+        drop(self.jobs);
+        let farewells = self.sources.iter().filter(|(_, source)| source.backoff.is_clear()).filter_map(
+            |(broker, source)| {
+                let request = source.session.farewell()?;
+                // Our own connection may be stuck behind a long poll.
+                Some(async move {
+                    cluster
+                        .pool
+                        .get(cluster, &broker.address)
+                        .await?
+                        .send(&request, cluster.request_timeout)
+                        .await
+                })
+            },
+        );
+        let _ = timeout(FAREWELL_TIMEOUT, join_all(farewells.collect::<Vec<_>>())).await;
+    }
+
+    /// Starts all that can start, and returns when to look again.
+    fn start_jobs(&mut self, now: Instant, state: &mut State) -> Option<Instant> {
+        let (shared, cap) = (self.shared, self.shared.settings.buffer_bytes);
+        let is_busy =
+            |broker: &Broker| self.sources.get(broker).is_some_and(|source| source.reserved.is_some());
+        let plan = Plan::draw(now, state, &shared.topics.lock(), &shared.cluster, cap, is_busy);
+        let Plan { errands, share, mut due, needs_metadata, needs_room } = plan;
+        if needs_metadata {
+            shared.refresher.request();
+        }
+        state.fetcher_needs_room = needs_room;
+
+        let mut errands = Vec::from_iter(errands);
+        errands.sort_by_key(|(broker, _)| self.sources.get(broker).and_then(|source| source.last_asked));
+        let brokers =
+            errands.len() + self.sources.values().filter(|source| source.reserved.is_some()).count();
+        // Long polls at all brokers together set aside half of the memory at most.
+        let max_bytes = (cap / 2 / brokers.max(1)).min(MAX_FETCH_BYTES);
+        for (broker, mut errands) in errands {
+            self.start_lookup(state, std::mem::take(&mut errands.lookups));
+            let source = self.sources.entry(broker.clone()).or_default();
+            if errands.reads.is_empty() || source.reserved.is_some() {
+                continue;
+            }
+            let mut ready_at = source.backoff.ready_at(now);
+            if errands.more_is_coming && !errands.has_backlog {
+                ready_at = source.last_asked.map_or(ready_at, |asked| ready_at.max(asked + SHORT_POLL));
+            }
+            if ready_at > now {
+                keep_earliest(&mut due, ready_at);
+            } else if self.has_room(state, max_bytes.max(self.largest_batch)) {
+                self.start_fetch(now, state, broker, errands, max_bytes, share);
+            } else {
+                state.fetcher_needs_room = true;
+            }
+        }
+        due
+    }
+
+    fn has_room(&self, state: &mut State, bytes: usize) -> bool {
+        let cap = self.shared.settings.buffer_bytes;
+        let reserved: usize = self.sources.values().filter_map(|source| source.reserved).sum();
+        let fits = || self.shared.memory.bytes() + reserved + bytes <= cap;
+        if !fits() {
+            state.relieve(cap / 2);
+        }
+        // If waiting would free nothing, one fetch goes ahead.
+        fits() || reserved == 0 && !state.partitions().any(|(_, p)| p.is_flowing() && p.buffered_bytes > 0)
+    }
+
+    fn start_fetch(
+        &mut self,
+        now: Instant,
+        state: &mut State,
+        broker: Broker,
+        errands: Errands,
+        max_bytes: usize,
+        share: usize,
+    ) {
+        let (cluster, settings) = (&self.shared.cluster, &self.shared.settings);
+        let mut asks = errands.reads;
+        // A broker fills a response in order, so those that have waited longest go first.
+        asks.sort_by_key(|ask| ask.what.last_served);
+        mark_asked(state, &asks, true);
+        let wanted = asks.iter().map(|ask| {
+            let partition = FetchPartition {
+                partition: ask.name.partition(),
+                current_leader_epoch: ask.what.leader_epoch,
+                fetch_offset: ask.what.from.offset,
+                last_fetched_epoch: ask.what.from.epoch,
+                partition_max_bytes: share.clamp(MIN_PARTITION_BYTES, MAX_FETCH_BYTES) as i32,
+                ..Default::default()
+            };
+            (ask.name.clone(), (ask.what.topic_id, partition))
+        });
+        let source = self.sources.entry(broker.clone()).or_default();
+        (source.reserved, source.last_asked) = (Some(max_bytes.max(self.largest_batch)), Some(now));
+        let trusts_followers = self.leaders_only_until.is_none_or(|until| now >= until);
+        let request = FetchRequest {
+            max_wait_ms: wire::millis(if errands.more_is_coming { SHORT_POLL } else { LONG_POLL }),
+            min_bytes: 1,
+            max_bytes: max_bytes as i32,
+            isolation_level: settings.isolation.level(),
+            rack_id: settings.rack.clone().filter(|_| trusts_followers).unwrap_or_default(),
+            ..source.session.request(wanted.collect())
+        };
+        let connections = self.connections.clone();
+        self.jobs.push(Box::pin(async move {
+            let limit = cluster.request_timeout + LONG_POLL;
+            let response =
+                async { connections.get(cluster, &broker.address).await?.send(&request, limit).await }.await;
+            Done::Fetch(broker, asks, response)
+        }));
+    }
+
+    fn on_fetch(&mut self, broker: &Broker, asks: &[Ask<Read>], response: Result<FetchResponse>) {
+        let (shared, now) = (self.shared, Instant::now());
+        let source = self.sources.entry(broker.clone()).or_default();
+        source.reserved = None;
+        shared.with(|state| mark_asked(state, asks, false));
+        let aftermath =
+            match response.and_then(|response| Error::check(response.error_code).map(|()| response)) {
+                Ok(response) => {
+                    source.backoff.reset();
+                    source.session.on_response(response.session_id);
+                    self.responses += 1;
+                    let mut reception =
+                        Reception { shared, now, serial: self.responses, aftermath: Aftermath::default() };
+                    reception.receive(asks, response);
+                    reception.aftermath
+                }
+                Err(error) => {
+                    source.backoff.fail(now, shared.cluster.random());
+                    source.session.restart();
+                    let follower_failed = error.is_silence() && asks.iter().any(|ask| ask.what.at_follower);
+                    shared.with(|state| {
+                        for ask in asks.iter().filter(|_| follower_failed) {
+                            state.update_if(ask.slot, ask.generation, |partition| {
+                                partition.fetching.replica = None
+                            });
+                        }
+                        if !error.is_retriable() {
+                            state.report(error.context("cannot fetch"));
+                        }
+                    });
+                    Aftermath { needs_metadata: true, follower_failed, ..Aftermath::default() }
+                }
+            };
+        // One outsize batch must not throttle fetching for ever.
+        self.largest_batch = aftermath.largest_batch.max(self.largest_batch - self.largest_batch / 8);
+        if aftermath.follower_failed {
+            self.leaders_only_until = Some(now + FOLLOWER_DISTRUST);
+        }
+        if aftermath.needs_metadata || aftermath.follower_failed {
+            shared.refresher.request();
+        }
+        aftermath.events.into_iter().for_each(|event| shared.cluster.tell(event));
+    }
+
+    fn start_lookup(&mut self, state: &mut State, asks: Vec<Ask<StartAt>>) {
+        if asks.is_empty() {
+            return;
+        }
+        mark_asked(state, &asks, true);
+        let shared = self.shared;
+        self.jobs.push(Box::pin(async move {
+            let offsets = locate::locate(&shared.cluster, shared.settings.isolation, &asks).await;
+            Done::Lookup(asks, offsets)
+        }));
+    }
+
+    fn on_lookup(&mut self, asks: &[Ask<StartAt>], offsets: Result<Vec<i64>>) {
+        let cluster = &self.shared.cluster;
+        let events: Vec<_> = self.shared.with(|state| {
+            mark_asked(state, asks, false);
+            let offsets = offsets.unwrap_or_else(|error| {
+                for ask in asks {
+                    state.update_if(ask.slot, ask.generation, |p| {
+                        p.fetching.backoff.fail(Instant::now(), cluster.random())
+                    });
+                }
+                self.shared.refresher.request();
+                if !error.is_retriable() {
+                    state.report(error);
+                }
+                Vec::new()
+            });
+            asks.iter().zip(offsets).filter_map(|(ask, offset)| locate::arrive(state, ask, offset)).collect()
+        });
+        events.into_iter().for_each(|event| cluster.tell(event));
+    }
+}
+
+fn mark_asked<T>(state: &mut State, asks: &[Ask<T>], is_under_way: bool) {
+    for ask in asks {
+        state.update_if(ask.slot, ask.generation, |partition| {
+            partition.fetching.asked_in = is_under_way.then_some(ask.generation)
+        });
+    }
+}

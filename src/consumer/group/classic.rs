@@ -1,0 +1,355 @@
+//! Membership under the classic protocol: join, sync, and heartbeat until the next rebalance.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::leader::{Offer, Roster, Share};
+use super::offsets::Identity;
+use super::ownership::{Exit, Ownership, Partitions};
+use super::{Ending, LEAVE_TIMEOUT, session_expired};
+use crate::assignor::{Assignor, CooperativeSticky, Range, RoundRobin};
+use crate::client::{Backoff, Coordinator, Wanted};
+use crate::consumer::shared::Shared;
+use crate::wire::messages::{
+    HeartbeatRequest, JoinGroupProtocol, JoinGroupRequest, JoinGroupResponse, LeaveGroupRequest,
+    LeavingMember, SyncGroupAssignment, SyncGroupRequest,
+};
+use crate::{Error, ErrorCode, ErrorKind, Result, wire};
+
+const PROTOCOL_TYPE: &str = "consumer";
+/// A coordinator holds a JoinGroup for the whole rebalance timeout, so we wait a little longer.
+const JOIN_MARGIN: Duration = Duration::from_secs(5);
+
+pub(super) async fn run(ownership: &Ownership<'_>, coordinator: &Coordinator) -> Ending {
+    let shared = &**ownership.shared;
+    let mut assignors = shared.settings.assignors.clone();
+    if assignors.is_empty() {
+        assignors = vec![Arc::new(CooperativeSticky), Arc::new(Range), Arc::new(RoundRobin)];
+    }
+    let (identity, claimed) = (Identity::default(), Partitions::new());
+    let mut member = Classic { shared, ownership, coordinator, assignors, identity, claimed };
+    let ending = member.take_part().await;
+    // A static member keeps its place through a restart.
+    if shared.settings.instance_id.is_none() || matches!(ending, Ending::Left(Exit::Stalled, _)) {
+        member.leave().await;
+    }
+    ending
+}
+
+struct Classic<'a> {
+    shared: &'a Shared,
+    ownership: &'a Ownership<'a>,
+    coordinator: &'a Coordinator,
+    assignors: Vec<Arc<dyn Assignor>>,
+    identity: Identity,
+    /// What we list as owned when we join.
+    claimed: Partitions,
+}
+
+/// The outcome of one rebalance.
+struct Generation {
+    share: Share,
+    is_cooperative: bool,
+    subscribed: BTreeSet<Arc<str>>,
+    /// For the leader: the partition counts that the assignment was made from.
+    counts: Option<BTreeMap<Arc<str>, u32>>,
+}
+
+impl Classic<'_> {
+    async fn take_part(&mut self) -> Ending {
+        let ownership = self.ownership;
+        loop {
+            let (joined, exit) = self.join_unless_leaving().await;
+            let generation = match (joined, exit) {
+                (Some(Ok(generation)), _) => generation,
+                (Some(Err(error)), _) => return Ending::Refused(error),
+                (None, exit) => {
+                    let exit = exit.unwrap_or(Exit::Closed);
+                    return Ending::Left(exit, ownership.revoke_all(exit).await);
+                }
+            };
+            let rebalancing = Notify::new();
+            let served = tokio::select! {
+                biased;
+                error = self.keep_alive(&rebalancing) => Err(error),
+                ending = self.serve(&generation, exit, &rebalancing) => Ok(ending),
+            };
+            match served {
+                Ok(Some(ending)) => return ending,
+                Ok(None) if generation.is_cooperative => self.claimed = generation.share.partitions,
+                Ok(None) => self.claimed.clear(),
+                Err(error) if self.is_setback(&error) => {
+                    let had_partitions = !ownership.held().is_empty();
+                    self.lose_all(&error).await;
+                    if self.shared.with(|state| state.closing) {
+                        let outcome =
+                            if had_partitions { Err(error.context("cannot commit")) } else { Ok(()) };
+                        return Ending::Left(Exit::Closed, outcome);
+                    }
+                }
+                Err(error) => return Ending::Refused(error),
+            }
+        }
+    }
+
+    /// A member that holds partitions sees its join through before it leaves, since its last commit
+    /// needs the new generation.
+    async fn join_unless_leaving(&mut self) -> (Option<Result<Generation>>, Option<Exit>) {
+        let (ownership, patience) = (self.ownership, self.shared.settings.ack_timeout());
+        let mut join = pin!(self.join());
+        let exit = tokio::select! {
+            biased;
+            exit = ownership.exit_wanted() => exit,
+            joined = &mut join => return (Some(joined), None),
+        };
+        (if ownership.held().is_empty() { None } else { timeout(patience, join).await.ok() }, Some(exit))
+    }
+
+    /// Whether we are only out of the group, and can join again.
+    fn is_setback(&mut self, error: &Error) -> bool {
+        if error.code() == Some(ErrorCode::UNKNOWN_MEMBER_ID) {
+            self.identity.member_id.clear();
+        }
+        error.is_silence()
+            || matches!(error.code(), Some(ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::ILLEGAL_GENERATION))
+    }
+
+    async fn lose_all(&mut self, error: &Error) {
+        self.claimed.clear();
+        self.ownership.lose_all(error).await;
+    }
+
+    async fn join(&mut self) -> Result<Generation> {
+        let (offsets, session) = (self.ownership.offsets, self.shared.settings.session_timeout());
+        let (mut backoff, mut last_answer) = (Backoff::default(), Instant::now());
+        loop {
+            let gate = offsets.gate.lock().await;
+            let attempt = self.join_once().await;
+            drop(gate);
+            let error = match attempt {
+                Ok(generation) => return Ok(generation),
+                Err(error) => error,
+            };
+            if !error.is_retriable() {
+                last_answer = Instant::now();
+            }
+            match error.code() {
+                Some(ErrorCode::MEMBER_ID_REQUIRED) if backoff.is_clear() => {
+                    backoff.fail(Instant::now(), 0);
+                    continue;
+                }
+                Some(ErrorCode::MEMBER_ID_REQUIRED | ErrorCode::REBALANCE_IN_PROGRESS) => {}
+                _ if error.is_retriable() && last_answer.elapsed() < session => {}
+                _ if error.is_retriable() => self.lose_all(&session_expired(session, error)).await,
+                _ if self.is_setback(&error) => self.lose_all(&error).await,
+                _ => return Err(error),
+            }
+            backoff.pause(&self.shared.cluster).await;
+        }
+    }
+
+    async fn join_once(&mut self) -> Result<Generation> {
+        let subscribed = self.shared.topics.lock().subscribed();
+        let joined = self.send_join(&subscribed).await?;
+        if matches!(joined.error_code, ErrorCode::NONE | ErrorCode::MEMBER_ID_REQUIRED) {
+            self.identity.member_id.clone_from(&joined.member_id);
+        }
+        Error::check(joined.error_code)?;
+        let chosen =
+            self.assignors.iter().find(|assignor| Some(assignor.name()) == joined.protocol_name.as_deref());
+        let assignor = chosen.cloned().ok_or_else(|| {
+            Error::new(
+                ErrorKind::Protocol,
+                format!("the group chose {:?}, which we did not offer", joined.protocol_name),
+            )
+        })?;
+
+        // What we kept is good only if nobody else can have owned it in between.
+        let previous = std::mem::replace(&mut self.identity.generation, joined.generation_id);
+        let keeps_something = self.shared.with(|state| state.partition_count() > 0);
+        if keeps_something && !matches!(joined.generation_id.checked_sub(previous), Some(0 | 1)) {
+            return Err(Error::broker(ErrorCode::ILLEGAL_GENERATION, None));
+        }
+        *self.ownership.offsets.identity.lock() = self.identity.clone();
+        let synced = self.sync(&*assignor, joined).await;
+        if synced.is_err() && !assignor.is_cooperative() {
+            // Others may have got their share of this generation, and ours with it.
+            self.ownership.forget_released(&Partitions::new());
+        }
+        let (share, counts) = synced?;
+        Ok(Generation { share, is_cooperative: assignor.is_cooperative(), subscribed, counts })
+    }
+
+    async fn send_join(&self, topics: &BTreeSet<Arc<str>>) -> Result<JoinGroupResponse> {
+        let settings = &self.shared.settings;
+        let offer = Offer {
+            topics,
+            owned: &self.claimed,
+            generation: self.identity.generation,
+            rack: settings.rack.as_deref(),
+        };
+        let protocols = self.assignors.iter().map(|assignor| {
+            Ok(JoinGroupProtocol { name: assignor.name().to_owned(), metadata: offer.encode(&**assignor)? })
+        });
+        let request = JoinGroupRequest {
+            group_id: self.ownership.offsets.group.clone(),
+            session_timeout_ms: wire::millis(settings.session_timeout()),
+            rebalance_timeout_ms: wire::millis(settings.max_poll_interval),
+            member_id: self.identity.member_id.clone(),
+            group_instance_id: settings.instance_id.clone(),
+            protocol_type: PROTOCOL_TYPE.to_owned(),
+            protocols: protocols.collect::<Result<_>>()?,
+            reason: None,
+        };
+        self.coordinator
+            .ask(&request, settings.max_poll_interval + JOIN_MARGIN, |response| response.error_code)
+            .await
+    }
+
+    async fn sync(
+        &self,
+        assignor: &dyn Assignor,
+        joined: JoinGroupResponse,
+    ) -> Result<(Share, Option<BTreeMap<Arc<str>, u32>>)> {
+        let settings = &self.shared.settings;
+        let is_leader = joined.leader == joined.member_id;
+        let roster = Roster::read(joined.members);
+        self.shared.topics.lock().of_the_group = roster.topics();
+        let counts = if is_leader { Some(self.count_partitions(&roster).await?) } else { None };
+        // A static leader that has restarted is still the leader, but the old assignment stands.
+        let assignments: Vec<SyncGroupAssignment> = match counts.as_ref().filter(|_| !joined.skip_assignment)
+        {
+            Some(counts) => roster.assign(assignor, counts)?,
+            None => Vec::new(),
+        };
+        let request = SyncGroupRequest {
+            group_id: self.ownership.offsets.group.clone(),
+            generation_id: joined.generation_id,
+            member_id: joined.member_id,
+            group_instance_id: settings.instance_id.clone(),
+            protocol_type: Some(PROTOCOL_TYPE.to_owned()),
+            protocol_name: joined.protocol_name,
+            assignments,
+        };
+        let limit = settings.max_poll_interval + JOIN_MARGIN;
+        let synced = self.coordinator.ask(&request, limit, |response| response.error_code).await?;
+        Error::check(synced.error_code)?;
+        Ok((Share::decode(synced.assignment)?, counts))
+    }
+
+    async fn count_partitions(&self, roster: &Roster) -> Result<BTreeMap<Arc<str>, u32>> {
+        let survey = self.shared.cluster.survey(Wanted { names: roster.topics(), pattern: None }).await?;
+        self.shared.learn(survey);
+        Ok(self.shared.topics.lock().counts_for_the_group())
+    }
+
+    /// Acts on an assignment, and returns when it is time to join again, or with the ending.
+    async fn serve(
+        &self,
+        generation: &Generation,
+        exit: Option<Exit>,
+        rebalancing: &Notify,
+    ) -> Option<Ending> {
+        let (ownership, share) = (self.ownership, &generation.share);
+        ownership.forget_released(&share.partitions);
+        let held = ownership.held();
+        let (going, coming) = (&held - &share.partitions, &share.partitions - &held);
+        if generation.is_cooperative || share.leader_is_careful {
+            ownership.revoke(&going).await;
+            ownership.forget_released(&share.partitions);
+        } else {
+            ownership
+                .lose(&going, &Error::new(ErrorKind::Broker, "the group has changed to an eager assignor"))
+                .await;
+        }
+        let exit = match exit {
+            Some(exit) => Some(exit),
+            None => {
+                ownership.assign(&coming).await;
+                // What we listed and did not get is withheld from its new owner until the next round.
+                let is_withheld = !self.claimed.is_subset(&share.partitions);
+                tokio::select! {
+                    biased;
+                    exit = ownership.exit_wanted() => Some(exit),
+                    () = std::future::ready(()), if is_withheld => None,
+                    () = rebalancing.notified() => None,
+                    () = self.shared.wait_until(|_| self.is_outdated(generation)) => None,
+                }
+            }
+        };
+        if let Some(exit) = exit {
+            return Some(Ending::Left(exit, ownership.revoke_all(exit).await));
+        }
+        // If the next vote can go to an eager assignor, another client's leader would give away what we hold.
+        let only_cooperative = self.assignors.iter().all(|assignor| assignor.is_cooperative());
+        if !(generation.is_cooperative && (only_cooperative || share.leader_is_careful)) {
+            ownership.revoke(&ownership.held()).await;
+        }
+        None
+    }
+
+    fn is_outdated(&self, generation: &Generation) -> bool {
+        let topics = self.shared.topics.lock();
+        topics.subscribed() != generation.subscribed
+            || generation.counts.as_ref().is_some_and(|counts| *counts != topics.counts_for_the_group())
+    }
+
+    /// Heartbeats until this generation has no place for us.
+    async fn keep_alive(&self, rebalancing: &Notify) -> Error {
+        let (settings, offsets) = (&self.shared.settings, self.ownership.offsets);
+        let session = settings.session_timeout();
+        let request = HeartbeatRequest {
+            group_id: offsets.group.clone(),
+            generation_id: self.identity.generation,
+            member_id: self.identity.member_id.clone(),
+            group_instance_id: settings.instance_id.clone(),
+        };
+        let mut last_heard = Instant::now();
+        loop {
+            let _ = timeout_at(last_heard + settings.heartbeat_interval(), offsets.heartbeat_now.notified())
+                .await;
+            // Half a session for each attempt leaves time to find a coordinator that has moved.
+            let attempt = || async {
+                let sent = Instant::now();
+                Ok((
+                    sent,
+                    self.coordinator
+                        .ask(&request, session / 2, |response| response.error_code)
+                        .await?
+                        .error_code,
+                ))
+            };
+            let left = (last_heard + session).saturating_duration_since(Instant::now());
+            match self.shared.cluster.retry(left, attempt).await {
+                Ok((sent, ErrorCode::NONE)) => last_heard = sent,
+                Ok((sent, ErrorCode::REBALANCE_IN_PROGRESS)) => {
+                    last_heard = sent;
+                    rebalancing.notify_one();
+                }
+                Ok((_, code)) => return Error::broker(code, None),
+                Err(error) if error.is_silence() => return session_expired(session, error),
+                Err(error) => return error,
+            }
+        }
+    }
+
+    async fn leave(&self) {
+        let member_id = self.identity.member_id.clone();
+        if member_id.is_empty() {
+            return;
+        }
+        let group_instance_id = self.shared.settings.instance_id.clone();
+        let members = vec![LeavingMember { member_id: member_id.clone(), group_instance_id, reason: None }];
+        let request =
+            LeaveGroupRequest { group_id: self.ownership.offsets.group.clone(), member_id, members };
+        let attempt = || self.coordinator.ask(&request, LEAVE_TIMEOUT, |response| response.error_code);
+        if let Err(error) = self.shared.cluster.retry(LEAVE_TIMEOUT, attempt).await {
+            tracing::debug!(%error, "cannot leave the group");
+        }
+    }
+}

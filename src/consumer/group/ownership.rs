@@ -1,0 +1,197 @@
+//! Taking partitions on and letting them go, the same under every group protocol.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::offsets::{Commit, Offsets};
+use crate::consumer::Control;
+use crate::consumer::shared::Shared;
+use crate::consumer::state::{Phase, State};
+use crate::sync::Mutex;
+use crate::{Error, ErrorKind, Event, Result, TopicPartition};
+
+pub(super) type Partitions = BTreeSet<TopicPartition>;
+
+/// Why a member wants to leave its group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Exit {
+    Closed,
+    Stalled,
+}
+
+#[derive(Clone, Copy)]
+enum Change {
+    Assigned,
+    Revoked,
+    Lost,
+}
+
+pub(super) struct Ownership<'a> {
+    pub(super) shared: &'a Arc<Shared>,
+    pub(super) offsets: &'a Offsets,
+    /// The listener's latest call. It outlives a wait that is cancelled, and the next call waits for it.
+    listener_call: tokio::sync::Mutex<Option<JoinHandle<()>>>,
+    /// The user's activity when last seen to change, and when that was.
+    last_activity: Mutex<(u64, Instant)>,
+}
+
+impl<'a> Ownership<'a> {
+    pub(super) fn new(shared: &'a Arc<Shared>, offsets: &'a Offsets) -> Self {
+        Self {
+            shared,
+            offsets,
+            listener_call: Default::default(),
+            last_activity: Mutex::new((0, Instant::now())),
+        }
+    }
+
+    /// What is ours and not yet released.
+    pub(super) fn held(&self) -> Partitions {
+        self.shared.with(|state| state.names(|partition| partition.phase != Phase::Released))
+    }
+
+    pub(super) async fn assign(&self, partitions: &Partitions) {
+        self.shared.with(|state| partitions.iter().for_each(|partition| state.add(partition)));
+        self.tell_listener(Change::Assigned, partitions).await;
+        self.shared.with(|state| state.set_phase(partitions, Phase::Active));
+    }
+
+    /// Lets go for a rebalance. Nobody awaits the outcome, so what goes wrong is an event.
+    pub(super) async fn revoke(&self, partitions: &Partitions) {
+        let (unacked, committed) = self.release(partitions, self.shared.settings.ack_timeout()).await;
+        let (cluster, group) = (&self.shared.cluster, || self.offsets.group.clone());
+        unacked.into_iter().for_each(|error| cluster.tell(Event::Unacked { group: group(), error }));
+        committed.unwrap_or_else(|error| cluster.tell(Event::CommitFailed { group: group(), error }));
+    }
+
+    /// Lets go of everything, in order to leave.
+    pub(super) async fn revoke_all(&self, exit: Exit) -> Result<()> {
+        let patience = if exit == Exit::Closed { self.shared.settings.ack_timeout() } else { Duration::ZERO };
+        let (unacked, committed) = self.release(&self.held(), patience).await;
+        self.forget_released(&Partitions::new());
+        committed.and(unacked.map_or(Ok(()), Err))
+    }
+
+    /// Stops handing over, calls the listener, waits for acks, and commits.
+    async fn release(&self, partitions: &Partitions, patience: Duration) -> (Option<Error>, Result<()>) {
+        if partitions.is_empty() {
+            return (None, Ok(()));
+        }
+        let shared = self.shared;
+        shared.with(|state| state.set_phase(partitions, Phase::Leaving));
+        self.tell_listener(Change::Revoked, partitions).await;
+        let _ = timeout(patience, shared.wait_until(|state| unacked(state, patience).is_none())).await;
+        let unacked = shared.with(|state| unacked(state, patience));
+        let committed = self.offsets.commit(&shared.cluster, Commit::Progress).await;
+        shared.with(|state| state.set_phase(partitions, Phase::Released));
+        (unacked, committed)
+    }
+
+    /// Drops what was kept of released partitions, but for those that are coming back.
+    pub(super) fn forget_released(&self, returning: &Partitions) {
+        self.shared.with(|state| {
+            state.remove(&state.names(|p| p.phase == Phase::Released && !returning.contains(&p.name)))
+        });
+    }
+
+    /// Drops partitions without a commit, since others may own them by now.
+    pub(super) async fn lose(&self, partitions: &Partitions, error: &Error) {
+        self.shared.with(|state| state.remove(partitions));
+        if !partitions.is_empty() {
+            let (group, lost) = (self.offsets.group.clone(), partitions.iter().cloned().collect());
+            self.shared.cluster.tell(Event::PartitionsLost { group, partitions: lost, error: error.clone() });
+        }
+        self.tell_listener(Change::Lost, partitions).await;
+    }
+
+    pub(super) async fn lose_all(&self, error: &Error) {
+        self.forget_released(&Partitions::new());
+        self.lose(&self.held(), error).await;
+    }
+
+    /// The listener gets a task of its own, so that neither its work nor its panic stops heartbeats.
+    async fn tell_listener(&self, change: Change, partitions: &Partitions) {
+        let Some(listener) = self.shared.settings.listener.clone().filter(|_| !partitions.is_empty()) else {
+            return;
+        };
+        let (control, partitions) =
+            (Control::new(self.shared.clone()), Vec::from_iter(partitions.iter().cloned()));
+        let limit = self.shared.settings.max_poll_interval;
+        let mut latest = self.listener_call.lock().await;
+        let earlier = latest.take();
+        let call = latest.insert(tokio::spawn(async move {
+            if let Some(earlier) = earlier {
+                let _ = earlier.await;
+            }
+            let call = match change {
+                Change::Assigned => listener.assigned(&control, &partitions),
+                Change::Revoked => listener.revoked(&control, &partitions),
+                Change::Lost => listener.lost(&control, &partitions),
+            };
+            if timeout(limit, call).await.is_err() {
+                tracing::error!("the rebalance listener was cancelled after {limit:?}");
+            }
+        }));
+        if call.await.is_err() {
+            tracing::error!("the rebalance listener panicked");
+        }
+        *latest = None;
+    }
+
+    /// Ends when the user closes the consumer, or has left work untouched for too long.
+    pub(super) async fn exit_wanted(&self) -> Exit {
+        tokio::select! {
+            biased;
+            () = self.shared.wait_until(|state| state.closing) => Exit::Closed,
+            () = self.stalled() => Exit::Stalled,
+        }
+    }
+
+    /// Heartbeats go on whatever the user does, so it is up to us to notice one that is stuck.
+    async fn stalled(&self) {
+        let limit = self.shared.settings.max_poll_interval;
+        loop {
+            let (activity, has_work) = self.shared.with(|state| {
+                let holds_messages = || {
+                    state.partitions().any(|(_, p)| p.is_flowing() && p.progress.outstanding_messages() > 0)
+                };
+                (state.activity, state.has_work() || holds_messages())
+            });
+            let is_neglected = has_work && !self.shared.reader_is_waiting.load(Ordering::Relaxed);
+            let idle_for = {
+                let mut last = self.last_activity.lock();
+                if activity != last.0 || !is_neglected {
+                    *last = (activity, Instant::now());
+                }
+                last.1.elapsed()
+            };
+            if idle_for >= limit {
+                return;
+            }
+            sleep((limit / 8).min(Duration::from_secs(1))).await;
+        }
+    }
+}
+
+/// Names the first message of a leaving partition that is still in the user's hands.
+fn unacked(state: &State, patience: Duration) -> Option<Error> {
+    let leaving = || state.partitions().map(|(_, partition)| partition).filter(|p| p.phase == Phase::Leaving);
+    let (name, offset) =
+        leaving().find_map(|p| Some((&p.name, p.progress.first_outstanding()?.first_offset)))?;
+    let count: usize = leaving().map(|partition| partition.progress.outstanding_messages()).sum();
+    let fate = if state.mode.loss_limit.is_some() {
+        "will not be delivered again"
+    } else {
+        "may be delivered again"
+    };
+    let text = format!(
+        "{count} message(s) were not acked within {patience:?}, and {fate}; the first is offset {offset} of {name}; \
+         ack sooner, or raise ack_timeout"
+    );
+    Some(Error::new(ErrorKind::Unacked, text).at(name, offset))
+}

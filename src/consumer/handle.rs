@@ -1,0 +1,187 @@
+//! The consumer as its user sees it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use futures_core::Stream;
+use futures_util::stream;
+use tokio::sync::oneshot;
+use tokio::task::yield_now;
+use tokio::time::{Instant, timeout_at};
+
+use super::shared::Shared;
+use super::state::{Decoding, Handover, Step};
+use super::{Batch, Control, Received};
+use crate::setting::check_range;
+use crate::{Error, ErrorKind, Result};
+
+/// A reader lets other tasks run after this many decodings, as well as on every tick of the clock.
+const DECODINGS_BETWEEN_YIELDS: u32 = 8;
+/// One call decodes no more than this, however many messages were asked for.
+const MAX_BATCH_BYTES: usize = 4 << 20;
+
+/// Reads messages, alone or as a member of a group.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> ottla::Result<()> {
+/// # let cluster = ottla::testing::TestCluster::start(1).await?;
+/// # let client = cluster.client().await?;
+/// # client.admin().create_topic(ottla::NewTopic::new("logs")).await?;
+/// # client.producer().await?.send(ottla::Record::new("logs").with_value("up")).await?.await?;
+/// let mut consumer = client.consumer("parsers").subscribe(["logs"]).until_end().await?;
+/// while let Some(message) = consumer.recv().await? {
+///     assert_eq!(message.value(), Some(&b"up"[..]));
+///     message.ack();
+/// }
+/// consumer.close().await?;
+/// # Ok(()) }
+/// ```
+///
+/// End with [`close`](Self::close). A consumer that is dropped does the same in the background, but
+/// only for as long as the runtime lives.
+pub struct Consumer {
+    shared: Arc<Shared>,
+    outcome: oneshot::Receiver<Result<()>>,
+    last_yield_millis: i64,
+    decodings: u32,
+}
+
+impl Consumer {
+    pub(super) fn new(shared: Arc<Shared>, outcome: oneshot::Receiver<Result<()>>) -> Self {
+        Self { shared, outcome, last_yield_millis: 0, decodings: 0 }
+    }
+
+    /// The next message. It waits for ever if there is none, unless
+    /// [`until_end`](crate::ConsumerBuilder::until_end) was set: then `None` is the end.
+    ///
+    /// After an error that is not [fatal](Error::is_fatal), the consumer can go on. Cancelling
+    /// this loses no message.
+    pub async fn recv(&mut self) -> Result<Option<Received>> {
+        Ok(self.next(1).await?.map(|handover| Received::new(&self.shared, handover)))
+    }
+
+    /// Like [`recv`](Self::recv), but with as many as are at hand, up to `max_messages`. This is the
+    /// cheapest way to read.
+    pub async fn recv_batch(&mut self, max_messages: usize) -> Result<Option<Batch>> {
+        check_range("max_messages", max_messages, 1..=usize::MAX)?;
+        let Some(first) = self.next(max_messages).await? else { return Ok(None) };
+        let mut batch = Batch::new(&self.shared);
+        batch.push(first);
+        let mut decoded_bytes = 0;
+        while batch.len() < max_messages && decoded_bytes < MAX_BATCH_BYTES {
+            match self.shared.with(|state| state.next_step(max_messages - batch.len(), false)) {
+                Step::Take(handover) => batch.push(handover),
+                Step::Decode(decoding) => decoded_bytes += self.decode(&decoding),
+                _ => break,
+            }
+        }
+        Ok(Some(batch))
+    }
+
+    /// [`recv`](Self::recv) as a stream. It ends at the end, or after a fatal error.
+    pub fn stream(&mut self) -> impl Stream<Item = Result<Received>> + Send + Unpin + use<'_> {
+        Box::pin(stream::unfold(Some(self), |consumer| async move {
+            let consumer = consumer?;
+            let item = consumer.recv().await.transpose()?;
+            let goes_on = !item.as_ref().is_err_and(Error::is_fatal);
+            Some((item, goes_on.then_some(consumer)))
+        }))
+    }
+
+    /// A handle that pauses, seeks and commits, from any task.
+    pub fn control(&self) -> Control {
+        Control::new(self.shared.clone())
+    }
+
+    /// Waits for outstanding acks, up to [`ack_timeout`](crate::ConsumerBuilder::ack_timeout). Then
+    /// commits, and leaves the group.
+    ///
+    /// Fails with [`ErrorKind::Unacked`] if a message was not done by then; all before it is still
+    /// committed. If this is cancelled, closing goes on in the background.
+    pub async fn close(mut self) -> Result<()> {
+        self.begin_close();
+        (&mut self.outcome).await.unwrap_or_else(|_| Err(Error::closed("consumer")))
+    }
+
+    fn begin_close(&self) {
+        self.shared.with(|state| {
+            state.closing = true;
+            state.wake_all();
+        });
+    }
+
+    #[inline]
+    async fn next(&mut self, limit: usize) -> Result<Option<Handover>> {
+        let mut ack_deadline = None;
+        loop {
+            // A loop that always finds messages would starve fetches and heartbeats on this thread.
+            let millis = self.shared.cluster.clock.now_millis();
+            if millis != self.last_yield_millis || self.decodings >= DECODINGS_BETWEEN_YIELDS {
+                (self.last_yield_millis, self.decodings) = (millis, 0);
+                yield_now().await;
+            }
+            match self.shared.with(|state| state.next_step(limit, true)) {
+                Step::Take(handover) => return Ok(Some(handover)),
+                Step::Decode(decoding) => drop(self.decode(&decoding)),
+                Step::Fail(error) => return Err(error),
+                Step::End => return Ok(None),
+                Step::Wait => {
+                    ack_deadline = None;
+                    Box::pin(self.wait()).await;
+                }
+                Step::WaitForAck => {
+                    let deadline = *ack_deadline
+                        .get_or_insert_with(|| Instant::now() + self.shared.settings.ack_timeout());
+                    Box::pin(timeout_at(deadline, self.wait())).await.map_err(|_| self.at_loss_limit())?;
+                }
+            }
+        }
+    }
+
+    /// Returns how many bytes that made.
+    fn decode(&mut self, decoding: &Decoding) -> usize {
+        let run = decoding.run();
+        let bytes = run.as_ref().map_or(0, |run| run.size());
+        self.shared.with(|state| state.decoded(decoding, run));
+        self.decodings += 1;
+        bytes
+    }
+
+    async fn wait(&self) {
+        struct Waiting<'a>(&'a AtomicBool);
+
+        impl Drop for Waiting<'_> {
+            fn drop(&mut self) {
+                self.0.store(false, Ordering::Relaxed);
+            }
+        }
+
+        self.shared.reader_is_waiting.store(true, Ordering::Relaxed);
+        let _waiting = Waiting(&self.shared.reader_is_waiting);
+        self.shared.wake_reader.notified().await;
+    }
+
+    fn at_loss_limit(&self) -> Error {
+        let settings = &self.shared.settings;
+        let text = format!(
+            "{} message(s), all that max_loss allows, have been held for {:?}; ack or drop messages before \
+             asking for more, or raise max_loss",
+            settings.loss_limit().unwrap_or_default(),
+            settings.ack_timeout()
+        );
+        Error::new(ErrorKind::Unacked, text)
+    }
+}
+
+impl Drop for Consumer {
+    fn drop(&mut self) {
+        self.begin_close();
+    }
+}
+
+impl fmt::Debug for Consumer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Consumer").field("group", &self.shared.settings.group).finish_non_exhaustive()
+    }
+}

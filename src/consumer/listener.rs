@@ -1,0 +1,37 @@
+//! The user's hooks into a rebalance.
+
+use async_trait::async_trait;
+
+use super::Control;
+use crate::TopicPartition;
+
+/// Hears when a member of a group gains or gives up partitions.
+///
+/// Calls come one at a time, in order, and never with an empty list. They may await: heartbeats go
+/// on meanwhile. A call that takes longer than
+/// [`max_poll_interval`](crate::ConsumerBuilder::max_poll_interval) is cancelled.
+///
+/// ```
+/// use ottla::{Control, RebalanceListener, TopicPartition, async_trait};
+///
+/// struct Announce;
+///
+/// #[async_trait]
+/// impl RebalanceListener for Announce {
+///     async fn assigned(&self, _: &Control, partitions: &[TopicPartition]) {
+///         println!("now reading {partitions:?}");
+///     }
+/// }
+/// ```
+#[async_trait]
+#[allow(unused_variables)]
+pub trait RebalanceListener: Send + Sync + 'static {
+    /// No message of these partitions is handed over until this returns, so it can seek or pause.
+    async fn assigned(&self, control: &Control, partitions: &[TopicPartition]) {}
+
+    /// No more messages of these partitions are handed over. Flush and ack now: the commit follows.
+    async fn revoked(&self, control: &Control, partitions: &[TopicPartition]) {}
+
+    /// Another member may own these partitions already, so it is too late to commit.
+    async fn lost(&self, control: &Control, partitions: &[TopicPartition]) {}
+}

@@ -1,0 +1,27 @@
+//! Reading records.
+//!
+//! All parts meet in `state`, which is pure and lies behind one lock. The user's task takes
+//! messages from it, and checks and decompresses them itself. One background task runs the rest
+//! side by side: `fetch` fills the buffers, `topics` follows the metadata, and `group` holds the
+//! membership and commits.
+
+mod bounds;
+mod builder;
+mod control;
+mod fetch;
+mod group;
+mod handle;
+mod listener;
+mod received;
+mod settings;
+mod shared;
+mod state;
+mod task;
+mod topics;
+
+pub use builder::ConsumerBuilder;
+pub use control::Control;
+pub use handle::Consumer;
+pub use listener::RebalanceListener;
+pub use received::{Ack, Batch, Received};
+pub use settings::{GroupProtocol, Guarantee, StartAt};

@@ -1,0 +1,147 @@
+//! Messages in the user's hands, and their acks.
+
+use std::fmt;
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+
+use super::shared::Shared;
+use super::state::{Handover, Ticket};
+use crate::message::Records;
+use crate::{Message, MessageRef};
+
+/// The right to say that one message is done.
+///
+/// In a group under at least once, dropping it instead makes the next `recv` fail, and the message
+/// is delivered again. Under at most once, a drop is as good as an ack.
+#[must_use = "a message that is not acked is never committed"]
+pub struct Ack(Option<(Arc<Shared>, Ticket)>);
+
+impl Ack {
+    /// Marks the message as done. Acks may come in any order and from any task. One that comes after
+    /// its partition has moved, or after a seek, does nothing.
+    #[inline]
+    pub fn ack(mut self) {
+        self.settle(true);
+    }
+
+    #[inline]
+    fn settle(&mut self, acked: bool) {
+        if let Some((shared, ticket)) = self.0.take() {
+            shared.with(|state| state.settle(ticket, acked));
+        }
+    }
+}
+
+impl Drop for Ack {
+    #[inline]
+    fn drop(&mut self) {
+        self.settle(false);
+    }
+}
+
+impl fmt::Debug for Ack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Ack").finish_non_exhaustive()
+    }
+}
+
+/// A [`Message`] with its [`Ack`].
+#[derive(Debug)]
+#[must_use = "a message that is not acked is never committed"]
+pub struct Received {
+    message: Message,
+    ack: Ack,
+}
+
+impl Received {
+    #[inline]
+    pub(super) fn new(shared: &Arc<Shared>, handover: Handover) -> Self {
+        let ack = Ack(handover.ticket.map(|ticket| (shared.clone(), ticket)));
+        Self { message: Message::at(handover.records, handover.range.start), ack }
+    }
+
+    /// Marks the message as done. See [`Ack::ack`].
+    #[inline]
+    pub fn ack(self) {
+        self.ack.ack();
+    }
+
+    /// Takes the two apart, so that each can go its own way.
+    pub fn into_parts(self) -> (Message, Ack) {
+        (self.message, self.ack)
+    }
+}
+
+impl Deref for Received {
+    type Target = Message;
+
+    #[inline]
+    fn deref(&self) -> &Message {
+        &self.message
+    }
+}
+
+/// One or more messages that are acked together. Those of one partition are in order.
+///
+/// Dropping it has the same effect as dropping an [`Ack`].
+#[must_use = "a batch that is not acked is never committed"]
+pub struct Batch {
+    shared: Arc<Shared>,
+    parts: Vec<(Arc<Records>, Range<usize>)>,
+    tickets: Vec<Ticket>,
+    len: usize,
+}
+
+impl Batch {
+    pub(super) fn new(shared: &Arc<Shared>) -> Self {
+        Self { shared: shared.clone(), parts: Vec::new(), tickets: Vec::new(), len: 0 }
+    }
+
+    pub(super) fn push(&mut self, handover: Handover) {
+        self.len += handover.range.len();
+        self.parts.push((handover.records, handover.range));
+        self.tickets.extend(handover.ticket);
+    }
+
+    /// How many messages it holds.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Always false for a batch from [`recv_batch`](crate::Consumer::recv_batch).
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Views of the messages. Making one copies nothing.
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = MessageRef<'_>> {
+        self.parts.iter().flat_map(|(records, range)| {
+            let records = &**records;
+            records.entries[range.clone()].iter().map(move |entry| records.view(entry))
+        })
+    }
+
+    /// Marks all its messages as done. See [`Ack::ack`].
+    pub fn ack(mut self) {
+        self.settle(true);
+    }
+
+    fn settle(&mut self, acked: bool) {
+        if !self.tickets.is_empty() {
+            self.shared.with(|state| self.tickets.drain(..).for_each(|ticket| state.settle(ticket, acked)));
+        }
+    }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        self.settle(false);
+    }
+}
+
+impl fmt::Debug for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}

@@ -1,0 +1,232 @@
+//! What a consumer can be told, and which combinations make sense.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use regex::bytes::RegexBuilder;
+
+use super::RebalanceListener;
+use crate::assignor::Assignor;
+use crate::client::Wanted;
+use crate::setting::{check_duration, check_id, check_range, require};
+use crate::topic::check_name;
+use crate::{Error, Isolation, Result};
+
+const DEFAULT_SESSION_TIMEOUT: Duration = Duration::from_secs(45);
+const DEFAULT_HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
+const DEFAULT_ACK_TIMEOUT: Duration = Duration::from_secs(15);
+const DEFAULT_MAX_LOSS: usize = 1000;
+
+/// What a crash may cost a consumer in a group.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Guarantee {
+    /// Only acked messages are committed. A crash loses nothing, and repeats what was not yet committed.
+    #[default]
+    AtLeastOnce,
+    /// Messages are committed before they are handed over. A crash repeats nothing, and loses up to
+    /// [`max_loss`](crate::ConsumerBuilder::max_loss) messages.
+    AtMostOnce,
+}
+
+/// A place in a partition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum StartAt {
+    /// The oldest record that is still there.
+    #[default]
+    Earliest,
+    /// After the newest record.
+    Latest,
+    /// This offset. If the log does not hold it, the nearest one, with an [`Event`](crate::Event).
+    Offset(i64),
+    /// The first record stamped at or after these milliseconds since 1970, or else the end.
+    Timestamp(i64),
+}
+
+impl StartAt {
+    pub(super) fn check(self) -> Result<()> {
+        match self {
+            Self::Offset(offset) => check_range("the offset", offset, 0..=i64::MAX),
+            Self::Timestamp(millis) => check_range("the timestamp", millis, 0..=i64::MAX),
+            Self::Earliest | Self::Latest => Ok(()),
+        }
+    }
+}
+
+/// How the members of a group agree on who reads what.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum GroupProtocol {
+    /// One member runs an [`Assignor`] for all. Every broker has it.
+    Classic,
+    /// KIP-848: the broker assigns, and no member waits for the rest. Needs Kafka 4.0.
+    Consumer,
+}
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub(super) group: Option<String>,
+    pub(super) start_at: StartAt,
+    pub(super) until_end: bool,
+    pub(super) isolation: Isolation,
+    pub(super) buffer_bytes: usize,
+    pub(super) rack: Option<String>,
+    pub(super) allow_missing_topics: bool,
+    pub(super) guarantee: Guarantee,
+    pub(super) max_loss: Option<usize>,
+    pub(super) commit_interval: Duration,
+    pub(super) ack_timeout: Option<Duration>,
+    pub(super) max_poll_interval: Duration,
+    pub(super) protocol: Option<GroupProtocol>,
+    pub(super) assignors: Vec<Arc<dyn Assignor>>,
+    pub(super) server_assignor: Option<String>,
+    pub(super) session_timeout: Option<Duration>,
+    pub(super) heartbeat_interval: Option<Duration>,
+    pub(super) instance_id: Option<String>,
+    pub(super) listener: Option<Arc<dyn RebalanceListener>>,
+}
+
+impl Settings {
+    pub(super) fn new(group: Option<String>) -> Self {
+        Self {
+            group,
+            start_at: StartAt::Earliest,
+            until_end: false,
+            isolation: Isolation::ReadCommitted,
+            buffer_bytes: 32 << 20,
+            rack: None,
+            allow_missing_topics: false,
+            guarantee: Guarantee::AtLeastOnce,
+            max_loss: None,
+            commit_interval: Duration::from_secs(5),
+            ack_timeout: None,
+            max_poll_interval: Duration::from_secs(300),
+            protocol: None,
+            assignors: Vec::new(),
+            server_assignor: None,
+            session_timeout: None,
+            heartbeat_interval: None,
+            instance_id: None,
+            listener: None,
+        }
+    }
+
+    pub(super) fn session_timeout(&self) -> Duration {
+        self.session_timeout.unwrap_or(DEFAULT_SESSION_TIMEOUT)
+    }
+
+    pub(super) fn heartbeat_interval(&self) -> Duration {
+        self.heartbeat_interval.unwrap_or(DEFAULT_HEARTBEAT_INTERVAL.min(self.session_timeout() / 3))
+    }
+
+    pub(super) fn ack_timeout(&self) -> Duration {
+        self.ack_timeout.unwrap_or(DEFAULT_ACK_TIMEOUT.min(self.max_poll_interval / 2))
+    }
+
+    /// `None` unless the guarantee is at most once.
+    pub(super) fn loss_limit(&self) -> Option<usize> {
+        (self.guarantee == Guarantee::AtMostOnce).then(|| self.max_loss.unwrap_or(DEFAULT_MAX_LOSS))
+    }
+
+    /// The protocol that the user named, or that another setting implies.
+    pub(super) fn required_protocol(&self) -> Option<GroupProtocol> {
+        (self.protocol)
+            .or(self.classic_setting().map(|_| GroupProtocol::Classic))
+            .or(self.server_assignor.as_ref().map(|_| GroupProtocol::Consumer))
+    }
+
+    fn classic_setting(&self) -> Option<&'static str> {
+        first_set([
+            ("assignor", !self.assignors.is_empty()),
+            ("session_timeout", self.session_timeout.is_some()),
+            ("heartbeat_interval", self.heartbeat_interval.is_some()),
+        ])
+    }
+
+    fn member_setting(&self) -> Option<&'static str> {
+        self.classic_setting().or(first_set([
+            ("protocol", self.protocol.is_some()),
+            ("server_assignor", self.server_assignor.is_some()),
+            ("instance_id", self.instance_id.is_some()),
+            ("listener", self.listener.is_some()),
+        ]))
+    }
+
+    /// `joins` is whether the consumer will be a member of its group.
+    pub(super) fn check(&self, joins: bool) -> Result<()> {
+        self.start_at.check()?;
+        check_range("buffer_bytes", self.buffer_bytes, 1024..=i32::MAX as usize)?;
+        check_range("max_loss", self.max_loss.unwrap_or(1), 1..=i32::MAX as usize)?;
+        let ids = [
+            ("group id", &self.group),
+            ("instance id", &self.instance_id),
+            ("rack", &self.rack),
+            ("server assignor's name", &self.server_assignor),
+        ];
+        ids.iter().try_for_each(|(name, id)| id.as_ref().map_or(Ok(()), |id| check_id(name, id)))?;
+        self.assignors.iter().try_for_each(|assignor| check_id("assignor's name", assignor.name()))?;
+        self.check_times()?;
+
+        let at_most_once = self.guarantee == Guarantee::AtMostOnce;
+        require(self.max_loss.is_none() || at_most_once, || {
+            "max_loss applies only to Guarantee::AtMostOnce; choose that guarantee, or drop max_loss"
+                .to_owned()
+        })?;
+        require(self.group.is_some() || !at_most_once, || {
+            "Guarantee::AtMostOnce needs a group to commit to; start from client.consumer(group)".to_owned()
+        })?;
+        if let Some(name) = self.member_setting().filter(|_| !joins) {
+            return Err(Error::invalid(format!(
+                "{name} applies only to a member of a group; use client.consumer(group) with subscribe, or drop it"
+            )));
+        }
+        let classic =
+            self.classic_setting().or((self.protocol == Some(GroupProtocol::Classic)).then_some("protocol"));
+        let consumer = first_set([
+            ("server_assignor", self.server_assignor.is_some()),
+            ("protocol", self.protocol == Some(GroupProtocol::Consumer)),
+        ]);
+        classic.zip(consumer).map_or(Ok(()), |(classic, consumer)| {
+            Err(Error::invalid(format!(
+                "{classic} asks for GroupProtocol::Classic, but {consumer} for GroupProtocol::Consumer; drop one of the two"
+            )))
+        })
+    }
+
+    fn check_times(&self) -> Result<()> {
+        check_duration("commit_interval", self.commit_interval)?;
+        for ((short_name, short), (long_name, long)) in [
+            (("heartbeat_interval", self.heartbeat_interval()), ("session_timeout", self.session_timeout())),
+            (("ack_timeout", self.ack_timeout()), ("max_poll_interval", self.max_poll_interval)),
+        ] {
+            check_duration(long_name, long)?;
+            check_duration(short_name, short)?;
+            require(short < long, || {
+                format!("{short_name} is {short:?}; set it below {long_name} ({long:?})")
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn first_set<const N: usize>(settings: [(&'static str, bool); N]) -> Option<&'static str> {
+    settings.into_iter().find_map(|(name, is_set)| is_set.then_some(name))
+}
+
+/// Checks a subscription. A pattern must match a whole name, as in the Java client.
+pub(super) fn subscription(names: &[String], pattern: Option<&str>) -> Result<Wanted> {
+    names.iter().try_for_each(|name| check_name(name))?;
+    let compile = |text: &str| RegexBuilder::new(text).unicode(false).build();
+    // Alone first, so that an error points into what the user wrote.
+    let whole = pattern.map(|pattern| compile(pattern).and_then(|_| compile(&format!("^(?:{pattern})$"))));
+    let pattern = whole.transpose().map_err(|error| {
+        let cause = error.to_string();
+        let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        Error::invalid(format!(
+            "the pattern {:?} is not a regular expression: {cause}",
+            pattern.unwrap_or_default()
+        ))
+    })?;
+    Ok(Wanted { names: names.iter().map(|name| name.as_str().into()).collect(), pattern })
+}

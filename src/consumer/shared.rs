@@ -1,0 +1,96 @@
+//! What the consumer's handles and its task have in common, and how they wake each other.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use tokio::sync::Notify;
+
+use super::group::Offsets;
+use super::settings::Settings;
+use super::state::{Meter, Mode, State, Wake};
+use super::topics::Topics;
+use crate::client::{Cluster, Refresher};
+use crate::sync::Mutex;
+
+pub(super) struct Shared {
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) settings: Settings,
+    /// `None` without a group.
+    pub(super) offsets: Option<Offsets>,
+    /// Take it after the state's lock, if both are needed.
+    pub(super) topics: Mutex<Topics>,
+    pub(super) refresher: Refresher,
+    pub(super) memory: Meter,
+    pub(super) reader_is_waiting: AtomicBool,
+    pub(super) wake_reader: Notify,
+    pub(super) wake_fetcher: Notify,
+    pub(super) wake_committer: Notify,
+    wake_watchers: Notify,
+    state: Mutex<State>,
+}
+
+impl Shared {
+    pub(super) fn new(cluster: Arc<Cluster>, settings: Settings, topics: Topics) -> Self {
+        let (commits, until_end) = (settings.group.is_some(), settings.until_end);
+        Self {
+            state: Mutex::new(State::new(Mode { commits, loss_limit: settings.loss_limit(), until_end })),
+            offsets: settings.group.as_ref().map(|group| Offsets::new(&cluster, group)),
+            cluster,
+            settings,
+            topics: Mutex::new(topics),
+            refresher: Refresher::default(),
+            memory: Meter::default(),
+            reader_is_waiting: AtomicBool::new(false),
+            wake_reader: Notify::new(),
+            wake_fetcher: Notify::new(),
+            wake_committer: Notify::new(),
+            wake_watchers: Notify::new(),
+        }
+    }
+
+    /// Works on the state, and then wakes whoever that concerns.
+    #[inline]
+    pub(super) fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let result = work(&mut state);
+        let wake = std::mem::take(&mut state.wake);
+        drop(state);
+        if wake != Wake::default() {
+            self.wake(wake);
+        }
+        result
+    }
+
+    fn wake(&self, wake: Wake) {
+        let single = [
+            (wake.reader, &self.wake_reader),
+            (wake.fetcher, &self.wake_fetcher),
+            (wake.committer, &self.wake_committer),
+        ];
+        single.into_iter().filter(|(wanted, _)| *wanted).for_each(|(_, notify)| notify.notify_one());
+        if wake.watchers {
+            self.wake_watchers.notify_waiters();
+        }
+    }
+
+    /// Waits until `look` finds what it is looking for. It looks again whenever watchers are woken.
+    pub(super) async fn wait_for<T>(&self, mut look: impl FnMut(&mut State) -> Option<T>) -> T {
+        loop {
+            let changed = pin!(self.wake_watchers.notified());
+            if let Some(found) = self.with(&mut look) {
+                return found;
+            }
+            changed.await;
+        }
+    }
+
+    pub(super) async fn wait_until(&self, mut holds: impl FnMut(&State) -> bool) {
+        self.wait_for(|state| holds(state).then_some(())).await;
+    }
+
+    /// Tells the watchers of a change outside the state.
+    pub(super) fn announce(&self) {
+        self.wake_watchers.notify_waiters();
+    }
+}

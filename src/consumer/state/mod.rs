@@ -1,0 +1,279 @@
+//! The partitions that a consumer owns, with their buffers and their progress. Pure: it says who
+//! should be woken, and wakes nobody.
+
+mod chunk;
+mod handover;
+mod partition;
+mod progress;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+pub(super) use chunk::{Chunk, Meter, Scan, Unreadable};
+pub(super) use handover::{Decoding, Handover, Step, Ticket};
+pub(super) use partition::{Cursor, Partition, Phase};
+pub(super) use progress::Position;
+use progress::Progress;
+
+use super::StartAt;
+use super::bounds::Bounds;
+use crate::{Error, ErrorKind, Result, TopicPartition};
+
+/// Errors that wait for `recv`. More than this would tell the user nothing new.
+const MAX_PENDING_ERRORS: usize = 16;
+
+/// Who has something new to look at.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Wake {
+    pub(super) reader: bool,
+    pub(super) fetcher: bool,
+    pub(super) committer: bool,
+    /// Those who wait for a condition on the state.
+    pub(super) watchers: bool,
+}
+
+/// The rules that hand-overs follow.
+#[derive(Clone, Copy)]
+pub(super) struct Mode {
+    pub(super) commits: bool,
+    /// `Some` under at most once.
+    pub(super) loss_limit: Option<usize>,
+    pub(super) until_end: bool,
+}
+
+/// A partition's place in the table. It is reused, so it comes with a generation or a serial.
+pub(super) type Slot = usize;
+
+pub(super) struct State {
+    pub(super) mode: Mode,
+    pub(super) wake: Wake,
+    pub(super) bounds: Bounds,
+    /// The user has closed or dropped the consumer.
+    pub(super) closing: bool,
+    pub(super) fatal: Option<Error>,
+    /// Everything up to the end has been read, here and in the rest of the group.
+    pub(super) finished: bool,
+    /// Grows whenever the user asks for messages or acks them.
+    pub(super) activity: u64,
+    /// Set while the fetcher waits for buffers to drain.
+    pub(super) fetcher_needs_room: bool,
+    table: Vec<Option<Partition>>,
+    free_slots: Vec<Slot>,
+    slots: BTreeMap<TopicPartition, Slot>,
+    /// The partitions that may have work for `recv`, in turn.
+    ready: VecDeque<Slot>,
+    errors: VecDeque<Error>,
+    /// The sum of the partitions' exposures.
+    exposure: usize,
+    serial: u64,
+}
+
+impl State {
+    pub(super) fn new(mode: Mode) -> Self {
+        Self {
+            mode,
+            wake: Wake::default(),
+            bounds: Bounds::default(),
+            closing: false,
+            fatal: None,
+            finished: false,
+            activity: 0,
+            fetcher_needs_room: false,
+            table: Vec::new(),
+            free_slots: Vec::new(),
+            slots: BTreeMap::new(),
+            ready: VecDeque::new(),
+            errors: VecDeque::new(),
+            exposure: 0,
+            serial: 0,
+        }
+    }
+
+    fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    /// For a change that anybody might care about.
+    pub(super) fn wake_all(&mut self) {
+        self.wake = Wake { reader: true, fetcher: true, watchers: true, ..self.wake };
+    }
+
+    pub(super) fn partition_count(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// In the order of their names.
+    pub(super) fn partitions(&self) -> impl Iterator<Item = (Slot, &Partition)> {
+        self.slots.values().filter_map(|slot| Some((*slot, self.get(*slot)?)))
+    }
+
+    pub(super) fn names(&self, wanted: impl Fn(&Partition) -> bool) -> BTreeSet<TopicPartition> {
+        self.partitions().filter(|(_, partition)| wanted(partition)).map(|(_, p)| p.name.clone()).collect()
+    }
+
+    pub(super) fn get(&self, slot: Slot) -> Option<&Partition> {
+        self.table.get(slot)?.as_ref()
+    }
+
+    pub(super) fn find(&self, name: &TopicPartition) -> Option<(Slot, &Partition)> {
+        let slot = *self.slots.get(name)?;
+        Some((slot, self.get(slot)?))
+    }
+
+    /// The slot of a partition that the user names.
+    pub(super) fn require(&self, name: &TopicPartition) -> Result<Slot> {
+        self.check_open()?;
+        self.slots.get(name).copied().ok_or_else(|| not_assigned(name))
+    }
+
+    pub(super) fn check_open(&self) -> Result<()> {
+        self.fatal.clone().map_or(Ok(()), Err)
+    }
+
+    /// The only way to change a partition. It keeps the totals and the queue in step.
+    #[inline]
+    pub(super) fn update<T>(&mut self, slot: Slot, change: impl FnOnce(&mut Partition) -> T) -> Option<T> {
+        let partition = self.table.get_mut(slot)?.as_mut()?;
+        let (exposure, had_work) = (partition.progress.exposure(), partition.has_work());
+        let result = change(partition);
+        if !partition.is_flowing() {
+            // The next commit gives these messages back, so that other partitions can be claimed.
+            partition.progress.claim = None;
+        }
+        self.exposure = self.exposure + partition.progress.exposure() - exposure;
+        if !had_work && partition.has_work() {
+            self.wake.reader = true;
+            // Claimed messages go first, since no other partition may be able to claim until they have.
+            if partition.progress.claim.is_some() {
+                self.ready.push_front(slot);
+            } else if !partition.is_queued {
+                self.ready.push_back(slot);
+            }
+            partition.is_queued = true;
+        }
+        Some(result)
+    }
+
+    /// Like [`update`](Self::update), for an answer that holds only if the partition has not jumped since.
+    pub(super) fn update_if<T>(
+        &mut self,
+        slot: Slot,
+        generation: u64,
+        change: impl FnOnce(&mut Partition) -> T,
+    ) -> Option<T> {
+        self.get(slot).filter(|partition| partition.generation == generation)?;
+        self.update(slot, change)
+    }
+
+    /// Takes a partition on, or back if it was only released.
+    pub(super) fn add(&mut self, name: &TopicPartition) {
+        if self.slots.contains_key(name) {
+            return self.set_phase([name], Phase::Arriving);
+        }
+        let until = if self.mode.until_end { self.bounds.end(name) } else { i64::MAX };
+        let mut partition = Partition::new(name.clone(), self.next_serial(), until);
+        if !self.mode.commits {
+            partition.start(self.bounds.start(name));
+        }
+        let slot = self.free_slots.pop().unwrap_or(self.table.len());
+        self.table.resize_with(self.table.len().max(slot + 1), || None);
+        self.table[slot] = Some(partition);
+        self.slots.insert(name.clone(), slot);
+        self.wake_all();
+    }
+
+    pub(super) fn remove<'a>(&mut self, names: impl IntoIterator<Item = &'a TopicPartition>) {
+        for name in names {
+            let Some(slot) = self.slots.remove(name) else { continue };
+            self.exposure -= self.table[slot].take().map_or(0, |partition| partition.progress.exposure());
+            self.free_slots.push(slot);
+        }
+        self.ready.retain(|slot| self.table[*slot].is_some());
+        self.wake_all();
+    }
+
+    pub(super) fn set_phase<'a>(
+        &mut self,
+        names: impl IntoIterator<Item = &'a TopicPartition>,
+        phase: Phase,
+    ) {
+        for name in names {
+            if let Some(&slot) = self.slots.get(name) {
+                self.update(slot, |partition| partition.phase = phase);
+            }
+        }
+        self.wake_all();
+    }
+
+    pub(super) fn set_paused(&mut self, slot: Slot, paused: bool) {
+        self.update(slot, |partition| {
+            partition.paused = paused;
+            // A fault that has not been told yet is not what the user means to retry.
+            partition.halted &= paused || partition.fault.is_some();
+        });
+        self.wake_all();
+    }
+
+    pub(super) fn seek(&mut self, slot: Slot, to: StartAt) {
+        self.restart(slot, |partition| partition.start(to));
+    }
+
+    pub(super) fn rewind(&mut self, slot: Slot, to: Position) {
+        self.restart(slot, |partition| partition.progress.rewind(to));
+    }
+
+    /// Moves a partition, and voids all that was fetched or asked for it.
+    pub(super) fn restart(&mut self, slot: Slot, reposition: impl FnOnce(&mut Partition)) {
+        let generation = self.next_serial();
+        self.update(slot, |partition| {
+            reposition(partition);
+            partition.flush(generation);
+        });
+        self.finished = false;
+        self.wake_all();
+    }
+
+    /// Makes room when memory is short. Partitions that are not flowing may keep `allowance` bytes.
+    pub(super) fn relieve(&mut self, allowance: usize) {
+        let stopped = self.partitions().filter(|(_, p)| !p.is_flowing() && p.buffered_bytes > 0);
+        let stopped: Vec<_> = stopped.map(|(slot, partition)| (slot, partition.buffered_bytes)).collect();
+        let mut kept = 0;
+        for (slot, bytes) in stopped {
+            if kept + bytes <= allowance {
+                kept += bytes;
+                self.update(slot, Partition::shrink);
+            } else {
+                let generation = self.next_serial();
+                self.update(slot, |partition| partition.flush(generation));
+            }
+        }
+    }
+
+    /// Whether `recv` has something to do.
+    pub(super) fn has_work(&self) -> bool {
+        self.ready.iter().any(|slot| self.get(*slot).is_some_and(Partition::has_work))
+    }
+
+    /// Leaves an error for the next `recv`.
+    pub(super) fn report(&mut self, error: Error) {
+        let is_known = self.errors.iter().any(|known| known.to_string() == error.to_string());
+        if self.errors.len() < MAX_PENDING_ERRORS && !is_known {
+            self.errors.push_back(error);
+        }
+        self.wake.reader = true;
+    }
+
+    pub(super) fn has_untold_errors(&self) -> bool {
+        !self.errors.is_empty()
+    }
+
+    /// A message that was dropped unacked, and that no `recv` has told of.
+    pub(super) fn take_unacked_error(&mut self) -> Option<Error> {
+        self.errors.remove(self.errors.iter().position(|error| error.kind() == ErrorKind::Unacked)?)
+    }
+}
+
+pub(super) fn not_assigned(name: &TopicPartition) -> Error {
+    let text = format!("this consumer does not own {name}; Control::assignment lists what it owns");
+    Error::new(ErrorKind::NotAssigned, text).in_partition(name)
+}

@@ -1,0 +1,169 @@
+//! All that a consumer knows of one partition that it owns. Pure.
+
+use std::collections::VecDeque;
+
+use bytes::Buf;
+
+use super::chunk::{Chunk, Run, Unreadable};
+use super::{Position, Progress};
+use crate::batch::BatchError;
+use crate::client::Backoff;
+use crate::consumer::StartAt;
+use crate::{Error, ErrorKind, TopicPartition};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// The listener is being told that it is ours.
+    Arriving,
+    Active,
+    /// Nothing more is handed over, and its last commit is yet to come.
+    Leaving,
+    /// Let go of, but kept in case this rebalance gives it back.
+    Released,
+}
+
+/// Where the next fetch starts, or how to find that out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cursor {
+    /// Ask the group for its committed offset.
+    Committed,
+    /// Ask the leader. For an offset, that means the nearest one that the log holds.
+    Find(StartAt),
+    At(Position),
+}
+
+pub(crate) struct Partition {
+    pub(crate) name: TopicPartition,
+    /// Changes with every jump. An answer to a question from an earlier one is dropped.
+    pub(crate) generation: u64,
+    /// The generation that it was assigned in.
+    pub(crate) tenure: u64,
+    pub(crate) phase: Phase,
+    pub(crate) paused: bool,
+    /// It cannot be read further, until the user seeks or resumes.
+    pub(crate) halted: bool,
+    /// Why, to be told after the messages before that point.
+    pub(super) fault: Option<Error>,
+    pub(crate) cursor: Cursor,
+    /// Reading ends here.
+    pub(crate) until: i64,
+    pub(crate) progress: Progress,
+    pub(crate) fetching: Fetching,
+    pub(super) chunks: VecDeque<Chunk>,
+    pub(crate) buffered_bytes: usize,
+    /// The front of the first chunk, decoded.
+    pub(super) run: Option<Run>,
+    pub(super) is_queued: bool,
+}
+
+/// The fetcher's notes.
+#[derive(Default)]
+pub(crate) struct Fetching {
+    /// The generation that a request is under way for.
+    pub(crate) asked_in: Option<u64>,
+    pub(crate) backoff: Backoff,
+    /// The number of the last response that brought data.
+    pub(crate) last_served: u64,
+    /// The broker has more than we have fetched.
+    pub(crate) is_behind: bool,
+    /// The follower that the leader sent us to, and until when.
+    pub(crate) replica: Option<(i32, tokio::time::Instant)>,
+}
+
+impl Partition {
+    pub(super) fn new(name: TopicPartition, generation: u64, until: i64) -> Self {
+        Self {
+            name,
+            generation,
+            tenure: generation,
+            phase: Phase::Arriving,
+            paused: false,
+            halted: false,
+            fault: None,
+            cursor: Cursor::Committed,
+            until,
+            progress: Progress::default(),
+            fetching: Fetching::default(),
+            chunks: VecDeque::new(),
+            buffered_bytes: 0,
+            run: None,
+            is_queued: false,
+        }
+    }
+
+    /// Whether the user may be given its messages.
+    #[inline]
+    pub(crate) fn is_flowing(&self) -> bool {
+        self.phase == Phase::Active && !self.paused
+    }
+
+    /// Whether `recv` can get further with it, without waiting for a broker.
+    #[inline]
+    pub(super) fn has_work(&self) -> bool {
+        let awaits_commit = self.progress.claim.is_some_and(|claim| !claim.is_committed);
+        self.is_flowing() && !awaits_commit && (!self.chunks.is_empty() || self.fault.is_some())
+    }
+
+    pub(crate) fn has_reached_end(&self) -> bool {
+        self.progress.position.is_some_and(|position| position.offset >= self.until)
+    }
+
+    /// Sets where to read from. An offset is taken on trust, until a fetch says otherwise.
+    pub(crate) fn start(&mut self, start: StartAt) {
+        let position = if let StartAt::Offset(offset) = start { Some(Position::at(offset)) } else { None };
+        self.cursor = position.map_or(Cursor::Find(start), Cursor::At);
+        self.progress.jump(position);
+    }
+
+    /// Drops all that was fetched, and fetches again from the position.
+    pub(super) fn flush(&mut self, generation: u64) {
+        self.generation = generation;
+        self.chunks.clear();
+        (self.buffered_bytes, self.run, self.fault, self.progress.claim) = (0, None, None, None);
+        self.halted = false;
+        self.fetching.backoff.reset();
+        if let Some(position) = self.progress.position {
+            self.cursor = Cursor::At(position);
+        }
+    }
+
+    pub(crate) fn push(&mut self, chunk: Chunk, end: Position) {
+        self.buffered_bytes += chunk.bytes.len();
+        self.chunks.push_back(chunk);
+        self.cursor = Cursor::At(end);
+    }
+
+    /// Moves past a run that has been handed over. Says whether that was the end of its chunk.
+    pub(super) fn finish_run(&mut self) -> bool {
+        let (Some(run), Some(chunk)) = (self.run.take(), self.chunks.front_mut()) else { return false };
+        self.progress.position = Some(run.end);
+        // What lies beyond the end is never read.
+        let used = if run.end.offset >= self.until { chunk.bytes.len() } else { run.chunk_bytes };
+        chunk.bytes.advance(used);
+        self.buffered_bytes -= used;
+        chunk.bytes.is_empty() && self.chunks.pop_front().is_some()
+    }
+
+    /// Frees all memory but that of its own fetched bytes.
+    pub(super) fn shrink(&mut self) {
+        self.run = None;
+        self.chunks.iter_mut().for_each(Chunk::detach);
+    }
+
+    pub(crate) fn halt(&mut self, fault: Error) {
+        (self.halted, self.fault) = (true, Some(fault));
+    }
+
+    pub(crate) fn halt_at(&mut self, unreadable: Unreadable) {
+        let Unreadable { offset, next_offset, cause } = unreadable;
+        let is_unsupported = matches!(cause, BatchError::Format(_) | BatchError::ZstdDisabled);
+        let past = next_offset.map_or("past it".to_owned(), |next| format!("to offset {next} to skip it"));
+        let text = format!(
+            "cannot read the batch at offset {offset} of {}: {cause}; the partition waits there until you \
+             resume it to try again, or seek {past}",
+            self.name
+        );
+        let kind = if is_unsupported { ErrorKind::Unsupported } else { ErrorKind::Corrupt };
+        self.halt(Error::new(kind, text).at(&self.name, offset));
+    }
+}

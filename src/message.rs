@@ -1,0 +1,164 @@
+//! What a consumer reads.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::batch::{BatchBuilder, Compressor, Entry, MAX_BATCH_BYTES, RawBatch, record_size_bound};
+use crate::setting::check_range;
+use crate::{Compression, Error, Header, Payload, Record, Result, TopicPartition};
+
+/// Neighbouring records of one partition, in the buffer that holds them.
+pub(crate) struct Records {
+    pub(crate) partition: TopicPartition,
+    pub(crate) buffer: Bytes,
+    pub(crate) entries: Vec<Entry>,
+}
+
+impl Records {
+    #[inline]
+    pub(crate) fn view<'a>(&'a self, entry: &'a Entry) -> MessageRef<'a> {
+        MessageRef { partition: &self.partition, buffer: &self.buffer, entry }
+    }
+}
+
+/// A record that was read, with its place in the log. Cheap to clone.
+///
+/// It is a view into a fetched buffer, and keeps all of that alive. To keep a few messages for
+/// long, [`detach`](Self::detach) them.
+#[derive(Clone)]
+pub struct Message {
+    records: Arc<Records>,
+    index: usize,
+}
+
+/// A message that borrows from a [`Batch`](crate::Batch).
+#[derive(Clone, Copy)]
+pub struct MessageRef<'a> {
+    partition: &'a TopicPartition,
+    buffer: &'a [u8],
+    entry: &'a Entry,
+}
+
+macro_rules! accessors {
+    ($life:lifetime, $this:ident => $view:expr) => {
+        /// The topic's name.
+        #[inline]
+        pub fn topic(&$this) -> &$life str {
+            $view.partition.topic()
+        }
+
+        /// The partition's number.
+        #[inline]
+        pub fn partition(&$this) -> u32 {
+            $view.partition.partition()
+        }
+
+        /// The topic and the partition together.
+        #[inline]
+        pub fn topic_partition(&$this) -> &$life TopicPartition {
+            $view.partition
+        }
+
+        /// The offset in the partition.
+        #[inline]
+        pub fn offset(&$this) -> i64 {
+            $view.entry.offset
+        }
+
+        /// Milliseconds since 1970: the producer's, or the broker's if the topic uses log append time.
+        #[inline]
+        pub fn timestamp(&$this) -> i64 {
+            $view.entry.timestamp
+        }
+
+        /// The key, if there is one.
+        #[inline]
+        pub fn key(&$this) -> Option<&$life [u8]> {
+            let view = $view;
+            view.entry.key(view.buffer)
+        }
+
+        /// The value. `None` is a tombstone, which is not the same as an empty value.
+        #[inline]
+        pub fn value(&$this) -> Option<&$life [u8]> {
+            let view = $view;
+            view.entry.value(view.buffer)
+        }
+
+        /// The headers, in order.
+        pub fn headers(&$this) -> impl ExactSizeIterator<Item = Header<$life>> + use<$life> {
+            let view = $view;
+            view.entry.headers(view.buffer)
+        }
+
+        /// A copy that holds only this message's bytes.
+        pub fn detach(&$this) -> Message {
+            let view = $view;
+            let (buffer, entry) = view.entry.detach(view.buffer);
+            let records = Records { partition: view.partition.clone(), buffer: buffer.into(), entries: vec![entry] };
+            Message::at(Arc::new(records), 0)
+        }
+    };
+}
+
+impl<'a> MessageRef<'a> {
+    accessors!('a, self => self);
+}
+
+impl Message {
+    accessors!('_, self => self.view());
+
+    /// The message that a consumer would read if `record` were stored at `offset`, for testing a
+    /// handler. A partition or a timestamp that the record lacks is 0.
+    ///
+    /// ```
+    /// use ottla::{Message, Record};
+    ///
+    /// let message = Message::new(&Record::new("orders").with_value("paid").with_partition(2), 41)?;
+    /// assert_eq!((message.partition(), message.offset(), message.value()), (2, 41, Some(&b"paid"[..])));
+    /// # Ok::<(), ottla::Error>(())
+    /// ```
+    pub fn new(record: &Record<'_>, offset: i64) -> Result<Self> {
+        let size = record_size_bound(record);
+        check_range("the record's size", size, 0..=MAX_BATCH_BYTES)?;
+        let mut builder = BatchBuilder::with_capacity(0);
+        builder.push(record, size, record.timestamp().unwrap_or(0));
+        let bytes = builder.finish(&mut Compressor::new(Compression::None));
+        let (buffer, mut entries) = RawBatch::decode_whole(&bytes).map_err(Error::invalid)?;
+        entries[0].offset = offset;
+        let partition = TopicPartition::new(record.topic(), record.partition().unwrap_or(0));
+        Ok(Self::at(Arc::new(Records { partition, buffer: buffer.into_owned().into(), entries }), 0))
+    }
+
+    #[inline]
+    pub(crate) fn at(records: Arc<Records>, index: usize) -> Self {
+        Self { records, index }
+    }
+
+    /// The borrowed form, for code that also takes the messages of a [`Batch`](crate::Batch).
+    #[inline]
+    pub fn view(&self) -> MessageRef<'_> {
+        self.records.view(&self.records.entries[self.index])
+    }
+}
+
+impl fmt::Debug for MessageRef<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Message")
+            .field("partition", self.partition)
+            .field("offset", &self.offset())
+            .field("timestamp", &self.timestamp())
+            .field("key", &self.key().map(Payload::from))
+            .field("value", &self.value().map(Payload::from))
+            .field("headers", &self.headers().collect::<Vec<_>>())
+            .finish()
+    }
+}
+
+impl fmt::Debug for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.view().fmt(f)
+    }
+}
