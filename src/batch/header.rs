@@ -14,7 +14,7 @@ pub(super) const ATTRIBUTES_AT: usize = 21;
 const PRODUCER_AT: usize = 43;
 const MAGIC: i8 = 2;
 
-const CODEC_MASK: i16 = 0b111;
+pub(super) const CODEC_MASK: i16 = 0b111;
 const LOG_APPEND_TIME: i16 = 1 << 3;
 const TRANSACTIONAL: i16 = 1 << 4;
 const CONTROL: i16 = 1 << 5;

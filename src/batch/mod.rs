@@ -2,6 +2,8 @@
 
 mod builder;
 mod compression;
+#[cfg(feature = "testing")]
+mod filter;
 mod header;
 mod records;
 #[cfg(test)]
