@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::consumer_group::Timing;
 use super::state::{Shared, State};
 use super::{ApiKey, TestCluster, coordinator, network};
 use crate::clock::Clock;
@@ -14,6 +16,11 @@ use crate::{Error, Result};
 
 const DEFAULT_BROKERS: usize = 3;
 const MAX_BROKERS: usize = 100;
+/// Kafka's are 5 s and 45 s, which would make tests slow.
+const DEFAULT_TIMING: Timing =
+    Timing { heartbeat: Duration::from_millis(100), session: Duration::from_secs(3) };
+/// Kafka holds both in 32 bits of milliseconds.
+const MAX_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
 
 /// The settings of a [`TestCluster`]. Await it to start the cluster.
 ///
@@ -33,11 +40,17 @@ pub struct TestClusterBuilder {
     brokers: usize,
     memory_seed: Option<u64>,
     max_versions: BTreeMap<ApiKey, i16>,
+    consumer_group_timing: Timing,
 }
 
 impl TestClusterBuilder {
     pub(super) fn new() -> Self {
-        Self { brokers: DEFAULT_BROKERS, memory_seed: None, max_versions: BTreeMap::new() }
+        Self {
+            brokers: DEFAULT_BROKERS,
+            memory_seed: None,
+            max_versions: BTreeMap::new(),
+            consumer_group_timing: DEFAULT_TIMING,
+        }
     }
 
     /// How many brokers to run, from 1 to 100. Their ids count from 1. The default is 3.
@@ -63,7 +76,23 @@ impl TestClusterBuilder {
         self
     }
 
+    /// How often the members of KIP-848 groups are told to send heartbeats, and how long a silent one
+    /// keeps its place. The defaults are 100 ms and 3 s.
+    ///
+    /// The interval must be at least 1 ms, and shorter than the session.
+    pub fn consumer_group_timing(mut self, heartbeat: Duration, session: Duration) -> Self {
+        self.consumer_group_timing = Timing { heartbeat, session };
+        self
+    }
+
     fn check(&self) -> Result<()> {
+        let Timing { heartbeat, session } = self.consumer_group_timing;
+        if !(Duration::from_millis(1)..session).contains(&heartbeat) || session > MAX_TIMEOUT {
+            return Err(Error::invalid(format!(
+                "a group cannot have a heartbeat every {heartbeat:?} and a session of {session:?}; \
+                 choose an interval from 1 ms, and a longer session of at most 24 days"
+            )));
+        }
         if !(1..=MAX_BROKERS).contains(&self.brokers) {
             let count = self.brokers;
             let text = format!("a test cluster cannot have {count} brokers; choose 1 to {MAX_BROKERS}");
@@ -89,7 +118,7 @@ impl TestClusterBuilder {
             }
         };
         let state = State::new(addresses, self.memory_seed.unwrap_or_else(rand::random));
-        let shared = Arc::new(Shared::new(state, clock, self.max_versions));
+        let shared = Arc::new(Shared::new(state, clock, self.max_versions, self.consumer_group_timing));
         let mut tasks = JoinSet::new();
         tasks.spawn(coordinator::keep_time(shared.clone()));
         for (broker, listener) in (1..).zip(listeners) {

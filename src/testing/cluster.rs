@@ -7,6 +7,7 @@ use rand::RngExt;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::fetch_session::FetchSessions;
 use super::network::MemoryConnector;
 use super::state::{Shared, State};
 use super::storage::Partition;
@@ -120,6 +121,41 @@ impl TestCluster {
         })
     }
 
+    /// Loses the end of a partition's log, as an unclean election does, and raises its leader epoch.
+    ///
+    /// The batch that holds the offset `to` is lost whole, with all later ones, so the log can end
+    /// before `to`. The partition forgets their sequences. Its leader stays the same broker.
+    ///
+    /// Fails if `to` is before the start of the log or past its end.
+    pub fn truncate_log(&self, topic: &str, partition: u32, to: i64) -> Result<()> {
+        self.change(|state| {
+            let found = find_partition(state, topic, partition)?;
+            if !found.log.reaches(to) {
+                let (start, end) = (found.log.start_offset(), found.log.end_offset());
+                let text = format!("cannot truncate to offset {to}; choose from {start} to {end}");
+                return Err(invalid_offset(topic, partition, to, text));
+            }
+            found.truncate(to);
+            Ok(())
+        })
+    }
+
+    /// Keeps only the latest record of each key in a partition, whatever its `cleanup.policy`.
+    ///
+    /// Offsets do not change, so gaps appear. Tombstones stay, and records without a key go. A batch
+    /// that loses all its records goes too, but the last one of each idempotent producer and the last
+    /// one of the log stay as empty batches.
+    ///
+    /// Fails, and changes nothing, if a batch is corrupt.
+    pub fn compact(&self, topic: &str, partition: u32) -> Result<()> {
+        self.change(|state| {
+            find_partition(state, topic, partition)?.log.compact().map_err(|fault| {
+                let text = format!("cannot compact a log with a corrupt batch ({fault}); compact it first");
+                Error::invalid(text).context(TopicPartition::new(topic, partition))
+            })
+        })
+    }
+
     /// Flips a bit in the records of the batch that holds `offset`, so that its checksum fails.
     pub fn corrupt_batch(&self, topic: &str, partition: u32, offset: i64) -> Result<()> {
         self.change(|state| {
@@ -144,7 +180,21 @@ impl TestCluster {
 
     /// How many requests of this API the brokers have taken up, those that met a fault included.
     pub fn request_count(&self, api: ApiKey) -> usize {
-        self.shared.state.lock().request_counts.get(&api).copied().unwrap_or(0)
+        let state = self.shared.state.lock();
+        state.request_counts.range((api, i32::MIN)..=(api, i32::MAX)).map(|(_, count)| count).sum()
+    }
+
+    /// Like [`request_count`](Self::request_count), for one broker.
+    pub fn request_count_on(&self, api: ApiKey, broker: i32) -> usize {
+        self.shared.state.lock().request_counts.get(&(api, broker)).copied().unwrap_or(0)
+    }
+
+    /// How many fetch sessions are open, on all brokers together.
+    ///
+    /// As in Kafka, a session outlives its connection. It ends when its client closes it, when its
+    /// broker stops, or when a broker with 1,000 sessions evicts it.
+    pub fn fetch_session_count(&self) -> usize {
+        self.shared.state.lock().fetch_sessions.values().map(FetchSessions::count).sum()
     }
 
     /// `None` on loopback. Each call draws a new seed, so that clients do not act in step.

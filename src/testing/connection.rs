@@ -60,6 +60,6 @@ fn take_up(shared: &Shared, broker: i32, api: ApiKey) -> Result<Option<Effect>, 
     if !state.is_running(broker) {
         return Err(Hangup::Stopped);
     }
-    *state.request_counts.entry(api).or_default() += 1;
+    *state.request_counts.entry((api, broker)).or_default() += 1;
     Ok(state.faults.next_effect(api, broker))
 }

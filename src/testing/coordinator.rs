@@ -6,8 +6,11 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::consumer_group::ConsumerGroup;
 use super::group::{ClassicGroup, Reply, Ticket};
+use super::refusal::Refusal;
 use super::state::Shared;
+use crate::ErrorCode;
 use crate::sync::Alarm;
 use crate::wire::messages::OffsetCommitPartition;
 
@@ -16,6 +19,8 @@ pub(super) struct HostedGroup {
     pub(super) offsets: BTreeMap<String, BTreeMap<u32, OffsetCommitPartition>>,
     coordinator: Option<i32>,
     machine: ClassicGroup,
+    /// While this is set, the group is of the KIP-848 type and the classic machine is blank.
+    consumer_group: Option<ConsumerGroup>,
     parked: BTreeMap<Ticket, oneshot::Sender<Reply>>,
     next_ticket: Ticket,
 }
@@ -26,6 +31,7 @@ impl HostedGroup {
             offsets: BTreeMap::new(),
             coordinator,
             machine: ClassicGroup::default(),
+            consumer_group: None,
             parked: BTreeMap::new(),
             next_ticket: 0,
         }
@@ -37,19 +43,47 @@ impl HostedGroup {
 
     /// Whether Kafka would know of the group. Looking for its coordinator does not create it.
     pub(super) fn exists(&self) -> bool {
-        self.machine.was_ever_joined() || !self.offsets.is_empty()
+        self.consumer_group.is_some() || self.machine.was_ever_joined() || !self.offsets.is_empty()
+    }
+
+    /// `None` unless the group is of the KIP-848 type.
+    pub(super) fn consumer_group(&self) -> Option<&ConsumerGroup> {
+        self.consumer_group.as_ref()
+    }
+
+    /// `None` unless the group exists and is classic, as one that has only offsets is.
+    pub(super) fn classic_group(&self) -> Option<&ClassicGroup> {
+        (self.exists() && self.consumer_group.is_none()).then_some(&self.machine)
+    }
+
+    /// The group that a KIP-848 heartbeat goes to. A join converts an empty classic group.
+    pub(super) fn consumer_group_for(&mut self, is_join: bool) -> Result<&mut ConsumerGroup, Refusal> {
+        if !self.machine.is_empty() {
+            let text = "the group has classic members, and the test cluster does not mix protocols";
+            return Err(Refusal::new(ErrorCode::GROUP_ID_NOT_FOUND, text));
+        }
+        if is_join && self.consumer_group.is_none() {
+            self.machine = ClassicGroup::default();
+            self.consumer_group = Some(ConsumerGroup::default());
+        }
+        self.consumer_group.as_mut().ok_or_else(|| ErrorCode::GROUP_ID_NOT_FOUND.into())
     }
 
     pub(super) fn move_to(&mut self, now: Instant, coordinator: Option<i32>) {
         if self.coordinator != coordinator {
             self.coordinator = coordinator;
             self.drive(|group| group.change_coordinator(now));
+            self.consumer_group.iter_mut().for_each(|group| group.change_coordinator(now));
         }
     }
 
     /// Gives the group an input, and passes its replies on to the requests that wait for them.
     pub(super) fn drive<T>(&mut self, input: impl FnOnce(&mut ClassicGroup) -> T) -> T {
         let outcome = input(&mut self.machine);
+        // A classic join converts an empty KIP-848 group.
+        if self.machine.was_ever_joined() {
+            self.consumer_group = None;
+        }
         while let Some((ticket, reply)) = self.machine.poll_reply() {
             if let Some(request) = self.parked.remove(&ticket) {
                 // Its connection is gone if its broker has stopped.
@@ -72,6 +106,10 @@ impl HostedGroup {
     /// Returns the next deadline. Time stands still for a group without a coordinator.
     fn tick(&mut self, now: Instant) -> Option<Instant> {
         self.coordinator?;
+        if let Some(group) = &mut self.consumer_group {
+            group.tick(now);
+            return group.deadline();
+        }
         self.drive(|group| group.tick(now));
         self.machine.deadline()
     }

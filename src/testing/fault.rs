@@ -63,7 +63,7 @@ impl Fault {
     }
 
     /// The broker handles the request, and its response asks the client to hold off for `time`. The
-    /// waiting is left to the client, and a fetch does not wait for records.
+    /// waiting is left to the client, and a fetch is answered at once, with no partitions.
     pub fn throttle(api: ApiKey, time: Duration) -> Self {
         Self::new(api, Effect::Throttle(time))
     }

@@ -23,21 +23,30 @@
 //! # Differences from Kafka
 //!
 //! - The brokers share one copy of the data, in memory. Replication and elections take no time, so
-//!   no follower lags, no log is truncated and no broker's metadata is stale.
-//! - Only leaders serve fetches, and there are no fetch sessions.
-//! - There are no transactions, KIP-848 groups, internal topics, TLS, SASL or ACLs.
-//! - Topics are never created on first use. Records and committed offsets never expire, and logs
-//!   are never compacted.
+//!   no follower lags and no broker's metadata is stale. A log is truncated only by
+//!   [`TestCluster::truncate_log`].
+//! - Broker N is in the rack `rack-N`, and leaders always send a consumer to the replica in its rack,
+//!   as with Kafka's `RackAwareReplicaSelector`.
+//! - There are no transactions, internal topics, TLS, SASL or ACLs.
+//! - Topics are never created on first use. Records, tombstones and committed offsets never expire.
+//!   A log is compacted only by [`TestCluster::compact`], and then right up to its end.
 //! - The topic configs that take effect are `max.message.bytes`, `message.timestamp.type`,
 //!   `min.insync.replicas` and `cleanup.policy` (`compact` refuses a record without a key). Kafka's
 //!   others are accepted and ignored.
-//! - A new group rebalances at once, and a session timeout can be as short as 100 ms.
+//! - A new classic group rebalances at once, and its session timeout can be as short as 100 ms.
+//! - KIP-848 groups have short timers (see [`TestClusterBuilder::consumer_group_timing`]), and refuse
+//!   a server-side regex. Their assignors keep the promises of Kafka's, but may place a partition
+//!   elsewhere. A commit needs the member's current epoch.
+//! - Classic and KIP-848 members cannot share a group, as with
+//!   `group.consumer.migration.policy=disabled`. An empty group takes either kind.
 
 mod builder;
 mod cluster;
 mod connection;
+mod consumer_group;
 mod coordinator;
 mod fault;
+mod fetch_session;
 mod group;
 mod network;
 mod refusal;

@@ -11,8 +11,10 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::ApiKey;
+use super::consumer_group::Timing;
 use super::coordinator::{HostedGroup, choose_coordinator};
 use super::fault::FaultQueue;
+use super::fetch_session::FetchSessions;
 use super::storage::Topic;
 use crate::clock::Clock;
 use crate::net::Address;
@@ -28,17 +30,24 @@ pub(super) struct Shared {
     pub(super) partitions_changed: Notify,
     /// Wakes the groups' timer, as their next deadline may have moved.
     pub(super) groups_changed: Notify,
+    pub(super) consumer_group_timing: Timing,
     max_versions: BTreeMap<ApiKey, i16>,
 }
 
 impl Shared {
-    pub(super) fn new(state: State, clock: Clock, max_versions: BTreeMap<ApiKey, i16>) -> Self {
+    pub(super) fn new(
+        state: State,
+        clock: Clock,
+        max_versions: BTreeMap<ApiKey, i16>,
+        consumer_group_timing: Timing,
+    ) -> Self {
         Self {
             state: Mutex::new(state),
             clock,
             runtime: Handle::current(),
             partitions_changed: Notify::new(),
             groups_changed: Notify::new(),
+            consumer_group_timing,
             max_versions,
         }
     }
@@ -48,6 +57,10 @@ impl Shared {
         let (oldest, newest) = api.versions().into_inner();
         oldest..=self.max_versions.get(&api).map_or(newest, |limit| newest.min(*limit))
     }
+}
+
+pub(super) fn rack_of(broker: i32) -> String {
+    format!("rack-{broker}")
 }
 
 pub(super) struct Broker {
@@ -74,7 +87,10 @@ pub(super) struct State {
     pub(super) groups: BTreeMap<String, HostedGroup>,
     pub(super) next_producer_id: i64,
     pub(super) faults: FaultQueue,
-    pub(super) request_counts: BTreeMap<ApiKey, usize>,
+    /// By broker.
+    pub(super) fetch_sessions: BTreeMap<i32, FetchSessions>,
+    /// By API and broker.
+    pub(super) request_counts: BTreeMap<(ApiKey, i32), usize>,
     pub(super) rng: SmallRng,
 }
 
@@ -87,6 +103,7 @@ impl State {
             groups: BTreeMap::new(),
             next_producer_id: 0,
             faults: FaultQueue::default(),
+            fetch_sessions: BTreeMap::new(),
             request_counts: BTreeMap::new(),
             rng: SmallRng::seed_from_u64(seed),
         }
@@ -111,6 +128,9 @@ impl State {
     /// Starts or stops a broker, and finds a home for every partition and group that lacks one.
     pub(super) fn set_running(&mut self, now: Instant, id: i32, running: bool) -> Result<()> {
         self.broker(id)?.set_running(running);
+        if !running {
+            self.fetch_sessions.remove(&id);
+        }
         let running = self.running_brokers();
         for partition in self.topics.values_mut().flat_map(|topic| &mut topic.partitions) {
             partition.elect_if_leaderless(&running);

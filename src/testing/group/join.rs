@@ -19,6 +19,7 @@ const FIRST_VERSION_TO_SKIP_ASSIGNMENT: i16 = 9;
 pub(crate) struct Join<'a> {
     pub(crate) request: &'a JoinGroupRequest,
     pub(crate) version: i16,
+    pub(crate) client_id: &'a str,
     pub(crate) ticket: Ticket,
     /// The id to give the member, if it comes without one.
     pub(crate) fresh_id: &'a str,
@@ -78,7 +79,7 @@ impl ClassicGroup {
             self.protocol_type = Some(join.request.protocol_type.clone());
             self.leader = id.to_owned();
         }
-        let member = Member { parked_join: Some(join.ticket), ..Member::new(now, join.request) };
+        let member = Member { parked_join: Some(join.ticket), ..Member::new(now, join) };
         self.members.insert(id.to_owned(), member);
     }
 
@@ -102,7 +103,7 @@ impl ClassicGroup {
 
     /// A static member that restarts gets a new id and its old assignment (KIP-345).
     fn take_over(&mut self, now: Instant, old_id: &str, join: &Join<'_>) -> Option<JoinGroupResponse> {
-        let mut member = Member::new(now, join.request);
+        let mut member = Member::new(now, join);
         if let Some(mut old) = self.members.remove(old_id) {
             self.replies.extend(old.turn_away(ErrorCode::FENCED_INSTANCE_ID));
             member.assignment = old.assignment;

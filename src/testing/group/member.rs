@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::Instant;
 
-use super::{Reply, Ticket};
+use super::{Join, Reply, Ticket};
 use crate::ErrorCode;
 use crate::wire::messages::{JoinGroupProtocol, JoinGroupRequest};
 
@@ -29,6 +29,7 @@ impl Terms {
 
 pub(super) struct Member {
     pub(super) instance_id: Option<String>,
+    pub(super) client_id: String,
     pub(super) terms: Terms,
     pub(super) assignment: Bytes,
     pub(super) heard_at: Instant,
@@ -39,10 +40,11 @@ pub(super) struct Member {
 }
 
 impl Member {
-    pub(super) fn new(now: Instant, request: &JoinGroupRequest) -> Self {
+    pub(super) fn new(now: Instant, join: &Join<'_>) -> Self {
         Self {
-            instance_id: request.group_instance_id.clone(),
-            terms: Terms::of(request),
+            instance_id: join.request.group_instance_id.clone(),
+            client_id: join.client_id.to_owned(),
+            terms: Terms::of(join.request),
             assignment: Bytes::new(),
             heard_at: now,
             parked_join: None,

@@ -1,5 +1,6 @@
 //! A classic group as its coordinator runs it. Pure: it is told the time, and queues its replies.
 
+mod describe;
 mod join;
 mod member;
 mod rebalance;
@@ -68,6 +69,10 @@ pub(super) struct ClassicGroup {
 impl ClassicGroup {
     pub(super) fn poll_reply(&mut self) -> Option<(Ticket, Reply)> {
         self.replies.pop_front()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.phase == Phase::Empty
     }
 
     pub(super) fn was_ever_joined(&self) -> bool {

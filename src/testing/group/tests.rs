@@ -56,7 +56,8 @@ impl Bench {
 
     fn join(&mut self, request: &JoinGroupRequest, version: i16, fresh_id: &str) -> Ticket {
         self.tickets += 1;
-        self.group.join(self.now, &Join { request, version, ticket: self.tickets, fresh_id });
+        self.group
+            .join(self.now, &Join { client_id: "test", request, version, ticket: self.tickets, fresh_id });
         self.tickets
     }
 

@@ -6,7 +6,7 @@ use super::Call;
 use crate::ErrorCode;
 use crate::testing::ApiKey;
 use crate::testing::refusal::{Refusal, code_of};
-use crate::testing::state::State;
+use crate::testing::state::{State, rack_of};
 use crate::testing::storage::Partition;
 use crate::topic::check_name;
 use crate::wire::Uuid;
@@ -51,7 +51,7 @@ pub(super) fn metadata(call: &Call<'_>, request: MetadataRequest) -> MetadataRes
     let running = state.running_brokers();
     let describe_broker = |id: &i32| {
         let address = &state.brokers[id].address;
-        let rack = Some(format!("rack-{id}"));
+        let rack = Some(rack_of(*id));
         MetadataBroker { node_id: *id, host: address.host.clone(), port: address.port.into(), rack }
     };
     let describe = |wanted: Result<String, Uuid>| match wanted {

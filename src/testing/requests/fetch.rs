@@ -1,114 +1,128 @@
-//! Fetch, with its long poll and its size limits.
+//! Fetch, with its long poll and its sessions.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use tokio::time::{Instant, timeout_at};
 
 use super::Call;
+use super::read::{describe, is_worth_sending, read_all};
 use crate::ErrorCode;
+use crate::testing::fetch_session::{CLOSING_EPOCH, NO_SESSION, OPENING_EPOCH, Wanted};
 use crate::testing::state::State;
-use crate::testing::storage::{Partition, Topic};
 use crate::wire::messages::*;
 
-/// Kafka's default for the broker's `fetch.max.bytes`.
-const MAX_RESPONSE_BYTES: i32 = 55 << 20;
-const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
-const READ_COMMITTED: i8 = 1;
-
-/// A partition and the bytes to send from it.
-type Read<'a> = Result<(&'a Partition, &'a [u8]), ErrorCode>;
+pub(super) const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
 
 pub(super) async fn fetch(call: &Call<'_>, request: FetchRequest) -> FetchResponse {
-    if let Err(error_code) = check_session(call, &request) {
-        return FetchResponse { error_code, ..Default::default() };
+    serve(call, &request)
+        .await
+        .unwrap_or_else(|error_code| FetchResponse { error_code, ..Default::default() })
+}
+
+async fn serve(call: &Call<'_>, request: &FetchRequest) -> Result<FetchResponse, ErrorCode> {
+    let (session_id, wanted) = begin(call, &mut call.shared.state.lock(), request)?;
+    // A throttled fetch gets nothing, and opens no session.
+    if call.throttle_millis() > 0 {
+        return Ok(FetchResponse { session_id, ..Default::default() });
     }
-    let wait_millis = if call.throttle_millis() > 0 { 0 } else { request.max_wait_ms.max(0) };
-    let deadline = Instant::now() + Duration::from_millis(wait_millis as u64);
+    let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
     loop {
         // Made before the look at the logs, so that no append can slip in between.
         let changed = call.shared.partitions_changed.notified();
         {
-            let state = call.shared.state.lock();
-            let reads = read_all(call, &state, &request);
-            if Instant::now() >= deadline || is_worth_sending(&request, &reads) {
-                return respond(&request, reads);
+            let mut state = call.shared.state.lock();
+            let reads = read_all(call, &state, request, &wanted);
+            if Instant::now() >= deadline || is_worth_sending(request, &reads) {
+                let answers = wanted.iter().zip(reads).map(|(it, read)| (it, describe(request, it, read)));
+                let answers = answers.collect();
+                return finish(call, &mut state, request, session_id, answers);
             }
         }
         let _ = timeout_at(deadline, changed).await;
     }
 }
 
-/// We open no sessions, which a client learns from the session id 0, so every fetch must be full.
-fn check_session(call: &Call<'_>, request: &FetchRequest) -> Result<(), ErrorCode> {
-    match call.check_fault() {
-        Err(
-            code @ (ErrorCode::FETCH_SESSION_ID_NOT_FOUND
-            | ErrorCode::INVALID_FETCH_SESSION_EPOCH
-            | ErrorCode::FETCH_SESSION_TOPIC_ID_ERROR),
-        ) => Err(code),
-        _ if matches!(request.session_epoch, -1 | 0) => Ok(()),
-        _ => Err(ErrorCode::FETCH_SESSION_ID_NOT_FOUND),
+fn uses_topic_ids(call: &Call<'_>) -> bool {
+    call.version() >= FIRST_VERSION_WITH_TOPIC_IDS
+}
+
+/// The session that the request goes on with, if any, and the partitions to read.
+fn begin(
+    call: &Call<'_>,
+    state: &mut State,
+    request: &FetchRequest,
+) -> Result<(i32, Vec<Wanted>), ErrorCode> {
+    let sessions = state.fetch_sessions.entry(call.broker).or_default();
+    let is_full = matches!(request.session_epoch, OPENING_EPOCH | CLOSING_EPOCH);
+    // A client that is told that its session is gone would never close it.
+    if is_full || call.check_fault() == Err(ErrorCode::FETCH_SESSION_ID_NOT_FOUND) {
+        sessions.close(request.session_id);
     }
-}
-
-fn find_topic<'a>(call: &Call<'_>, state: &'a State, wanted: &FetchTopic) -> Result<&'a Topic, ErrorCode> {
-    call.check_fault()?;
-    if call.version() >= FIRST_VERSION_WITH_TOPIC_IDS {
-        state.topics.values().find(|topic| topic.id == wanted.topic_id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
-    } else {
-        state.topics.get(&wanted.name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+    if let Err(
+        code @ (ErrorCode::FETCH_SESSION_ID_NOT_FOUND
+        | ErrorCode::INVALID_FETCH_SESSION_EPOCH
+        | ErrorCode::FETCH_SESSION_TOPIC_ID_ERROR),
+    ) = call.check_fault()
+    {
+        return Err(code);
     }
-}
-
-/// Partitions fill in the order of the request. The first batch of all ignores the limits, so that
-/// a consumer can always advance (KIP-74).
-fn read_all<'a>(call: &Call<'_>, state: &'a State, request: &FetchRequest) -> Vec<Read<'a>> {
-    let budget = request.max_bytes.clamp(0, MAX_RESPONSE_BYTES) as usize;
-    let mut taken = 0;
-    let mut reads = Vec::new();
-    for wanted in &request.topics {
-        let topic = find_topic(call, state, wanted);
-        reads.extend(wanted.partitions.iter().map(|wanted| {
-            let partition = topic?.led_by(call.broker, wanted.partition, wanted.current_leader_epoch)?;
-            let limit = budget.saturating_sub(taken).min(wanted.partition_max_bytes.max(0) as usize);
-            let bytes = partition.log.read(wanted.fetch_offset, limit, taken == 0)?;
-            taken += bytes.len();
-            Ok((partition, bytes))
-        }));
-    }
-    reads
-}
-
-fn is_worth_sending(request: &FetchRequest, reads: &[Read<'_>]) -> bool {
-    let enough = request.min_bytes.min(request.max_bytes).clamp(0, MAX_RESPONSE_BYTES) as usize;
-    let size: usize = reads.iter().flatten().map(|(_, bytes)| bytes.len()).sum();
-    size >= enough || reads.is_empty() || reads.iter().any(Result::is_err)
-}
-
-fn respond(request: &FetchRequest, reads: Vec<Read<'_>>) -> FetchResponse {
-    let describe = |(wanted, read): (&FetchPartition, Read<'_>)| match read {
-        Ok((partition, bytes)) => FetchedPartition {
-            partition_index: wanted.partition,
-            high_watermark: partition.log.end_offset(),
-            last_stable_offset: partition.log.end_offset(),
-            log_start_offset: partition.log.start_offset(),
-            aborted_transactions: (request.isolation_level == READ_COMMITTED).then(Vec::new),
-            records: Some(Bytes::copy_from_slice(bytes)),
-            ..Default::default()
-        },
-        Err(error_code) => FetchedPartition {
-            partition_index: wanted.partition,
-            error_code,
-            records: Some(Bytes::new()),
-            ..Default::default()
-        },
+    let session =
+        if is_full { None } else { sessions.advance(Instant::now(), request, uses_topic_ids(call))? };
+    let (session_id, mut wanted) = match session {
+        Some(session) => (request.session_id, session.wanted()),
+        None => (NO_SESSION, Wanted::all_in(request).collect()),
     };
-    let mut reads = reads.into_iter();
-    let topics = request.topics.iter().map(|topic| FetchedTopic {
-        name: topic.name.clone(),
-        topic_id: topic.topic_id,
-        partitions: topic.partitions.iter().zip(&mut reads).map(describe).collect(),
-    });
-    FetchResponse { topics: topics.collect(), ..Default::default() }
+    if uses_topic_ids(call) {
+        name_topics(state, &mut wanted);
+    }
+    Ok((session_id, wanted))
+}
+
+fn name_topics(state: &State, wanted: &mut [Wanted]) {
+    let mut names = None::<BTreeMap<_, Arc<str>>>;
+    let index = || state.topics.iter().map(|(name, topic)| (topic.id, name.as_str().into())).collect();
+    for wanted in wanted.iter_mut().filter(|wanted| wanted.name.is_empty()) {
+        if let Some(name) = names.get_or_insert_with(index).get(&wanted.topic_id) {
+            wanted.name = name.clone();
+        }
+    }
+}
+
+fn finish(
+    call: &Call<'_>,
+    state: &mut State,
+    request: &FetchRequest,
+    mut session_id: i32,
+    mut answers: Vec<(&Wanted, FetchedPartition)>,
+) -> Result<FetchResponse, ErrorCode> {
+    // A broker's tasks can run on for a moment after it has stopped.
+    let may_open = request.session_epoch == OPENING_EPOCH && state.is_running(call.broker);
+    let sessions = state.fetch_sessions.entry(call.broker).or_default();
+    if session_id != NO_SESSION {
+        let session = sessions.resume(request)?;
+        answers.retain(|(wanted, answer)| session.report(wanted, answer, true));
+    } else if may_open
+        && let Some((id, session)) =
+            sessions.open(Instant::now(), &mut state.rng, request, uses_topic_ids(call))
+    {
+        session_id = id;
+        for (wanted, answer) in &answers {
+            session.report(wanted, answer, false);
+        }
+    }
+    // The order of reading is kept, so a topic can appear more than once, as it does from Kafka.
+    let mut topics = Vec::<FetchedTopic>::new();
+    for (Wanted { topic_id, name, .. }, answer) in answers {
+        match topics.last_mut().filter(|last| last.topic_id == *topic_id && last.name == **name) {
+            Some(last) => last.partitions.push(answer),
+            None => topics.push(FetchedTopic {
+                name: name.to_string(),
+                topic_id: *topic_id,
+                partitions: vec![answer],
+            }),
+        }
+    }
+    Ok(FetchResponse { session_id, topics, ..Default::default() })
 }

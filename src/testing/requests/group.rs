@@ -1,20 +1,26 @@
-//! JoinGroup, SyncGroup, Heartbeat and LeaveGroup. The rules are in [`ClassicGroup`].
+//! JoinGroup, SyncGroup, Heartbeat, LeaveGroup and DescribeGroups. The rules are in [`ClassicGroup`].
 
 use rand::RngExt;
 use tokio::time::Instant;
 
 use super::Call;
 use crate::ErrorCode;
+use crate::testing::ApiKey;
 use crate::testing::group::{ClassicGroup, Identity, Join, Reply, Ticket};
 use crate::testing::refusal::code_of;
 use crate::wire::messages::*;
+
+/// The bits of READ, DELETE and DESCRIBE. Without ACLs, a client may do them all.
+const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8;
 
 pub(super) async fn join(call: &Call<'_>, request: JoinGroupRequest) -> JoinGroupResponse {
     let prefix =
         request.group_instance_id.as_ref().or(call.header.client_id.as_ref()).map_or("", |name| name);
     let fresh_id = format!("{prefix:.255}-{:032x}", call.shared.state.lock().rng.random::<u128>());
     let reply = park(call, &request.group_id, |group, ticket| {
-        let join = Join { request: &request, version: call.version(), ticket, fresh_id: &fresh_id };
+        let client_id = call.header.client_id.as_deref().unwrap_or_default();
+        let join =
+            Join { request: &request, version: call.version(), client_id, ticket, fresh_id: &fresh_id };
         group.join(Instant::now(), &join);
     });
     let mut response = match reply.await {
@@ -75,9 +81,36 @@ pub(super) fn leave(call: &Call<'_>, request: LeaveGroupRequest) -> LeaveGroupRe
     response
 }
 
+/// Before version 6, Kafka calls a group that is unknown or not classic dead, with no error.
+pub(super) fn describe(call: &Call<'_>, request: DescribeGroupsRequest) -> DescribeGroupsResponse {
+    let mut state = call.shared.state.lock();
+    let dead = || DescribedGroup { group_state: "Dead".to_owned(), ..Default::default() };
+    let describe = |group_id: String| match call.coordinated(&mut state, &group_id) {
+        Ok(group) => DescribedGroup {
+            group_id,
+            authorized_operations: if request.include_authorized_operations {
+                GROUP_OPERATIONS
+            } else {
+                i32::MIN
+            },
+            ..group.classic_group().map_or_else(dead, ClassicGroup::describe)
+        },
+        Err(error_code) => DescribedGroup { group_id, error_code, ..Default::default() },
+    };
+    DescribeGroupsResponse {
+        groups: request.groups.into_iter().map(describe).collect(),
+        ..Default::default()
+    }
+}
+
 /// Hands a request to its group, and waits for the reply.
 async fn park(call: &Call<'_>, group: &str, input: impl FnOnce(&mut ClassicGroup, Ticket)) -> Reply {
-    let parked = call.coordinated(&mut call.shared.state.lock(), group).map(|group| group.park(input));
+    let parked = call.coordinated(&mut call.shared.state.lock(), group).and_then(|group| {
+        if call.api == ApiKey::JoinGroup && group.consumer_group().is_some_and(|group| !group.is_empty()) {
+            return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
+        }
+        Ok(group.park(input))
+    });
     call.shared.groups_changed.notify_one();
     match parked {
         Ok(reply) => reply.await.unwrap_or(Reply::Refused(ErrorCode::NOT_COORDINATOR)),

@@ -2,11 +2,13 @@
 
 mod admin;
 mod cluster;
+mod consumer_group;
 mod fetch;
 mod group;
 mod list_offsets;
 mod offsets;
 mod produce;
+mod read;
 
 use bytes::Bytes;
 
@@ -65,7 +67,9 @@ impl Call<'_> {
     fn coordinated<'s>(&self, state: &'s mut State, name: &str) -> Result<&'s mut HostedGroup, ErrorCode> {
         self.check_fault()?;
         // Kafka lets old clients keep offsets under the empty name.
-        if name.is_empty() && !matches!(self.api, ApiKey::OffsetCommit | ApiKey::OffsetFetch) {
+        if name.is_empty()
+            && !matches!(self.api, ApiKey::OffsetCommit | ApiKey::OffsetFetch | ApiKey::DescribeGroups)
+        {
             return Err(ErrorCode::INVALID_GROUP_ID);
         }
         let group = state.group(name);
@@ -131,9 +135,8 @@ pub(super) async fn dispatch(call: &Call<'_>, mut input: Reader) -> Result<Optio
         ApiKey::SyncGroup => encode!(group::sync(call, input.read()?).await),
         ApiKey::Heartbeat => encode!(group::heartbeat(call, input.read()?)),
         ApiKey::LeaveGroup => encode!(group::leave(call, input.read()?)),
-        api @ (ApiKey::DescribeGroups | ApiKey::ConsumerGroupHeartbeat) => {
-            return Err(Hangup::Unsupported { key: api as i16, version });
-        }
+        ApiKey::DescribeGroups => encode!(group::describe(call, input.read()?)),
+        ApiKey::ConsumerGroupHeartbeat => encode!(consumer_group::heartbeat(call, input.read()?)),
         ApiKey::OffsetCommit => encode!(offsets::commit(call, input.read()?)),
         ApiKey::OffsetFetch => encode!(offsets::fetch(call, input.read()?)),
     };

@@ -55,6 +55,9 @@ fn admit_commit(call: &Call<'_>, state: &mut State, request: &OffsetCommitReques
             ErrorCode::ILLEGAL_GENERATION
         });
     }
+    if let Some(group) = group.consumer_group() {
+        return group.admit_commit(&request.member_id, request.generation_id, call.version());
+    }
     let who = Identity::new(&request.member_id, &request.group_instance_id);
     group.drive(|group| group.admit_commit(Instant::now(), who, request.generation_id))
 }
@@ -62,25 +65,27 @@ fn admit_commit(call: &Call<'_>, state: &mut State, request: &OffsetCommitReques
 pub(super) fn fetch(call: &Call<'_>, request: OffsetFetchRequest) -> OffsetFetchResponse {
     let mut state = call.shared.state.lock();
     if call.version() < 8 {
-        let StoredGroup { topics, error_code, .. } =
-            fetch_group(call, &mut state, request.group_id, request.topics);
+        let wanted =
+            OffsetFetchGroup { group_id: request.group_id, topics: request.topics, ..Default::default() };
+        let StoredGroup { topics, error_code, .. } = fetch_group(call, &mut state, wanted);
         return OffsetFetchResponse { topics, error_code, ..Default::default() };
     }
     // Each group and partition is answered once, or a small request could ask for a huge response.
     let mut seen = BTreeSet::new();
     let groups = request.groups.into_iter().filter(|group| seen.insert(group.group_id.clone()));
-    let groups = groups.map(|group| fetch_group(call, &mut state, group.group_id, group.topics));
+    let groups = groups.map(|group| fetch_group(call, &mut state, group));
     OffsetFetchResponse { groups: groups.collect(), ..Default::default() }
 }
 
 /// No list of topics means all that the group has committed.
-fn fetch_group(
-    call: &Call<'_>,
-    state: &mut State,
-    group_id: String,
-    topics: Option<Vec<OffsetFetchTopic>>,
-) -> StoredGroup {
-    let group = call.coordinated(state, &group_id).map(|group| &*group);
+fn fetch_group(call: &Call<'_>, state: &mut State, request: OffsetFetchGroup) -> StoredGroup {
+    let OffsetFetchGroup { group_id, member_id, member_epoch, topics } = request;
+    let group = call.coordinated(state, &group_id).and_then(|group| {
+        if let Some(members) = group.consumer_group() {
+            members.admit_offset_fetch(member_id.as_deref(), member_epoch)?;
+        }
+        Ok(&*group)
+    });
     let mut wanted = BTreeMap::<String, BTreeSet<u32>>::new();
     match (group, topics) {
         // Version 1 has no place for the group's error, and puts it on each partition.

@@ -3,14 +3,19 @@
 use std::mem;
 use std::ops::Range;
 
+use super::compaction;
+use super::epochs::EpochHistory;
 use crate::ErrorCode;
-use crate::batch::{self, BatchHeader, HEADER_BYTES, RawBatch};
+use crate::batch::{self, BatchError, BatchHeader, HEADER_BYTES, RawBatch};
+use crate::wire::messages::EpochEnd;
 
 #[derive(Default)]
 pub(crate) struct Log {
     bytes: Vec<u8>,
     batches: Vec<StoredBatch>,
     start_offset: i64,
+    end_offset: i64,
+    epochs: EpochHistory,
 }
 
 struct StoredBatch {
@@ -42,12 +47,26 @@ impl Log {
     }
 
     pub(crate) fn end_offset(&self) -> i64 {
-        self.batches.last().map_or(0, |batch| batch.header.next_offset())
+        self.end_offset
+    }
+
+    /// Whether a fetch may start at `offset`.
+    pub(crate) fn reaches(&self, offset: i64) -> bool {
+        (self.start_offset..=self.end_offset).contains(&offset)
+    }
+
+    pub(super) fn headers(&self) -> impl Iterator<Item = &BatchHeader> {
+        self.batches.iter().map(|batch| &batch.header)
+    }
+
+    pub(super) fn begin_epoch(&mut self, epoch: i32) {
+        self.epochs.begin(epoch, self.end_offset);
     }
 
     /// A batch that straddles the new start stays whole, as it does in Kafka.
     pub(crate) fn raise_start_offset(&mut self, offset: i64) {
         self.start_offset = self.start_offset.max(offset);
+        self.epochs.raise_start(self.start_offset);
     }
 
     /// Stores a batch at the next offset, under its header as the broker has amended it.
@@ -58,6 +77,41 @@ impl Log {
         header.write(&mut self.bytes[position..]);
         batch::stamp(&mut self.bytes[position..], header.sequence);
         self.batches.push(StoredBatch { header, position, is_damaged: false });
+        self.end_offset = header.next_offset();
+    }
+
+    /// Removes the batch that holds `offset`, and all after it. A new epoch must follow.
+    pub(super) fn truncate(&mut self, offset: i64) {
+        let index = self.index_of(offset);
+        let Some(first_lost) = self.batches.get(index) else { return };
+        self.start_offset = self.start_offset.min(first_lost.header.base_offset);
+        self.bytes.truncate(first_lost.position);
+        self.batches.truncate(index);
+        let last_end = self.batches.last().map_or(0, |batch| batch.header.next_offset());
+        self.end_offset = last_end.max(self.start_offset);
+    }
+
+    /// Changes nothing if a batch is damaged.
+    pub(crate) fn compact(&mut self) -> Result<(), BatchError> {
+        let live: Vec<_> = self.batches_from(self.start_offset).iter().map(|it| self.raw(it)).collect();
+        let (mut bytes, mut batches) = (Vec::new(), Vec::new());
+        for batch in compaction::compact(&live)? {
+            let header = BatchHeader::parse(&batch)?.ok_or(BatchError::Malformed("it is cut short"))?;
+            batches.push(StoredBatch { header, position: bytes.len(), is_damaged: false });
+            bytes.extend(batch);
+        }
+        (self.bytes, self.batches) = (bytes, batches);
+        Ok(())
+    }
+
+    /// Where this log parts from that of a client whose last batch had `epoch`, if it does (KIP-595).
+    pub(crate) fn find_divergence(&self, epoch: i32, offset: i64) -> Result<Option<EpochEnd>, ErrorCode> {
+        if epoch < 0 {
+            return Ok(None);
+        }
+        let end = self.epochs.end_of(epoch, self.end_offset).filter(|_| offset >= self.start_offset);
+        let end = end.ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
+        Ok((end.epoch < epoch || end.end_offset < offset).then_some(end))
     }
 
     /// Up to `max_bytes`, from the start of the batch that holds `offset`. The last batch may be cut
@@ -68,7 +122,7 @@ impl Log {
         max_bytes: usize,
         first_may_exceed: bool,
     ) -> Result<&[u8], ErrorCode> {
-        if !(self.start_offset..=self.end_offset()).contains(&offset) {
+        if !self.reaches(offset) {
             return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
         }
         Ok(match self.batches_from(offset).first() {
@@ -86,15 +140,15 @@ impl Log {
     }
 
     pub(crate) fn max_timestamp(&self) -> Option<i64> {
-        self.batches_from(self.start_offset).iter().map(|batch| batch.header.max_timestamp).max()
+        let headers = self.batches_from(self.start_offset).iter().map(|batch| &batch.header);
+        headers.filter(|header| header.record_count > 0).map(|header| header.max_timestamp).max()
     }
 
     /// The first record whose time is `timestamp` or later.
     pub(crate) fn find_by_time(&self, timestamp: i64) -> Result<Found, ErrorCode> {
         let batches = self.batches_from(self.start_offset).iter();
         for stored in batches.filter(|stored| stored.header.max_timestamp >= timestamp) {
-            let batch = RawBatch { header: stored.header, bytes: &self.bytes[stored.span()] };
-            let (_, entries) = batch.decode().map_err(|_| ErrorCode::CORRUPT_MESSAGE)?;
+            let (_, entries) = self.raw(stored).decode().map_err(|_| ErrorCode::CORRUPT_MESSAGE)?;
             let mut kept = entries.iter().filter(|entry| entry.offset >= self.start_offset);
             if let Some(entry) = kept.find(|entry| entry.timestamp >= timestamp) {
                 let leader_epoch = stored.header.leader_epoch;
@@ -108,11 +162,18 @@ impl Log {
     pub(crate) fn corrupt(&mut self, offset: i64) -> Option<()> {
         let index = self.index_of(offset);
         let stored = self.batches.get_mut(index).filter(|_| offset >= self.start_offset)?;
+        if offset < stored.header.base_offset || stored.header.record_count == 0 {
+            return None;
+        }
         // Flipping the bit a second time would repair it.
         if !mem::replace(&mut stored.is_damaged, true) {
             self.bytes[(stored.position + HEADER_BYTES).midpoint(stored.span().end)] ^= 1;
         }
         Some(())
+    }
+
+    fn raw(&self, stored: &StoredBatch) -> RawBatch<'_> {
+        RawBatch { header: stored.header, bytes: &self.bytes[stored.span()] }
     }
 
     fn index_of(&self, offset: i64) -> usize {

@@ -1,6 +1,8 @@
 //! Topics and their logs. Pure: no sockets and no clocks.
 
+mod compaction;
 mod config;
+mod epochs;
 mod log;
 mod partition;
 mod sequences;

@@ -20,18 +20,23 @@ pub(crate) struct Topic {
 }
 
 impl Topic {
-    /// The partition, if `broker` may serve it to a client that knows this leader epoch.
+    /// The partition, if `broker` leads it and may serve a client that knows this leader epoch.
     pub(crate) fn led_by(&self, broker: i32, index: u32, epoch: i32) -> Result<&Partition, ErrorCode> {
-        let partition = self.partitions.get(index as usize).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
-        // Only a replica knows the epoch, and it checks that first.
-        if epoch != NO_EPOCH && partition.replicas.contains(&broker) {
-            match epoch.cmp(&partition.leader_epoch) {
-                Ordering::Less => return Err(ErrorCode::FENCED_LEADER_EPOCH),
-                Ordering::Greater => return Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
-                Ordering::Equal => {}
-            }
-        }
+        let partition = self.replica_on(broker, index, epoch)?;
         if partition.leader == Some(broker) { Ok(partition) } else { Err(ErrorCode::NOT_LEADER_OR_FOLLOWER) }
+    }
+
+    /// Like [`led_by`](Self::led_by), but a follower will do.
+    pub(crate) fn replica_on(&self, broker: i32, index: u32, epoch: i32) -> Result<&Partition, ErrorCode> {
+        let partition = self.partitions.get(index as usize).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+        if !partition.replicas.contains(&broker) {
+            return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
+        }
+        match epoch.cmp(&partition.leader_epoch) {
+            Ordering::Less if epoch != NO_EPOCH => Err(ErrorCode::FENCED_LEADER_EPOCH),
+            Ordering::Greater => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
+            _ => Ok(partition),
+        }
     }
 }
 
@@ -48,6 +53,7 @@ impl Partition {
     pub(crate) fn new(replicas: Vec<i32>, running: &[i32]) -> Self {
         let mut partition = Self { replicas, ..Self::default() };
         partition.leader = partition.in_sync(running).first().copied();
+        partition.log.begin_epoch(partition.leader_epoch);
         partition
     }
 
@@ -60,6 +66,19 @@ impl Partition {
         self.replicas.extend(leader.filter(|id| !self.replicas.contains(id)));
         self.leader = leader;
         self.leader_epoch += 1;
+        self.log.begin_epoch(self.leader_epoch);
+    }
+
+    /// As if a replica that had got no further than `offset` were elected.
+    pub(crate) fn truncate(&mut self, offset: i64) {
+        self.log.truncate(offset);
+        self.sequences = Sequences::default();
+        for header in self.log.headers() {
+            let appended = Appended { base_offset: header.base_offset, timestamp: header.max_timestamp };
+            // Compaction lowers the record count, but the batch spans the same sequences.
+            self.sequences.remember(header.sequence, header.last_offset_delta as u32 + 1, appended);
+        }
+        self.set_leader(self.leader);
     }
 
     pub(crate) fn elect_if_leaderless(&mut self, running: &[i32]) {

@@ -1,9 +1,9 @@
 use super::*;
 
-const GROUP: &str = "parsers";
+pub(super) const GROUP: &str = "parsers";
 
 /// Gets a member id, and returns the request that joins with it.
-async fn introduce(connection: &Connection) -> JoinGroupRequest {
+pub(super) async fn introduce(connection: &Connection) -> JoinGroupRequest {
     let request = JoinGroupRequest {
         group_id: GROUP.to_owned(),
         session_timeout_ms: 10_000,
@@ -64,7 +64,7 @@ async fn offsets_outlive_their_coordinator_but_not_their_topic() -> Result<()> {
 }
 
 /// Asks in both shapes at once; the version picks one.
-async fn committed_offset(connection: &Connection) -> i64 {
+pub(super) async fn committed_offset(connection: &Connection) -> i64 {
     let group_id = GROUP.to_owned();
     let topics = Some(vec![OffsetFetchTopic { name: TOPIC.to_owned(), partition_indexes: vec![0] }]);
     let groups =

@@ -1,7 +1,10 @@
 //! The cluster as a connection sees it.
 
 mod brokers;
+mod consumer_groups;
+mod fetching;
 mod groups;
+mod logs;
 mod records;
 
 use std::sync::Arc;
@@ -104,7 +107,14 @@ fn at(fetch_offset: i64) -> FetchPartition {
 /// Waits up to ten seconds for a byte.
 fn fetch_request(partitions: Vec<FetchPartition>) -> FetchRequest {
     let topics = vec![FetchTopic { name: TOPIC.to_owned(), topic_id: Uuid::NONE, partitions }];
-    FetchRequest { max_wait_ms: 10_000, min_bytes: 1, max_bytes: i32::MAX, topics, ..Default::default() }
+    FetchRequest {
+        max_wait_ms: 10_000,
+        min_bytes: 1,
+        max_bytes: i32::MAX,
+        topics,
+        by_name: true,
+        ..Default::default()
+    }
 }
 
 async fn fetch(connection: &Connection, wanted: FetchPartition) -> FetchedPartition {

@@ -1,0 +1,95 @@
+//! A KIP-848 group as its coordinator runs it. Pure: it is told the time and the topics.
+
+mod assignors;
+mod heartbeat;
+mod member;
+#[cfg(test)]
+mod tests;
+mod validation;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+pub(super) use self::heartbeat::Heartbeat;
+use self::member::Member;
+pub(super) use self::validation::validate_heartbeat;
+use crate::ErrorCode;
+use crate::wire::Uuid;
+
+const FIRST_COMMIT_VERSION_WITH_MEMBER_EPOCHS: i16 = 9;
+
+/// Topic ids and partition numbers.
+type Partitions = BTreeSet<(Uuid, u32)>;
+
+/// The broker sets these for all members.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Timing {
+    pub(super) heartbeat: Duration,
+    pub(super) session: Duration,
+}
+
+/// All about a topic that an assignment depends on.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct TopicShape {
+    pub(super) id: Uuid,
+    pub(super) partitions: u32,
+}
+
+#[derive(Default)]
+pub(super) struct ConsumerGroup {
+    /// Rises whenever the target goes out of date.
+    epoch: i32,
+    /// The epoch for which the members' targets were computed.
+    target_epoch: i32,
+    members: BTreeMap<String, Member>,
+    /// The subscribed topics that existed at the last heartbeat.
+    topics: BTreeMap<String, TopicShape>,
+}
+
+impl ConsumerGroup {
+    pub(super) fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
+    /// When [`tick`](Self::tick) next has something to do.
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.members.values().map(Member::deadline).min()
+    }
+
+    /// Removes the members that fell silent, or were too slow to give up partitions.
+    pub(super) fn tick(&mut self, now: Instant) {
+        let count = self.members.len();
+        self.members.retain(|_, member| now < member.deadline());
+        self.epoch += (count - self.members.len()) as i32;
+    }
+
+    /// The new coordinator starts every timer afresh.
+    pub(super) fn change_coordinator(&mut self, now: Instant) {
+        for member in self.members.values_mut() {
+            member.heard_at = now;
+            member.revoking_since = now;
+        }
+    }
+
+    /// Unlike in a classic group, a commit does not count as a heartbeat.
+    pub(super) fn admit_commit(&self, member_id: &str, epoch: i32, version: i16) -> Result<(), ErrorCode> {
+        if epoch < 0 && self.is_empty() {
+            return Ok(());
+        }
+        if self.members.contains_key(member_id) && version < FIRST_COMMIT_VERSION_WITH_MEMBER_EPOCHS {
+            return Err(ErrorCode::UNSUPPORTED_VERSION);
+        }
+        self.admit_offset_fetch(Some(member_id), epoch)
+    }
+
+    /// An outsider, which states neither a member id nor an epoch, may always read the offsets.
+    pub(super) fn admit_offset_fetch(&self, member_id: Option<&str>, epoch: i32) -> Result<(), ErrorCode> {
+        if member_id.is_none() && epoch < 0 {
+            return Ok(());
+        }
+        let member = member_id.and_then(|id| self.members.get(id)).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
+        if member.epoch == epoch { Ok(()) } else { Err(ErrorCode::STALE_MEMBER_EPOCH) }
+    }
+}
