@@ -1,5 +1,7 @@
 //! The user's hooks into a rebalance.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 
 use super::Control;
@@ -34,4 +36,20 @@ pub trait RebalanceListener: Send + Sync + 'static {
 
     /// Another member may own these partitions already, so it is too late to commit.
     async fn lost(&self, control: &Control, partitions: &[TopicPartition]) {}
+}
+
+/// So that the listener's state can also be shared with the loop that reads.
+#[async_trait]
+impl<L: RebalanceListener + ?Sized> RebalanceListener for Arc<L> {
+    async fn assigned(&self, control: &Control, partitions: &[TopicPartition]) {
+        (**self).assigned(control, partitions).await;
+    }
+
+    async fn revoked(&self, control: &Control, partitions: &[TopicPartition]) {
+        (**self).revoked(control, partitions).await;
+    }
+
+    async fn lost(&self, control: &Control, partitions: &[TopicPartition]) {
+        (**self).lost(control, partitions).await;
+    }
 }

@@ -18,7 +18,6 @@ pub(super) struct Ledger {
     changed: Notify,
 }
 
-#[derive(Default)]
 struct Books {
     open_tickets: BTreeSet<u64>,
     next_ticket: u64,
@@ -27,9 +26,16 @@ struct Books {
     last_reported: Mark,
 }
 
+impl Default for Books {
+    fn default() -> Self {
+        let start = Mark(Arc::default());
+        Self { open_tickets: BTreeSet::new(), next_ticket: 0, present: start.clone(), last_reported: start }
+    }
+}
+
 /// A point in the history of failures. Each handle keeps its own, so no flush hides a failure from
 /// another handle, and no list of failures grows.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Mark(Arc<Totals>);
 
 #[derive(Default)]

@@ -1,0 +1,10 @@
+//! What a healthy cluster lets us see. The same on the embedded cluster and on real Kafka.
+
+mod admin;
+mod bad_input;
+mod commits;
+mod groups;
+mod producing;
+mod reading;
+mod records;
+mod subscriptions;

@@ -1,0 +1,185 @@
+//! The cluster that a test runs on.
+
+use std::env;
+
+use ottla::testing::TestCluster;
+use ottla::{Client, ClientBuilder, ErrorKind, Event, GroupProtocol, NewTopic};
+use tokio::process::Command;
+use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use super::{Log, Outcome, eventually, millis, soon, with_events};
+
+/// Tests share a real cluster, except those that break it.
+static REAL_CLUSTER: RwLock<()> = RwLock::const_new(());
+
+enum Backing {
+    Embedded(TestCluster),
+    Shared { _turn: RwLockReadGuard<'static, ()> },
+    Exclusive { _turn: RwLockWriteGuard<'static, ()> },
+}
+
+/// Three brokers, and a client of them.
+pub(crate) struct Kafka {
+    pub(crate) client: Client,
+    pub(crate) events: Log<Event>,
+    pub(crate) bootstrap: String,
+    backing: Backing,
+}
+
+impl Kafka {
+    /// The cluster that `KAFKA_BOOTSTRAP` names, or else an embedded one.
+    pub(crate) async fn start() -> Outcome<Self> {
+        match env::var("KAFKA_BOOTSTRAP") {
+            Ok(bootstrap) => {
+                Self::connect(bootstrap, Backing::Shared { _turn: REAL_CLUSTER.read().await }).await
+            }
+            Err(_) => Self::embed(TestCluster::start(3).await?).await,
+        }
+    }
+
+    /// For a test that stops brokers. A real cluster must be the one of `scripts/kafka`.
+    pub(crate) async fn start_breakable() -> Outcome<Self> {
+        let Ok(bootstrap) = env::var("KAFKA_BOOTSTRAP") else { return Self::start().await };
+        let backing = Backing::Exclusive { _turn: REAL_CLUSTER.write().await };
+        let scripted = script(&["bootstrap"]).await?;
+        assert!(
+            scripted.contains(&bootstrap),
+            "fault tests need the cluster of scripts/kafka, at {scripted}"
+        );
+        let kafka = Self::connect(bootstrap, backing).await?;
+        kafka.heal().await?;
+        Ok(kafka)
+    }
+
+    /// An embedded cluster without sockets, whatever `KAFKA_BOOTSTRAP` says. For paused time.
+    pub(crate) async fn in_memory(seed: u64) -> Outcome<Self> {
+        Self::embed(TestCluster::builder().in_memory(seed).await?).await
+    }
+
+    pub(crate) async fn embed(cluster: TestCluster) -> Outcome<Self> {
+        Self::connect(cluster.bootstrap(), Backing::Embedded(cluster)).await
+    }
+
+    async fn connect(bootstrap: String, backing: Backing) -> Outcome<Self> {
+        let (builder, events) = with_events(builder_for(&bootstrap, &backing));
+        Ok(Self { client: builder.await?, events, bootstrap, backing })
+    }
+
+    /// Settings for another client. It notices new topics and partitions quickly.
+    pub(crate) fn builder(&self) -> ClientBuilder {
+        builder_for(&self.bootstrap, &self.backing)
+    }
+
+    pub(crate) fn is_real(&self) -> bool {
+        !matches!(self.backing, Backing::Embedded(_))
+    }
+
+    pub(crate) fn embedded(&self) -> &TestCluster {
+        let Backing::Embedded(cluster) = &self.backing else {
+            panic!("this test needs the embedded cluster")
+        };
+        cluster
+    }
+
+    /// Creates a topic with a name of its own, and three replicas.
+    pub(crate) async fn topic(&self, partitions: u32) -> Outcome<String> {
+        self.topic_with(partitions, &[]).await
+    }
+
+    pub(crate) async fn topic_with(&self, partitions: u32, configs: &[(&str, &str)]) -> Outcome<String> {
+        let name = unique("topic");
+        let topic = NewTopic::new(&name).partitions(partitions).replication_factor(3);
+        self.client
+            .admin()
+            .create_topic(configs.iter().fold(topic, |topic, (name, value)| topic.config(*name, *value)))
+            .await?;
+        Ok(name)
+    }
+
+    pub(crate) async fn leader(&self, topic: &str, partition: usize) -> Outcome<i32> {
+        Ok(self.client.admin().describe_topic(topic).await?.partitions[partition]
+            .leader
+            .ok_or("no leader")?)
+    }
+
+    /// The group protocols that this cluster has. One that it lacks must be refused in so many words.
+    pub(crate) async fn protocols(&self) -> Outcome<Vec<GroupProtocol>> {
+        let is_old = self.is_real() && env::var("KAFKA_VERSION").is_ok_and(|version| version.as_str() < "4");
+        if !is_old {
+            return Ok(vec![GroupProtocol::Classic, GroupProtocol::Consumer]);
+        }
+        let builder =
+            self.client.consumer(unique("group")).subscribe_pattern("none").protocol(GroupProtocol::Consumer);
+        super::assert_fails(
+            soon("the refusal", builder.await?.recv()).await,
+            ErrorKind::Unsupported,
+            &["Kafka 4.0"],
+        );
+        Ok(vec![GroupProtocol::Classic])
+    }
+
+    /// SIGKILL.
+    pub(crate) async fn kill_broker(&self, id: i32) -> Outcome {
+        self.end_broker("kill", id).await
+    }
+
+    /// A clean stop, which hands leadership over first.
+    pub(crate) async fn stop_broker(&self, id: i32) -> Outcome {
+        self.end_broker("stop", id).await
+    }
+
+    async fn end_broker(&self, verb: &str, id: i32) -> Outcome {
+        match &self.backing {
+            Backing::Embedded(cluster) => Ok(cluster.stop_broker(id)?),
+            Backing::Exclusive { .. } => script(&[verb, &id.to_string()]).await.map(drop),
+            Backing::Shared { .. } => panic!("use Kafka::start_breakable"),
+        }
+    }
+
+    /// Starts every broker that is down, and waits until all have caught up.
+    pub(crate) async fn heal(&self) -> Outcome {
+        if let Backing::Embedded(cluster) = &self.backing {
+            return Ok((1..=3).try_for_each(|id| cluster.start_broker(id))?);
+        }
+        for id in ["1", "2", "3"] {
+            script(&["resume", id]).await?;
+            script(&["start", id]).await?;
+        }
+        // Asking for a commit makes Kafka create its offsets topic.
+        let control = self.client.consumer(unique("group")).subscribe_pattern("none").await?.control();
+        eventually("all replicas are in sync", async || {
+            let _ = control.committed(("none", 0)).await;
+            let offsets = self.client.admin().describe_topic("__consumer_offsets").await;
+            offsets.is_ok_and(|topic| {
+                topic.partitions.iter().all(|partition| partition.in_sync_replicas.len() == 3)
+            })
+        })
+        .await;
+        Ok(())
+    }
+}
+
+fn builder_for(bootstrap: &str, backing: &Backing) -> ClientBuilder {
+    let builder =
+        if let Backing::Embedded(cluster) = backing { cluster.client() } else { Client::builder(bootstrap) };
+    builder.metadata_max_age(millis(500))
+}
+
+/// Runs `scripts/kafka`, and returns what it prints.
+pub(crate) async fn script(arguments: &[&str]) -> Outcome<String> {
+    let output =
+        Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/kafka")).args(arguments).output().await?;
+    if !output.status.success() {
+        return Err(format!(
+            "scripts/kafka {arguments:?} failed: {}",
+            String::from_utf8_lossy(&output.stderr)
+        )
+        .into());
+    }
+    Ok(String::from_utf8(output.stdout)?.trim().to_owned())
+}
+
+/// A name that no other test, and no earlier run, has used.
+pub(crate) fn unique(kind: &str) -> String {
+    format!("ottla-{kind}-{:012x}", rand::random::<u64>() >> 16)
+}

@@ -1,0 +1,98 @@
+//! What the tests share.
+
+mod cluster;
+mod members;
+mod records;
+mod team;
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+pub(crate) use cluster::{Kafka, script, unique};
+pub(crate) use members::{Handling, Member, settled};
+use ottla::{ClientBuilder, Event};
+pub(crate) use records::{fill, number_of, numbered, read_to_end, take};
+pub(crate) use team::{SESSION, Style, Team};
+use tokio::time::{Instant, sleep, timeout};
+
+pub(crate) type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// How long anything may take before a test calls it a hang.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
+
+pub(crate) fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+/// Fails the test if `work` hangs.
+pub(crate) async fn soon<T>(what: &str, work: impl IntoFuture<Output = T>) -> T {
+    timeout(PATIENCE, work).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+}
+
+/// Fails the test if `holds` never does.
+pub(crate) async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds().await {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        sleep(millis(20)).await;
+    }
+}
+
+/// Whether `work` is still waiting after a while.
+pub(crate) async fn stays_pending(work: impl Future) -> bool {
+    timeout(millis(700), work).await.is_err()
+}
+
+/// A list that callbacks and tasks can add to.
+#[derive(Debug)]
+pub(crate) struct Log<T>(Arc<Mutex<Vec<T>>>);
+
+impl<T: Clone> Log<T> {
+    pub(crate) fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    pub(crate) fn push(&self, entry: T) {
+        self.0.lock().unwrap().push(entry);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.lock().unwrap().len()
+    }
+
+    pub(crate) fn entries(&self) -> Vec<T> {
+        self.0.lock().unwrap().clone()
+    }
+
+    pub(crate) fn any(&self, matches: impl Fn(&T) -> bool) -> bool {
+        self.0.lock().unwrap().iter().any(matches)
+    }
+}
+
+impl<T> Clone for Log<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+/// Makes a client keep its events.
+pub(crate) fn with_events(builder: ClientBuilder) -> (ClientBuilder, Log<Event>) {
+    let events = Log::new();
+    let log = events.clone();
+    (builder.on_event(move |event| log.push(event)), events)
+}
+
+/// Asserts an error's kind, and that its text has each of these words.
+#[track_caller]
+pub(crate) fn assert_fails<T>(
+    result: ottla::Result<T>,
+    kind: ottla::ErrorKind,
+    words: &[&str],
+) -> ottla::Error {
+    let Err(error) = result else { panic!("expected {kind:?}, but it succeeded") };
+    assert_eq!(error.kind(), kind, "{error}");
+    for word in words {
+        assert!(error.to_string().contains(word), "{word:?} is not in: {error}");
+    }
+    error
+}
