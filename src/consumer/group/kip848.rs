@@ -16,7 +16,7 @@ use crate::wire::messages::{
     STATIC_LEAVE_EPOCH,
 };
 use crate::wire::{self, Uuid};
-use crate::{Error, ErrorCode, Result, TopicPartition};
+use crate::{Error, ErrorCode, ErrorKind, Result, TopicPartition};
 
 /// Whatever a broker asks for.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
@@ -60,6 +60,12 @@ pub(super) async fn run(ownership: &Ownership<'_>, coordinator: &Coordinator) ->
         shared.settings.instance_id.is_some() && matches!(ending, Ending::Left(Exit::Closed, _));
     member.leave(if stays_static { STATIC_LEAVE_EPOCH } else { LEAVE_EPOCH }).await;
     ending
+}
+
+pub(super) fn unsupported() -> Error {
+    let text = "GroupProtocol::Consumer (KIP-848) needs Kafka 4.0 or later, with that protocol switched on; \
+                upgrade, or use GroupProtocol::Classic";
+    Error::new(ErrorKind::Unsupported, text)
 }
 
 struct Member<'a> {
@@ -161,10 +167,12 @@ impl Member<'_> {
         limit: Duration,
     ) -> Result<ConsumerHeartbeatResponse> {
         let response = self.coordinator.ask(request, limit, |response| response.error_code).await?;
-        if response.error_code.is_error() {
-            return Err(Error::broker(response.error_code, response.error_message.as_deref()));
+        match response.error_code {
+            ErrorCode::NONE => Ok(response),
+            // A broker can offer the request with the protocol switched off.
+            code @ ErrorCode::UNSUPPORTED_VERSION => Err(unsupported().with_code(code)),
+            code => Err(Error::broker(code, response.error_message.as_deref())),
         }
-        Ok(response)
     }
 
     fn take_in(&self, response: ConsumerHeartbeatResponse) {

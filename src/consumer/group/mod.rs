@@ -122,10 +122,7 @@ async fn choose_protocol(
             (true, Some(protocol)) => return Ok(protocol),
             (true, None) => {}
             (false, None) => return Ok(GroupProtocol::Classic),
-            (false, Some(_)) => {
-                let text = "GroupProtocol::Consumer (KIP-848) needs Kafka 4.0 or later; upgrade, or use GroupProtocol::Classic";
-                return Err(Error::new(ErrorKind::Unsupported, text));
-            }
+            (false, Some(_)) => return Err(kip848::unsupported()),
         }
         let request = DescribeGroupsRequest { groups: vec![group.to_owned()], ..Default::default() };
         let code_of = |response: &DescribeGroupsResponse| {

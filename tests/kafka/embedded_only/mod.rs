@@ -1,1 +1,7 @@
+//! Faults that real Kafka cannot be asked for. These run in memory, with paused time.
 
+mod fetching;
+mod groups;
+mod producing;
+mod repeatable;
+mod versions;

@@ -1,1 +1,5 @@
+//! Brokers and members that fail under load. On real Kafka, `scripts/kafka` strikes the brokers.
 
+mod brokers;
+mod load;
+mod members;

@@ -1,0 +1,232 @@
+use ottla::testing::{ApiKey, Fault};
+use ottla::{Consumer, ErrorCode, ErrorKind, Event, Received, StartAt};
+use tokio::time::{Instant, sleep};
+
+use crate::support::*;
+
+/// A topic of one partition, with a batch for each ten of the numbers below `count`.
+async fn topic_in_tens(kafka: &Kafka, count: u32) -> Outcome<String> {
+    let topic = kafka.topic(1).await?;
+    for first in (0..count).step_by(10) {
+        fill(&kafka.client, &topic, 1, first..first + 10).await?;
+    }
+    Ok(topic)
+}
+
+async fn ack_numbers(consumer: &mut Consumer, count: usize) -> Outcome<Vec<u32>> {
+    Ok(take(consumer, count)
+        .await?
+        .into_iter()
+        .map(|message| (number_of(message.value()), message.ack()).0)
+        .collect())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_corrupt_batch_is_reported_with_its_place_and_never_skipped() -> Outcome {
+    let kafka = Kafka::in_memory(1).await?;
+    let topic = topic_in_tens(&kafka, 30).await?;
+    kafka.embedded().corrupt_batch(&topic, 0, 15)?;
+    let mut consumer = kafka.client.consumer("g").subscribe([&topic]).await?;
+    let (control, partition) = (consumer.control(), (&topic, 0));
+    let batch = consumer.recv_batch(100).await?.ok_or("no batch")?;
+    assert_eq!(batch.len(), 10);
+    batch.ack();
+
+    for _ in 0..2 {
+        let words = [&*format!("offset 10 of {topic}-0"), "checksum", "seek to offset 20"];
+        let error = assert_fails(soon("the error", consumer.recv()).await, ErrorKind::Corrupt, &words);
+        assert_eq!((error.partition(), error.offset()), (Some(&partition.into()), Some(10)));
+        let fetches = kafka.embedded().request_count(ApiKey::Fetch);
+        assert!(stays_pending(consumer.recv()).await);
+        assert!(kafka.embedded().request_count(ApiKey::Fetch) <= fetches + 1);
+        control.commit().await?;
+        assert_eq!(control.committed(partition).await?, Some(10));
+        control.resume(partition)?;
+    }
+    control.seek(partition, StartAt::Offset(20))?;
+    assert_eq!(ack_numbers(&mut consumer, 10).await?, Vec::from_iter(20..30));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn passing_errors_move_no_position_and_do_not_spin() -> Outcome {
+    let codes = [
+        ErrorCode::NOT_LEADER_OR_FOLLOWER,
+        ErrorCode::FENCED_LEADER_EPOCH,
+        ErrorCode::UNKNOWN_LEADER_EPOCH,
+        ErrorCode::OFFSET_NOT_AVAILABLE,
+        ErrorCode::UNKNOWN_TOPIC_ID,
+        ErrorCode::OFFSET_OUT_OF_RANGE,
+        ErrorCode::FETCH_SESSION_ID_NOT_FOUND,
+        ErrorCode::INVALID_FETCH_SESSION_EPOCH,
+    ];
+    let mut faults = Vec::from(codes.map(|code| Fault::error(ApiKey::Fetch, code)));
+    faults.push(Fault::drop_response(ApiKey::Fetch));
+    for fault in faults {
+        let kafka = Kafka::in_memory(2).await?;
+        let topic = topic_in_tens(&kafka, 10).await?;
+        let mut consumer = kafka.client.consumer_without_group().subscribe([&topic]).await?;
+        ack_numbers(&mut consumer, 10).await?;
+        kafka.embedded().inject(fault.clone().times(10_000));
+        sleep(millis(10_000)).await;
+        assert!(kafka.embedded().request_count(ApiKey::Fetch) < 30, "{fault:?}");
+        fill(&kafka.client, &topic, 1, 10..12).await?;
+        kafka.embedded().clear_faults();
+        assert_eq!(ack_numbers(&mut consumer, 2).await?, [10, 11], "{fault:?}");
+        assert_eq!(kafka.events.len(), 0, "{:?}", kafka.events);
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_denied_fetch_is_an_error_and_reading_goes_on_once_it_is_allowed() -> Outcome {
+    let kafka = Kafka::in_memory(3).await?;
+    let topic = topic_in_tens(&kafka, 10).await?;
+    kafka.embedded().inject(Fault::error(ApiKey::Fetch, ErrorCode::TOPIC_AUTHORIZATION_FAILED));
+    let mut consumer = kafka.client.consumer_without_group().subscribe([&topic]).await?;
+    assert_fails(soon("the error", consumer.recv()).await, ErrorKind::Denied, &[&topic, "ACL"]);
+    assert_eq!(ack_numbers(&mut consumer, 1).await?, [0]);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_answer_does_not_undo_a_seek() -> Outcome {
+    for api in [ApiKey::Fetch, ApiKey::ListOffsets, ApiKey::OffsetFetch] {
+        let kafka = Kafka::in_memory(4).await?;
+        let topic = topic_in_tens(&kafka, 30).await?;
+        kafka.embedded().inject(Fault::delay(api, millis(5000)));
+        let mut consumer = kafka.client.consumer("g").assign([(&topic, 0)]).await?;
+        sleep(millis(1000)).await;
+        consumer.control().seek((&topic, 0), StartAt::Offset(25))?;
+        sleep(millis(9000)).await;
+        assert_eq!(ack_numbers(&mut consumer, 5).await?, [25, 26, 27, 28, 29], "{api:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_broker_holds_up_no_other() -> Outcome {
+    let kafka = Kafka::in_memory(5).await?;
+    let topic = kafka.topic(3).await?;
+    fill(&kafka.client, &topic, 3, 0..30).await?;
+    let slow = kafka.leader(&topic, 0).await?;
+    kafka.embedded().inject(Fault::delay(ApiKey::Fetch, millis(20_000)).on_broker(slow));
+    let (mut consumer, start) =
+        (kafka.client.consumer_without_group().subscribe([&topic]).await?, Instant::now());
+    assert!(take(&mut consumer, 20).await?.iter().all(|message| message.partition() != 0));
+    assert!(start.elapsed() < millis(1000));
+    assert_eq!(take(&mut consumer, 10).await?.len(), 10);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_committed_offset_that_retention_has_removed_is_told() -> Outcome {
+    let kafka = Kafka::in_memory(6).await?;
+    let topic = topic_in_tens(&kafka, 30).await?;
+    let member = || kafka.client.consumer("g").subscribe([&topic]).start_at(StartAt::Offset(2));
+    let mut consumer = member().await?;
+    ack_numbers(&mut consumer, 3).await?;
+    consumer.close().await?;
+    kafka.embedded().delete_records(&topic, 0, 17)?;
+    assert_eq!(ack_numbers(&mut member().await?, 1).await?, [17]);
+    assert!(
+        kafka.events.any(|event| matches!(event, Event::OffsetOutOfRange { wanted: 5, resumed_at: 17, .. }))
+    );
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_log_that_was_truncated_and_written_again_is_read_from_where_it_parted() -> Outcome {
+    for restarts in [false, true] {
+        let kafka = Kafka::in_memory(7).await?;
+        let topic = topic_in_tens(&kafka, 30).await?;
+        let member = || kafka.client.consumer("g").subscribe([&topic]);
+        let mut running = Some(member().await?);
+        ack_numbers(running.as_mut().unwrap(), 25).await?;
+        if let Some(consumer) = running.take_if(|_| restarts) {
+            consumer.close().await?;
+        }
+        // Its position is in range again before it hears of the loss.
+        kafka.embedded().inject(Fault::error(ApiKey::Fetch, ErrorCode::UNKNOWN_LEADER_EPOCH).times(5));
+        kafka.embedded().truncate_log(&topic, 0, 20)?;
+        fill(&kafka.client, &topic, 1, 100..120).await?;
+        let mut consumer = if let Some(consumer) = running { consumer } else { member().await? };
+        let is_notice = |event: &Event| matches!(event, Event::LogTruncated { resumed_at: 20, .. });
+        eventually("the truncation is told", async || kafka.events.any(is_notice)).await;
+        assert_eq!(ack_numbers(&mut consumer, 20).await?, Vec::from_iter(100..120));
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_compacted_log_is_read_across_its_gaps_and_empty_batches() -> Outcome {
+    let kafka = Kafka::in_memory(8).await?;
+    let topic = kafka.topic_with(1, &[("cleanup.policy", "compact")]).await?;
+    let mut numbers = 0..;
+    for keys in [["a", "b", "c"], ["c", "d", "c"], ["d", "c", "d"], ["b", "c", "d"]] {
+        let producer = kafka.client.producer().await?;
+        for (key, number) in keys.into_iter().zip(&mut numbers) {
+            producer.send(numbered(&topic, number).with_key(key)).await?;
+        }
+        producer.close().await?;
+    }
+    kafka.embedded().compact(&topic, 0)?;
+    let mut consumer = kafka.client.consumer("g").subscribe([&topic]).until_end().await?;
+    let messages = take(&mut consumer, 4).await?;
+    assert_eq!(Vec::from_iter(messages.iter().map(|message| message.offset())), [0, 9, 10, 11]);
+    messages.into_iter().for_each(Received::ack);
+    assert!(soon("the end", consumer.recv()).await?.is_none());
+    assert_eq!(consumer.control().lag((&topic, 0)).await?, 0);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_session_is_kept_at_each_broker_and_given_back() -> Outcome {
+    let kafka = Kafka::in_memory(9).await?;
+    let topic = kafka.topic(6).await?;
+    let mut consumer = kafka.client.consumer_without_group().subscribe([&topic]).await?;
+    for round in 0..3 {
+        sleep(millis(2000)).await;
+        fill(&kafka.client, &topic, 6, round * 6..(round + 1) * 6).await?;
+        take(&mut consumer, 6).await?;
+        assert_eq!(kafka.embedded().fetch_session_count(), 3);
+    }
+    consumer.close().await?;
+    assert_eq!(kafka.embedded().fetch_session_count(), 0);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_consumer_reads_from_its_rack_until_that_replica_stops() -> Outcome {
+    let kafka = Kafka::in_memory(10).await?;
+    let (cluster, topic) = (kafka.embedded(), topic_in_tens(&kafka, 10).await?);
+    cluster.move_leader(&topic, 0, 1)?;
+    let mut consumer = kafka.client.consumer_without_group().subscribe([&topic]).rack("rack-2").await?;
+    ack_numbers(&mut consumer, 10).await?;
+    let at_leader = cluster.request_count_on(ApiKey::Fetch, 1);
+    fill(&kafka.client, &topic, 1, 10..12).await?;
+    assert_eq!(ack_numbers(&mut consumer, 2).await?, [10, 11]);
+    assert_eq!(cluster.request_count_on(ApiKey::Fetch, 1), at_leader);
+
+    cluster.inject(Fault::error(ApiKey::Fetch, ErrorCode::OFFSET_OUT_OF_RANGE).on_broker(2));
+    sleep(millis(2000)).await;
+    cluster.stop_broker(2)?;
+    fill(&kafka.client, &topic, 1, 12..14).await?;
+    assert_eq!(ack_numbers(&mut consumer, 2).await?, [12, 13]);
+    assert!(!kafka.events.any(|event| matches!(event, Event::OffsetOutOfRange { .. })));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_throws_nothing_away() -> Outcome {
+    let kafka = Kafka::in_memory(11).await?;
+    let topic = topic_in_tens(&kafka, 30).await?;
+    let mut consumer = kafka.client.consumer_without_group().subscribe([&topic]).await?;
+    ack_numbers(&mut consumer, 1).await?;
+    consumer.control().pause((&topic, 0))?;
+    (1..=3).try_for_each(|id| kafka.embedded().stop_broker(id))?;
+    sleep(millis(5000)).await;
+    consumer.control().resume((&topic, 0))?;
+    assert_eq!(ack_numbers(&mut consumer, 29).await?, Vec::from_iter(1..30));
+    Ok(())
+}

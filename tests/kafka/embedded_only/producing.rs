@@ -1,0 +1,242 @@
+use ottla::testing::{ApiKey, Fault};
+use ottla::{Acks, ErrorCode, ErrorKind, Event, Producer, Record};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::support::*;
+
+async fn numbers_in(kafka: &Kafka, topic: &str) -> Outcome<Vec<u32>> {
+    Ok(read_to_end(&kafka.client, topic).await?.iter().map(|message| number_of(message.value())).collect())
+}
+
+/// Queues a few records to a batch, so that several batches are in flight at once.
+async fn send_all(producer: &Producer, topic: &str, numbers: std::ops::Range<u32>) -> Outcome {
+    for number in numbers {
+        producer.send(numbered(topic, number)).await?;
+    }
+    Ok(producer.flush().await?)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_record_is_written_once_when_its_ack_is_lost() -> Outcome {
+    let kafka = Kafka::in_memory(1).await?;
+    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+    kafka.embedded().inject(Fault::drop_response(ApiKey::Produce));
+    let first = producer.send(numbered(&topic, 0).with_timestamp(5)).await?;
+    producer.send(numbered(&topic, 1).with_timestamp(9)).await?;
+    let stored = first.await?;
+    assert_eq!((stored.offset, stored.timestamp), (Some(0), 5));
+    assert_eq!(kafka.embedded().request_count(ApiKey::Produce), 2);
+    assert_eq!(numbers_in(&kafka, &topic).await?, [0, 1]);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn order_holds_whichever_request_of_a_pipeline_fails() -> Outcome {
+    let codes = [
+        ErrorCode::NOT_LEADER_OR_FOLLOWER,
+        ErrorCode::NOT_ENOUGH_REPLICAS,
+        ErrorCode::REQUEST_TIMED_OUT,
+        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+        ErrorCode::KAFKA_STORAGE_ERROR,
+    ];
+    let mut faults = Vec::from(codes.map(|code| Fault::error(ApiKey::Produce, code)));
+    faults.extend([Fault::drop_request(ApiKey::Produce), Fault::drop_response(ApiKey::Produce)]);
+    faults.push(Fault::delay(ApiKey::Produce, millis(40_000)));
+    for (fault, after) in faults.into_iter().flat_map(|fault| (0..7).map(move |after| (fault.clone(), after)))
+    {
+        let kafka = Kafka::in_memory(2).await?;
+        let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().batch_bytes(200).await?);
+        kafka.embedded().inject(fault.clone().after(after).times(2));
+        send_all(&producer, &topic, 0..200).await?;
+        assert_eq!(numbers_in(&kafka, &topic).await?, Vec::from_iter(0..200), "{fault:?} after {after}");
+        assert_eq!(kafka.events.len(), 0, "{:?}", kafka.events);
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_kind_of_ack_follows_a_leader_that_moves() -> Outcome {
+    for acks in [Acks::All, Acks::Leader, Acks::None] {
+        let kafka = Kafka::in_memory(3).await?;
+        let topic = kafka.topic(1).await?;
+        let client = kafka.embedded().client().await?;
+        let producer = client.producer().acks(acks).batch_bytes(200).await?;
+        for (round, leader) in (0..).zip([1, 2, 3, 1]) {
+            kafka.embedded().move_leader(&topic, 0, leader)?;
+            for number in round * 10..(round + 1) * 10 {
+                send_all(&producer, &topic, number..number + 1).await?;
+                sleep(millis(200)).await;
+            }
+        }
+        let stored = numbers_in(&kafka, &topic).await?;
+        assert!(
+            stored.is_sorted_by(|a, b| a < b) && stored.ends_with(&[35, 36, 37, 38, 39]),
+            "{acks:?}: {stored:?}"
+        );
+        assert!(acks == Acks::None || stored.len() == 40);
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_says_whether_the_record_may_be_written_and_later_records_are_not_taken_for_repeats()
+-> Outcome {
+    for (fault, is_written) in [
+        (Fault::drop_response(ApiKey::Produce), true),
+        (Fault::error(ApiKey::Produce, ErrorCode::NOT_ENOUGH_REPLICAS), false),
+    ] {
+        let kafka = Kafka::in_memory(4).await?;
+        let topic = kafka.topic(1).await?;
+        let producer = kafka.client.producer().delivery_timeout(millis(5000)).await?;
+        send_all(&producer, &topic, 0..1).await?;
+        kafka.embedded().inject(fault.times(1000));
+        let sent = Instant::now();
+        let error =
+            assert_fails(producer.send(numbered(&topic, 1)).await?.await, ErrorKind::Timeout, &["5s"]);
+        assert!((5000..5010).contains(&sent.elapsed().as_millis()));
+        assert_eq!(error.may_be_written(), is_written, "{error}");
+        assert_eq!(producer.flush().await.map_err(|error| error.may_be_written()), Err(is_written));
+        assert!(kafka.embedded().request_count(ApiKey::Produce) < 20, "it did not back off");
+
+        kafka.embedded().clear_faults();
+        send_all(&producer, &topic, 2..3).await?;
+        assert_eq!(numbers_in(&kafka, &topic).await?, if is_written { vec![0, 1, 2] } else { vec![0, 2] });
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_confirmed_repeat_is_a_success_without_an_offset() -> Outcome {
+    let kafka = Kafka::in_memory(5).await?;
+    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+    kafka.embedded().inject(Fault::error(ApiKey::Produce, ErrorCode::DUPLICATE_SEQUENCE_NUMBER));
+    producer.send(numbered(&topic, 0)).await?;
+    assert_eq!(producer.send(numbered(&topic, 1)).await?.await?.offset, None);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_log_that_lost_acknowledged_records_is_told_and_writing_goes_on() -> Outcome {
+    let kafka = Kafka::in_memory(6).await?;
+    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+    send_all(&producer, &topic, 0..1).await?;
+    send_all(&producer, &topic, 1..2).await?;
+    kafka.embedded().truncate_log(&topic, 0, 1)?;
+    send_all(&producer, &topic, 2..3).await?;
+    assert!(kafka.events.any(|event| matches!(event, Event::PossibleLoss { .. })));
+    assert_eq!(numbers_in(&kafka, &topic).await?, [0, 2]);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_fails_its_batch_alone() -> Outcome {
+    let kafka = Kafka::in_memory(7).await?;
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.client.producer().batch_bytes(128).await?;
+    kafka.embedded().inject(Fault::error(ApiKey::Produce, ErrorCode::TOPIC_AUTHORIZATION_FAILED).after(2));
+    for number in 0..9 {
+        producer.send(Record::new(&topic).with_value(format!("{number:<100}"))).await?;
+    }
+    assert_fails(producer.close().await, ErrorKind::Undelivered, &["1 record", "ACL"]);
+    assert_eq!(numbers_in(&kafka, &topic).await?, [0, 1, 3, 4, 5, 6, 7, 8]);
+    assert_eq!(kafka.events.len(), 0);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn send_waits_for_room_and_a_cancelled_one_queues_nothing() -> Outcome {
+    let kafka = Kafka::in_memory(8).await?;
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.client.producer().buffer_bytes(10_000).await?;
+    kafka.embedded().inject(Fault::delay(ApiKey::Produce, millis(20_000)));
+    let mut queued = 0;
+    while timeout(millis(1000), producer.send(Record::new(&topic).with_value(format!("{queued:<100}"))))
+        .await
+        .is_ok()
+    {
+        queued += 1;
+    }
+    assert!((40..100).contains(&queued), "{queued} records of 100 bytes");
+    send_all(&producer, &topic, 900..901).await?;
+    assert_eq!(numbers_in(&kafka, &topic).await?, Vec::from_iter((0..queued).chain([900])));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_send_that_waits_for_room_is_refused_by_close() -> Outcome {
+    let kafka = Kafka::in_memory(9).await?;
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.client.producer().buffer_bytes(1024).await?;
+    kafka.embedded().inject(Fault::delay(ApiKey::Produce, millis(5000)));
+    let record = Record::new(&topic).with_value(&[0; 800]);
+    producer.send(&record).await?;
+    let (sent, closed) = tokio::join!(biased; producer.send(&record), producer.close());
+    assert_fails(sent, ErrorKind::Closed, &["closed"]);
+    closed?;
+    assert_eq!(read_to_end(&kafka.client, &topic).await?.len(), 1);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn by_default_a_batch_leaves_at_once_unless_its_broker_is_busy() -> Outcome {
+    let kafka = Kafka::in_memory(10).await?;
+    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+    let start = Instant::now();
+    producer.send(numbered(&topic, 0)).await?.await?;
+    assert_eq!(start.elapsed(), millis(0));
+
+    kafka.embedded().inject(Fault::delay(ApiKey::Produce, millis(1000)));
+    for number in 1..=5 {
+        producer.send(numbered(&topic, number)).await?;
+        sleep(millis(1)).await;
+    }
+    producer.flush().await?;
+    assert_eq!(kafka.embedded().request_count(ApiKey::Produce), 3);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_throttled_connection_waits_and_does_not_time_out() -> Outcome {
+    let kafka = Kafka::in_memory(11).await?;
+    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+    kafka.embedded().inject(Fault::throttle(ApiKey::Produce, millis(40_000)));
+    send_all(&producer, &topic, 0..1).await?;
+    let start = Instant::now();
+    send_all(&producer, &topic, 1..2).await?;
+    assert_eq!((start.elapsed().as_secs(), kafka.embedded().request_count(ApiKey::Produce)), (40, 2));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_of_the_whole_cluster_is_told_once_for_each_broker_and_survived() -> Outcome {
+    let kafka = Kafka::in_memory(12).await?;
+    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+    send_all(&producer, &topic, 0..1).await?;
+    (1..=3).try_for_each(|id| kafka.embedded().stop_broker(id))?;
+    producer.send(numbered(&topic, 1)).await?;
+    sleep(millis(60_000)).await;
+    assert_eq!(
+        kafka
+            .events
+            .entries()
+            .iter()
+            .filter(|event| matches!(event, Event::BrokerUnreachable { .. }))
+            .count(),
+        3
+    );
+    kafka.heal().await?;
+    producer.close().await?;
+    assert_eq!(numbers_in(&kafka, &topic).await?, [0, 1]);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_callback_that_panics_does_not_stop_the_producer() -> Outcome {
+    let kafka = Kafka::in_memory(13).await?;
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.client.producer().on_failure(|_, _| panic!("on purpose")).await?;
+    kafka.embedded().inject(Fault::error(ApiKey::Produce, ErrorCode::POLICY_VIOLATION));
+    assert_fails(producer.send(numbered(&topic, 0)).await?.await, ErrorKind::Broker, &["POLICY_VIOLATION"]);
+    assert_eq!(producer.send(numbered(&topic, 1)).await?.await?.offset, Some(0));
+    Ok(())
+}

@@ -1,0 +1,144 @@
+use futures_util::FutureExt;
+use ottla::testing::{ApiKey, Fault};
+use ottla::{ErrorKind, Event, NewTopic, Record};
+
+use super::load::{assert_whole_and_in_order, strike_during};
+use crate::support::*;
+
+async fn reader(kafka: &Kafka, topic: &str) -> Outcome<Member> {
+    let topic = topic.to_owned();
+    let client = kafka.builder().request_timeout(millis(15_000));
+    Member::start(client, |client| client.consumer(unique("group")).subscribe([topic])).await
+}
+
+async fn read_all(reader: Member, total: u32) -> Outcome<Vec<Handling>> {
+    eventually("the reader has it all", async || reader.handled.len() >= total as usize).await;
+    reader.close().await
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_million_records_survive_the_kill_of_their_leader() -> Outcome {
+    const TOTAL: u32 = 1_000_000;
+    let kafka = Kafka::start_breakable().await?;
+    let (topic, canaries) = (kafka.topic(1).await?, kafka.topic(3).await?);
+    let victim = kafka.leader(&topic, 0).await?;
+    let led = kafka.client.admin().describe_topic(&canaries).await?.partitions;
+    let canary =
+        led.iter().find(|partition| partition.leader == Some(victim)).ok_or("leaders are not spread")?;
+    let canary = Record::new(&canaries).with_partition(canary.partition);
+    let (producer, reader) = (kafka.client.producer().await?, reader(&kafka, &topic).await?);
+    producer.send(&canary).await?.await?;
+
+    let kill = async {
+        if !kafka.is_real() {
+            // An embedded broker is too quick to be caught between a write and its answer by chance.
+            kafka.embedded().inject(Fault::delay(ApiKey::Produce, PATIENCE).on_broker(victim));
+            eventually("an answer is held", async || stays_pending(producer.flush()).await).await;
+        }
+        // A canary for the same broker shares its requests with the load, so it shows what was in flight.
+        let mut killing = Box::pin(kafka.kill_broker(victim));
+        let mut canaries = vec![producer.send(&canary).await?];
+        while tokio::time::timeout(millis(1), &mut killing).await.map(Result::unwrap).is_err() {
+            canaries.push(producer.send(&canary).await?);
+        }
+        Ok(canaries
+            .into_iter()
+            .filter_map(|delivery| delivery.now_or_never().is_none().then_some(()))
+            .count())
+    };
+    let in_flight = strike_during(&producer, &topic, 1, 0..TOTAL, kill).await?;
+    assert!(in_flight > 0, "nothing was in flight when the broker died");
+    soon("the flush", producer.close()).await?;
+    assert_ne!(kafka.leader(&topic, 0).await?, victim);
+
+    assert_whole_and_in_order(&read_all(reader, TOTAL).await?, 1, TOTAL);
+    let stored = read_to_end(&kafka.client, &topic).await?;
+    assert!(stored.iter().map(|message| number_of(message.value())).eq(0..TOTAL));
+    assert!(!kafka.events.any(|event| matches!(event, Event::PossibleLoss { .. })));
+    kafka.heal().await
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_rolling_restart_moves_every_leader_and_coordinator_and_disturbs_nothing() -> Outcome {
+    const PER_BROKER: u32 = 60_000;
+    let kafka = Kafka::start_breakable().await?;
+    let topic = kafka.topic(6).await?;
+    let (producer, reader) = (kafka.client.producer().await?, reader(&kafka, &topic).await?);
+    for (broker, first) in (1..=3).zip((0..).step_by(PER_BROKER as usize)) {
+        let stop = async {
+            kafka.stop_broker(broker).await?;
+            let handled = reader.handled.len();
+            eventually("records flow without it", async || reader.handled.len() > handled + 100).await;
+            Ok(())
+        };
+        strike_during(&producer, &topic, 6, first..first + PER_BROKER, stop).await?;
+        kafka.heal().await?;
+        eventually("the topic is in sync", async || {
+            let partitions = kafka.client.admin().describe_topic(&topic).await.unwrap().partitions;
+            partitions.iter().all(|partition| partition.in_sync_replicas.len() == 3)
+        })
+        .await;
+    }
+    soon("the flush", producer.close()).await?;
+    assert_whole_and_in_order(&read_all(reader, 3 * PER_BROKER).await?, 6, 3 * PER_BROKER);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_frozen_leader_costs_a_timeout_and_no_record() -> Outcome {
+    const TOTAL: u32 = 100_000;
+    let kafka = Kafka::start_breakable().await?;
+    let topic = kafka.topic(1).await?;
+    let victim = kafka.leader(&topic, 0).await?;
+    let client = kafka.builder().request_timeout(millis(3000)).connect_timeout(millis(2000)).await?;
+    let (producer, reader) = (client.producer().await?, reader(&kafka, &topic).await?);
+    let freeze = async {
+        if kafka.is_real() {
+            script(&["pause", &victim.to_string()]).await?;
+        } else {
+            kafka.embedded().inject(Fault::delay(ApiKey::Produce, PATIENCE).on_broker(victim));
+        }
+        tokio::time::sleep(millis(100)).await;
+        assert!(stays_pending(producer.flush()).await, "nothing was in flight when the broker froze");
+        soon("the flush", producer.flush()).await?;
+        // What waited in its sockets reaches a real broker now.
+        kafka.heal().await
+    };
+    strike_during(&producer, &topic, 1, 0..TOTAL, freeze).await?;
+    soon("the flush", producer.close()).await?;
+    assert_whole_and_in_order(&read_all(reader, TOTAL).await?, 1, TOTAL);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_partition_without_a_leader_times_out_alone_and_works_again_later() -> Outcome {
+    let kafka = Kafka::start_breakable().await?;
+    let (admin, topic) = (kafka.client.admin(), unique("topic"));
+    admin
+        .create_topic(
+            NewTopic::new(&topic).partitions(3).replication_factor(1).config("min.insync.replicas", "1"),
+        )
+        .await?;
+    let producer = kafka.client.producer().delivery_timeout(millis(3000)).await?;
+    let to_first = |number| numbered(&topic, number).with_partition(0);
+    producer.send(to_first(0)).await?.await?;
+
+    kafka.stop_broker(kafka.leader(&topic, 0).await?).await?;
+    let doomed = producer.send(to_first(1)).await?;
+    let error = assert_fails(
+        soon("the timeout", doomed).await,
+        ErrorKind::Timeout,
+        &["3s", &format!("{topic}-0"), "no leader"],
+    );
+    assert!(!error.is_fatal());
+    for _ in 0..6 {
+        let keyless = Record::new(&topic).with_value(vec![b' '; 20_000]);
+        assert_ne!(producer.send(keyless).await?.await?.partition, 0);
+    }
+
+    kafka.heal().await?;
+    eventually("it has a leader", async || kafka.leader(&topic, 0).await.is_ok()).await;
+    assert_eq!(producer.send(to_first(2)).await?.await?.offset, Some(1));
+    assert_fails(producer.close().await, ErrorKind::Undelivered, &["1 record"]);
+    Ok(())
+}

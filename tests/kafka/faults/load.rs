@@ -1,0 +1,75 @@
+//! A paced stream of numbered records, for a fault to strike.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use ottla::Producer;
+use tokio::sync::Notify;
+use tokio::time::sleep;
+
+use crate::support::*;
+
+/// The second half of a load is stretched over this many ticks, which no fault should outlast.
+const SLOW_TICKS: u32 = 12_000;
+const FAST_RECORDS_PER_TICK: u32 = 2000;
+
+/// Sends `numbers`, each to partition `number % partitions`. Halfway it runs `fault`, and records
+/// keep flowing until that is over.
+pub(crate) async fn strike_during<T>(
+    producer: &Producer,
+    topic: &str,
+    partitions: u32,
+    numbers: Range<u32>,
+    fault: impl Future<Output = Outcome<T>>,
+) -> Outcome<T> {
+    let (halfway, is_over) = (Notify::new(), AtomicBool::new(false));
+    let middle = numbers.start.midpoint(numbers.end);
+    let load = async {
+        let mut next = numbers.start;
+        while next < numbers.end {
+            let is_slow = next >= middle && !is_over.load(Ordering::Relaxed);
+            let count =
+                if is_slow { (numbers.end - middle).div_ceil(SLOW_TICKS) } else { FAST_RECORDS_PER_TICK };
+            let end = (next + count).min(if next < middle { middle } else { numbers.end });
+            for number in next..end {
+                producer.send(numbered(topic, number).with_partition(number % partitions)).await?;
+            }
+            next = end;
+            if next >= middle {
+                halfway.notify_one();
+            }
+            sleep(millis(5)).await;
+        }
+        assert!(is_over.load(Ordering::Relaxed), "the load ran out before the fault had struck");
+        Outcome::Ok(())
+    };
+    let strike = async {
+        halfway.notified().await;
+        let outcome = fault.await;
+        is_over.store(true, Ordering::Relaxed);
+        outcome
+    };
+    Ok(tokio::try_join!(load, strike)?.1)
+}
+
+/// How many of the numbers below `total` are missing, and how many deliveries were repeats.
+pub(crate) fn lost_and_repeated(numbers: impl IntoIterator<Item = u32>, total: u32) -> (usize, usize) {
+    let mut counts = vec![0_usize; total as usize];
+    numbers.into_iter().for_each(|number| counts[number as usize] += 1);
+    (
+        counts.iter().filter(|count| **count == 0).count(),
+        counts.iter().map(|count| count.saturating_sub(1)).sum(),
+    )
+}
+
+/// Asserts that each partition has exactly its numbers below `total`, in order.
+pub(crate) fn assert_whole_and_in_order(handled: &[Handling], partitions: u32, total: u32) {
+    assert_eq!(lost_and_repeated(handled.iter().map(|one| one.number), total), (0, 0), "(lost, repeated)");
+    for partition in 0..partitions {
+        let numbers = handled.iter().filter(|one| one.partition == partition).map(|one| one.number);
+        assert!(
+            numbers.eq((partition..total).step_by(partitions as usize)),
+            "partition {partition} is out of order"
+        );
+    }
+}
