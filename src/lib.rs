@@ -1,4 +1,34 @@
 //! A native async client for Apache Kafka.
+//!
+//! A [`Client`] reaches one cluster, and makes the three roles: a [`Producer`], a [`Consumer`] and
+//! an [`Admin`]. Builders are awaited.
+//!
+//! ```
+//! use ottla::{Client, NewTopic, Record};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> ottla::Result<()> {
+//! # let cluster = ottla::testing::TestCluster::start(1).await?;
+//! # let address = cluster.bootstrap();
+//! let client = Client::connect(address).await?;
+//! client.admin().create_topic(NewTopic::new("orders").partitions(6)).await?;
+//!
+//! let producer = client.producer().await?;
+//! producer.send(Record::new("orders").with_key("ada").with_value("paid")).await?;
+//! producer.close().await?;
+//!
+//! let mut consumer = client.consumer("billing").subscribe(["orders"]).until_end().await?;
+//! while let Some(message) = consumer.recv().await? {
+//!     println!("{:?}", message.value());
+//!     message.ack();
+//! }
+//! consumer.close().await
+//! # }
+//! ```
+//!
+//! | Feature | Default | |
+//! |---|---|---|
+//! | `zstd` | on | The zstd codec. It compiles C. |
+//! | `testing` | off | `ottla::testing`, a Kafka cluster inside the process. |
 
 pub mod admin;
 pub mod assignor;
@@ -37,3 +67,11 @@ pub use message::{Message, MessageRef};
 pub use producer::{Acks, Delivery, Producer, ProducerBuilder, Stored};
 pub use record::{Header, Payload, Record};
 pub use topic::TopicPartition;
+
+/// Runs the code in the README and the manual as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/producing.md")]
+#[doc = include_str!("../docs/consuming.md")]
+#[doc = include_str!("../docs/testing.md")]
+struct Manual;

@@ -1,6 +1,5 @@
-use futures_util::FutureExt;
 use ottla::testing::{ApiKey, Fault};
-use ottla::{ErrorKind, Event, NewTopic, Record};
+use ottla::{ErrorKind, Event, NewTopic, Producer, Record};
 
 use super::load::{assert_whole_and_in_order, strike_during};
 use crate::support::*;
@@ -9,6 +8,17 @@ async fn reader(kafka: &Kafka, topic: &str) -> Outcome<Member> {
     let topic = topic.to_owned();
     let client = kafka.builder().request_timeout(millis(15_000));
     Member::start(client, |client| client.consumer(unique("group")).subscribe([topic])).await
+}
+
+/// Stops a broker in mid-step, so that we can see that it has requests which it will never answer.
+async fn freeze_with_records_in_flight(kafka: &Kafka, broker: i32, producer: &Producer) -> Outcome {
+    if kafka.is_real() {
+        script(&["pause", &broker.to_string()]).await?;
+    } else {
+        kafka.embedded().inject(Fault::delay(ApiKey::Produce, PATIENCE).on_broker(broker));
+    }
+    eventually("records are in flight", async || stays_pending(producer.flush()).await).await;
+    Ok(())
 }
 
 async fn read_all(reader: Member, total: u32) -> Outcome<Vec<Handling>> {
@@ -20,34 +30,14 @@ async fn read_all(reader: Member, total: u32) -> Outcome<Vec<Handling>> {
 async fn a_million_records_survive_the_kill_of_their_leader() -> Outcome {
     const TOTAL: u32 = 1_000_000;
     let kafka = Kafka::start_breakable().await?;
-    let (topic, canaries) = (kafka.topic(1).await?, kafka.topic(3).await?);
+    let topic = kafka.topic(1).await?;
     let victim = kafka.leader(&topic, 0).await?;
-    let led = kafka.client.admin().describe_topic(&canaries).await?.partitions;
-    let canary =
-        led.iter().find(|partition| partition.leader == Some(victim)).ok_or("leaders are not spread")?;
-    let canary = Record::new(&canaries).with_partition(canary.partition);
     let (producer, reader) = (kafka.client.producer().await?, reader(&kafka, &topic).await?);
-    producer.send(&canary).await?.await?;
-
     let kill = async {
-        if !kafka.is_real() {
-            // An embedded broker is too quick to be caught between a write and its answer by chance.
-            kafka.embedded().inject(Fault::delay(ApiKey::Produce, PATIENCE).on_broker(victim));
-            eventually("an answer is held", async || stays_pending(producer.flush()).await).await;
-        }
-        // A canary for the same broker shares its requests with the load, so it shows what was in flight.
-        let mut killing = Box::pin(kafka.kill_broker(victim));
-        let mut canaries = vec![producer.send(&canary).await?];
-        while tokio::time::timeout(millis(1), &mut killing).await.map(Result::unwrap).is_err() {
-            canaries.push(producer.send(&canary).await?);
-        }
-        Ok(canaries
-            .into_iter()
-            .filter_map(|delivery| delivery.now_or_never().is_none().then_some(()))
-            .count())
+        freeze_with_records_in_flight(&kafka, victim, &producer).await?;
+        kafka.kill_broker(victim).await
     };
-    let in_flight = strike_during(&producer, &topic, 1, 0..TOTAL, kill).await?;
-    assert!(in_flight > 0, "nothing was in flight when the broker died");
+    strike_during(&producer, &topic, 1, 0..TOTAL, kill).await?;
     soon("the flush", producer.close()).await?;
     assert_ne!(kafka.leader(&topic, 0).await?, victim);
 
@@ -93,13 +83,7 @@ async fn a_frozen_leader_costs_a_timeout_and_no_record() -> Outcome {
     let client = kafka.builder().request_timeout(millis(3000)).connect_timeout(millis(2000)).await?;
     let (producer, reader) = (client.producer().await?, reader(&kafka, &topic).await?);
     let freeze = async {
-        if kafka.is_real() {
-            script(&["pause", &victim.to_string()]).await?;
-        } else {
-            kafka.embedded().inject(Fault::delay(ApiKey::Produce, PATIENCE).on_broker(victim));
-        }
-        tokio::time::sleep(millis(100)).await;
-        assert!(stays_pending(producer.flush()).await, "nothing was in flight when the broker froze");
+        freeze_with_records_in_flight(&kafka, victim, &producer).await?;
         soon("the flush", producer.flush()).await?;
         // What waited in its sockets reaches a real broker now.
         kafka.heal().await
