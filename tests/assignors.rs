@@ -1,0 +1,187 @@
+//! The built-in assignors, through the public API.
+
+use ottla::TopicPartition;
+use ottla::assignor::{Assignment, Assignor, CooperativeSticky, Group, Member, Range, RoundRobin};
+use proptest::collection::{btree_set, vec};
+use proptest::prelude::*;
+
+const TOPICS: usize = 5;
+const MEMBERS: usize = 8;
+const PARTITIONS: u32 = 12;
+
+fn topic(number: usize) -> String {
+    format!("t{number}")
+}
+
+/// Topics `t0`, `t1` and so on, with these partition counts.
+fn group(counts: &[u32], members: impl IntoIterator<Item = Member>) -> Group {
+    Group::new(counts.iter().enumerate().map(|(number, count)| (topic(number), *count)), members)
+}
+
+/// Groups with any history: a partition's last owner may have left or unsubscribed, and the
+/// partition or a subscribed topic may not exist.
+fn groups(subscriptions: impl Strategy<Value = Vec<Vec<usize>>>) -> impl Strategy<Value = Group> {
+    // Drawing from few owners gives the lopsided histories that force moves.
+    let owners = (1..MEMBERS + 2).prop_flat_map(|few| vec(vec(0..few, PARTITIONS as usize), TOPICS));
+    (vec(1..=PARTITIONS, 1..=TOPICS), subscriptions, owners).prop_map(|(counts, subscriptions, owners)| {
+        let members = subscriptions.into_iter().enumerate().map(|(member, topics)| {
+            let owned = owners.iter().enumerate().flat_map(|(number, owners)| {
+                let partitions = (0..).zip(owners).filter(move |(_, owner)| **owner == member);
+                partitions.map(move |(partition, _)| TopicPartition::new(topic(number), partition))
+            });
+            Member::new(format!("C{member}"), topics.into_iter().map(topic)).with_owned(owned)
+        });
+        group(&counts, members)
+    })
+}
+
+fn equal_groups() -> impl Strategy<Value = Group> {
+    groups((1..=MEMBERS).prop_map(|members| vec![Vec::from_iter(0..TOPICS); members]))
+}
+
+fn any_groups() -> impl Strategy<Value = Group> {
+    let unequal = groups(vec(btree_set(0..TOPICS, 0..TOPICS).prop_map(Vec::from_iter), 1..=MEMBERS));
+    prop_oneof![1 => equal_groups(), 3 => unequal]
+}
+
+/// The difference between the largest load and the smallest.
+fn spread<'a>(group: &'a Group, load: impl Fn(&'a Member) -> Option<usize>) -> usize {
+    let loads = Vec::from_iter(group.members().iter().filter_map(load));
+    loads.iter().max().unwrap() - loads.iter().min().unwrap()
+}
+
+/// The fewest partitions that any even assignment takes from a present member, if all subscribe alike.
+fn fewest_moves(group: &Group) -> usize {
+    let partitions = Vec::from_iter(group.partitions());
+    let (each, extra) = (partitions.len() / group.members().len(), partitions.len() % group.members().len());
+    let held = group.members().iter().map(|member| member.owned().filter(|p| partitions.contains(p)).count());
+    let surpluses = Vec::from_iter(held.filter(|held| *held > each).map(|held| held - each));
+    // All keep up to `each`, and `extra` of them can keep one more.
+    surpluses.iter().sum::<usize>() - extra.min(surpluses.len())
+}
+
+fn moves(group: &Group, assignment: &Assignment) -> usize {
+    let owned = group.members().iter().flat_map(|member| member.owned().map(move |p| (member.id(), p)));
+    owned.filter(|(id, partition)| assignment.owner(partition).is_some_and(|owner| owner != *id)).count()
+}
+
+proptest! {
+    #[test]
+    fn each_partition_has_one_owner_who_subscribes_to_it(group in any_groups()) {
+        for assignor in [&Range as &dyn Assignor, &RoundRobin, &CooperativeSticky] {
+            let assignment = assignor.assign(&group);
+            let mut given = Vec::new();
+            for member in group.members() {
+                for partition in assignment.partitions_of(member.id()) {
+                    prop_assert!(member.subscribes_to(partition.topic()), "{}: {partition}", assignor.name());
+                    given.push(partition.clone());
+                }
+            }
+            given.sort();
+            prop_assert_eq!(assignment.iter().count(), given.len(), "{}", assignor.name());
+            prop_assert_eq!(given, Vec::from_iter(group.partitions()), "{}", assignor.name());
+        }
+    }
+
+    #[test]
+    fn loads_differ_by_at_most_one_when_subscriptions_are_equal(group in equal_groups()) {
+        for assignor in [&RoundRobin as &dyn Assignor, &CooperativeSticky] {
+            let assignment = assignor.assign(&group);
+            let spread = spread(&group, |member| Some(assignment.partitions_of(member.id()).count()));
+            prop_assert!(spread <= 1, "{}: {assignment:?}", assignor.name());
+        }
+    }
+
+    #[test]
+    fn range_shares_each_topic_evenly_among_its_subscribers(group in any_groups()) {
+        let assignment = Range.assign(&group);
+        for (topic, _) in group.topics() {
+            let load = |id| assignment.partitions_of(id).filter(|p| p.topic() == topic).count();
+            let spread = spread(&group, |member| member.subscribes_to(topic).then(|| load(member.id())));
+            prop_assert!(spread <= 1, "{topic}: {assignment:?}");
+        }
+    }
+
+    #[test]
+    fn sticky_moves_no_more_than_it_must(group in equal_groups()) {
+        prop_assert_eq!(moves(&group, &CooperativeSticky.assign(&group)), fewest_moves(&group));
+    }
+
+    #[test]
+    fn sticky_moves_nothing_when_run_on_its_own_result(group in any_groups()) {
+        let first = CooperativeSticky.assign(&group);
+        let members = group.members().iter().map(|m| m.clone().with_owned(first.partitions_of(m.id()).cloned()));
+        prop_assert_eq!(&CooperativeSticky.assign(&Group::new(group.topics(), members)), &first);
+    }
+}
+
+// The rest are the examples in the Javadoc of Kafka's RangeAssignor and RoundRobinAssignor.
+
+fn shares(assignor: impl Assignor, group: &Group) -> Vec<String> {
+    let assignment = assignor.assign(group);
+    let share = |member: &Member| {
+        let partitions =
+            assignment.partitions_of(member.id()).map(|p| format!("{}p{}", p.topic(), p.partition()));
+        format!("{}: {}", member.instance_id().unwrap_or(member.id()), Vec::from_iter(partitions).join(" "))
+    };
+    group.members().iter().map(share).collect()
+}
+
+/// Members that all read two topics of three partitions.
+fn dynamic_members(ids: &[&str]) -> Group {
+    group(&[3, 3], ids.iter().map(|id| Member::new(id, ["t0", "t1"])))
+}
+
+/// The same, with the instance ids `I0`, `I1` and so on.
+fn static_members(ids: &[&str]) -> Group {
+    let member = |(number, id)| Member::new(id, ["t0", "t1"]).with_instance_id(format!("I{number}"));
+    group(&[3, 3], ids.iter().enumerate().map(member))
+}
+
+#[test]
+fn range_gives_the_first_members_the_extra_partitions() {
+    assert_eq!(shares(Range, &dynamic_members(&["C0", "C1"])), ["C0: t0p0 t0p1 t1p0 t1p1", "C1: t0p2 t1p2"]);
+    assert_eq!(shares(Range, &dynamic_members(&["C3", "C2"])), ["C2: t0p0 t0p1 t1p0 t1p1", "C3: t0p2 t1p2"]);
+}
+
+#[test]
+fn range_keeps_static_members_in_place_when_their_ids_change() {
+    for ids in [["C0", "C1"], ["C3", "C2"]] {
+        assert_eq!(shares(Range, &static_members(&ids)), ["I0: t0p0 t0p1 t1p0 t1p1", "I1: t0p2 t1p2"]);
+    }
+}
+
+#[test]
+fn round_robin_deals_across_topics() {
+    assert_eq!(
+        shares(RoundRobin, &dynamic_members(&["C0", "C1"])),
+        ["C0: t0p0 t0p2 t1p1", "C1: t0p1 t1p0 t1p2"]
+    );
+}
+
+#[test]
+fn round_robin_skips_members_that_do_not_subscribe() {
+    let members =
+        [Member::new("C0", ["t0"]), Member::new("C1", ["t0", "t1"]), Member::new("C2", ["t0", "t1", "t2"])];
+    assert_eq!(
+        shares(RoundRobin, &group(&[1, 2, 3], members)),
+        ["C0: t0p0", "C1: t1p0", "C2: t1p1 t2p0 t2p1 t2p2"]
+    );
+}
+
+#[test]
+fn round_robin_deals_in_the_order_of_member_ids() {
+    let dealt = |ids: [&str; 3]| shares(RoundRobin, &dynamic_members(&ids));
+    assert_eq!(dealt(["C0", "C1", "C2"]), ["C0: t0p0 t1p0", "C1: t0p1 t1p1", "C2: t0p2 t1p2"]);
+    assert_eq!(dealt(["C5", "C3", "C4"]), ["C3: t0p0 t1p0", "C4: t0p1 t1p1", "C5: t0p2 t1p2"]);
+}
+
+#[test]
+fn round_robin_keeps_static_members_in_place_when_their_ids_change() {
+    for ids in [["C0", "C1", "C2"], ["C5", "C3", "C4"]] {
+        assert_eq!(
+            shares(RoundRobin, &static_members(&ids)),
+            ["I0: t0p0 t1p0", "I1: t0p1 t1p1", "I2: t0p2 t1p2"]
+        );
+    }
+}
