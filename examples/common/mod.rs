@@ -1,0 +1,129 @@
+//! What the examples share: a cluster, topics that are deleted again, a deadline and a way to crash.
+
+#![allow(dead_code, reason = "no example uses all of it")]
+
+use std::process::ExitCode;
+use std::time::Duration;
+use std::{env, thread};
+
+use ottla::testing::TestCluster;
+use ottla::{Client, NewTopic};
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+pub(crate) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// How long an example may take. Connecting and cleaning up have the client's own timeouts.
+const DEADLINE: Duration = Duration::from_secs(60);
+
+/// The cluster that an example runs on.
+pub(crate) struct Demo {
+    pub(crate) bootstrap: String,
+    pub(crate) client: Client,
+    /// The shortest that the cluster allows, so that a group soon notices a crash.
+    pub(crate) session_timeout: Duration,
+    topics: Vec<String>,
+    _embedded: Option<TestCluster>,
+}
+
+impl Demo {
+    async fn connect() -> Result<Self> {
+        let named = env::var_os("KAFKA_BOOTSTRAP").filter(|address| !address.is_empty());
+        let (bootstrap, session_timeout, embedded) = match named {
+            // A stock broker refuses a session timeout below 6 s.
+            Some(address) => (address.to_string_lossy().into_owned(), Duration::from_secs(6), None),
+            None => {
+                eprintln!("KAFKA_BOOTSTRAP is not set, so three brokers run inside this process.");
+                let cluster = TestCluster::start(3).await?;
+                (cluster.bootstrap(), Duration::from_secs(1), Some(cluster))
+            }
+        };
+        let client = Client::connect(&bootstrap).await?;
+        Ok(Self { bootstrap, client, session_timeout, topics: Vec::new(), _embedded: embedded })
+    }
+
+    /// Creates a topic and returns its name. Without `replicas`, the broker's default applies.
+    pub(crate) async fn topic(
+        &mut self,
+        stem: &str,
+        partitions: u32,
+        replicas: Option<u16>,
+    ) -> Result<String> {
+        let name = unique(stem);
+        let mut topic = NewTopic::new(&name).partitions(partitions);
+        if let Some(replicas) = replicas {
+            topic = topic.replication_factor(replicas);
+        }
+        self.client.admin().create_topic(topic).await?;
+        self.topics.push(name.clone());
+        Ok(name)
+    }
+
+    async fn delete_topics(&self) -> Result {
+        for topic in &self.topics {
+            self.client.admin().delete_topic(topic).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Runs an example under the deadline, and deletes its topics however it ends.
+pub(crate) async fn run(example: impl AsyncFnOnce(&mut Demo) -> Result) -> ExitCode {
+    let outcome = async {
+        let mut demo = Demo::connect().await?;
+        eprintln!("This ends by itself, and gives up after {DEADLINE:?}.\n");
+        let outcome = timeout(DEADLINE, example(&mut demo)).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(format!("not done after {DEADLINE:?}").into()));
+        outcome.and(demo.delete_topics().await)
+    };
+    outcome.await.map_or_else(|error| fail(&error.to_string()), |()| ExitCode::SUCCESS)
+}
+
+/// Starts `life` on a runtime of its own, as if in another process, which is killed when `life` returns.
+///
+/// A consumer that is merely dropped commits and leaves its group. One that `life` returns has
+/// crashed: its runtime goes first, so its sockets close and it sends nothing more.
+pub(crate) fn spawn_process<T: Send + 'static, F: Future<Output = Result<T>>>(
+    bootstrap: String,
+    life: impl FnOnce(Client) -> F + Send + 'static,
+) -> oneshot::Receiver<Result<T>> {
+    let (report, outcome) = oneshot::channel();
+    let process = move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let remains = runtime.block_on(async { life(Client::connect(bootstrap).await?).await });
+        drop(runtime);
+        remains
+    };
+    thread::spawn(move || drop(report.send(process())));
+    outcome
+}
+
+/// A name for a topic or a group that no earlier run has used.
+pub(crate) fn unique(stem: &str) -> String {
+    format!("{stem}-{:012x}", rand::random::<u64>() >> 16)
+}
+
+/// Fails the example unless what it claims is what it saw.
+pub(crate) fn check(holds: bool, claim: &str) -> Result {
+    if holds { Ok(()) } else { Err(format!("expected that {claim}").into()) }
+}
+
+pub(crate) fn fail(message: &str) -> ExitCode {
+    eprintln!("error: {}", printable(message.as_bytes()));
+    ExitCode::FAILURE
+}
+
+/// Escapes control characters and bytes that are not UTF-8, so that data cannot steer the terminal.
+pub(crate) fn printable(bytes: &[u8]) -> String {
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            match character {
+                '"' | '\'' | '\\' => text.push(character),
+                _ => text.extend(character.escape_debug()),
+            }
+        }
+        text.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    text
+}

@@ -1,0 +1,190 @@
+//! Shares 4 partitions among 2, 4 and 6 members. Then an owner dies, and an idle member takes over.
+//!
+//! `cargo run --example consumer_group`. It gives up after 60 s.
+
+mod common;
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use common::{Demo, Result, check, spawn_process, unique};
+use ottla::assignor::{Assignment, Assignor, CooperativeSticky, Group};
+use ottla::{Consumer, Control, Message, Producer, Record, TopicPartition};
+use tokio::sync::{mpsc, oneshot};
+
+const PARTITIONS: u32 = 4;
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    common::run(grow_and_crash).await
+}
+
+async fn grow_and_crash(demo: &mut Demo) -> Result {
+    let topic = demo.topic("consumer-group", PARTITIONS, None).await?;
+    let producer = demo.client.producer().await?;
+    let team = Team { group: unique("workers"), topic, headcount: Headcount::default() };
+    let mut members = Vec::new();
+
+    for (size, lesson) in [(2, "the partitions spread"), (4, "one each"), (6, "two wait idle")] {
+        while members.len() < size {
+            members.push(team.join(demo, members.len() + 1).await?);
+        }
+        team.settle(&members).await;
+        println!("{size} members: {lesson}.");
+        team.show_who_reads(&producer, &mut members).await?;
+    }
+
+    let idle = Vec::from_iter(members.iter().filter(|m| m.partitions().is_empty()).map(|m| m.number));
+    let owner = members.iter().position(|member| member.partitions() == [0]).ok_or("0 has no owner")?;
+    let victim = members.remove(owner);
+    println!("Member {} crashes. The group waits {:?} for it.", victim.number, demo.session_timeout);
+    victim.end(End::Crash).await?;
+    let crashed_at = Instant::now();
+    team.settle(&members).await;
+
+    let heir = members.iter().find(|member| member.partitions() == [0]).ok_or("0 has no owner")?;
+    check(idle.contains(&heir.number), "an idle member takes over")?;
+    println!("After {:.1?}, member {}, which was idle, has partition 0.", crashed_at.elapsed(), heir.number);
+    team.show_who_reads(&producer, &mut members).await?;
+
+    // All at once, so that none has to sit through the rebalance that another's leaving starts.
+    futures_util::future::try_join_all(members.into_iter().map(|member| member.end(End::Close))).await?;
+    Ok(producer.close().await?)
+}
+
+#[derive(Clone)]
+struct Team {
+    group: String,
+    topic: String,
+    headcount: Headcount,
+}
+
+impl Team {
+    /// Starts a member that reads until it is told to end.
+    async fn join(&self, demo: &Demo, number: usize) -> Result<Member> {
+        let (team, session_timeout) = (self.clone(), demo.session_timeout);
+        let (started, control) = oneshot::channel();
+        let (report, handled) = mpsc::unbounded_channel();
+        let (order, mut ordered) = oneshot::channel();
+        let process = spawn_process(demo.bootstrap.clone(), move |client| async move {
+            let mut consumer = client
+                .consumer(team.group)
+                .subscribe([team.topic])
+                .assignor(team.headcount)
+                .session_timeout(session_timeout)
+                // Members hear of a rebalance at their next heartbeat.
+                .heartbeat_interval(Duration::from_millis(200))
+                .await?;
+            let _ = started.send(consumer.control());
+            loop {
+                tokio::select! {
+                    message = consumer.recv() => if let Some(message) = message? {
+                        report.send(message.detach())?;
+                        message.ack();
+                    },
+                    end = &mut ordered => return match end? {
+                        End::Close => Ok(consumer.close().await.map(|()| None)?),
+                        End::Crash => Ok(Some(consumer)),
+                    },
+                }
+            }
+        });
+        match control.await {
+            Ok(control) => Ok(Member { number, control, handled, order, process }),
+            Err(_) => Err(process.await?.err().unwrap_or("a member did not start".into())),
+        }
+    }
+
+    /// Waits until the group holds just these members, and each partition has one owner, evenly.
+    async fn settle(&self, members: &[Member]) {
+        let fair_share = (PARTITIONS as usize).div_ceil(members.len());
+        loop {
+            let shares = Vec::from_iter(members.iter().map(Member::partitions));
+            let mut owned = shares.concat();
+            owned.sort_unstable();
+            if self.headcount.0.load(Ordering::Relaxed) == members.len()
+                && owned.into_iter().eq(0..PARTITIONS)
+                && shares.iter().all(|share| share.len() <= fair_share)
+            {
+                return;
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    /// Sends a record to each partition, and checks that its owner gets it.
+    async fn show_who_reads(&self, producer: &Producer, members: &mut [Member]) -> Result {
+        let round = unique("round");
+        for partition in 0..PARTITIONS {
+            producer.send(Record::new(&self.topic).with_partition(partition).with_value(&round)).await?;
+        }
+        producer.flush().await?;
+
+        for member in members {
+            let (owned, mut read) = (member.partitions(), BTreeSet::new());
+            while read.len() < owned.len() {
+                let message = member.handled.recv().await.ok_or("a member has failed")?;
+                // The heir of a crashed member also gets the older records that were never committed.
+                if message.value() == Some(round.as_bytes()) {
+                    read.insert(message.partition());
+                }
+            }
+            check(read.iter().eq(&owned), "a member reads the partitions that it owns")?;
+            if owned.is_empty() {
+                check(member.handled.is_empty(), "an idle member gets nothing")?;
+                println!("  member {} is idle", member.number);
+            } else {
+                println!("  member {} read from {owned:?}", member.number);
+            }
+        }
+        println!();
+        Ok(())
+    }
+}
+
+enum End {
+    Close,
+    Crash,
+}
+
+struct Member {
+    number: usize,
+    control: Control,
+    handled: mpsc::UnboundedReceiver<Message>,
+    order: oneshot::Sender<End>,
+    process: oneshot::Receiver<Result<Option<Consumer>>>,
+}
+
+impl Member {
+    fn partitions(&self) -> Vec<u32> {
+        self.control.assignment().iter().map(TopicPartition::partition).collect()
+    }
+
+    async fn end(self, end: End) -> Result {
+        let _ = self.order.send(end);
+        self.process.await?.map(drop)
+    }
+}
+
+/// [`CooperativeSticky`], noting the size of the group. That tells an idle member from one that has
+/// yet to join, as neither owns anything. A program that only reads has no need of it.
+#[derive(Clone, Default)]
+struct Headcount(Arc<AtomicUsize>);
+
+impl Assignor for Headcount {
+    fn name(&self) -> &str {
+        CooperativeSticky.name()
+    }
+
+    fn is_cooperative(&self) -> bool {
+        true
+    }
+
+    fn assign(&self, group: &Group) -> Assignment {
+        self.0.store(group.members().len(), Ordering::Relaxed);
+        CooperativeSticky.assign(group)
+    }
+}

@@ -1,0 +1,119 @@
+//! Crashes a consumer halfway under each guarantee, and counts what was lost and what was repeated.
+//!
+//! `cargo run --example delivery_guarantees`. It gives up after 60 s.
+
+mod common;
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use common::{Demo, Result, check, spawn_process, unique};
+use ottla::{Client, Consumer, Guarantee, Message, Record};
+
+const RECORDS: usize = 1000;
+/// At least once, a crash repeats what was handled since the last commit.
+const COMMIT_EVERY: usize = 150;
+/// At most once, a crash loses what was committed and not yet handled.
+const MAX_LOSS: usize = 30;
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    common::run(compare_guarantees).await
+}
+
+async fn compare_guarantees(demo: &mut Demo) -> Result {
+    let topic = demo.topic("delivery-guarantees", 2, None).await?;
+    let producer = demo.client.producer().await?;
+    for number in 0..RECORDS {
+        producer.send(Record::new(&topic).with_key(number.to_string())).await?;
+    }
+    producer.close().await?;
+
+    println!("At least once: handle, ack, and commit after every {COMMIT_EVERY} records.");
+    let (lost, repeated) = crash_and_recover(demo, &topic, Guarantee::AtLeastOnce).await?;
+    check(lost == 0, "at least once loses nothing")?;
+    check((1..=COMMIT_EVERY).contains(&repeated), "only the records since the last commit repeat")?;
+
+    println!("At most once: commit up to {MAX_LOSS} records ahead, and then handle them.");
+    let (lost, repeated) = crash_and_recover(demo, &topic, Guarantee::AtMostOnce).await?;
+    check(repeated == 0, "at most once repeats nothing")?;
+    check((1..=MAX_LOSS).contains(&lost), "the record in hand is lost, and at most max_loss in all")?;
+
+    println!("A crash costs repeats or losses. The guarantee chooses which, and you set how many.");
+    Ok(())
+}
+
+/// Returns how many records were never handled, and how many twice.
+async fn crash_and_recover(demo: &Demo, topic: &str, guarantee: Guarantee) -> Result<(usize, usize)> {
+    let session_timeout = demo.session_timeout;
+    let group = Group { name: unique("handlers"), topic: topic.to_owned(), guarantee, session_timeout };
+
+    let doomed = group.clone();
+    let process = spawn_process(demo.bootstrap.clone(), |client| handle_half(client, doomed));
+    let (_crashed, mut handled) = process.await??;
+    let before_crash = handled.len();
+    println!("  The first consumer crashed after {before_crash} of {RECORDS} records.");
+
+    // It gets the partitions once the dead member's session has run out.
+    let mut successor = group.join(&demo.client).await?;
+    while let Some(message) = successor.recv().await? {
+        handled.push(number_of(&message)?);
+        message.ack();
+    }
+    successor.close().await?;
+    println!("  The second went on from the last commit, and handled {}.", handled.len() - before_crash);
+
+    let distinct = BTreeSet::from_iter(&handled);
+    let lost = (0..RECORDS).filter(|number| !distinct.contains(number)).count();
+    let repeated = handled.len() - distinct.len();
+    println!("  Lost: {lost}. Repeated: {repeated}.\n");
+    Ok((lost, repeated))
+}
+
+/// Returns the consumer unclosed, which crashes it, and the numbers that it handled.
+async fn handle_half(client: Client, group: Group) -> Result<(Consumer, Vec<usize>)> {
+    let mut consumer = group.join(&client).await?;
+    let mut handled = Vec::new();
+    while let Some(message) = consumer.recv().await? {
+        if handled.len() == RECORDS / 2 {
+            // The crash strikes with this message received, and not handled.
+            break;
+        }
+        handled.push(number_of(&message)?);
+        message.ack();
+        // Acks are also committed every 5 s, which is longer than this consumer lives.
+        if group.guarantee == Guarantee::AtLeastOnce && handled.len() % COMMIT_EVERY == 0 {
+            consumer.control().commit().await?;
+        }
+    }
+    Ok((consumer, handled))
+}
+
+fn number_of(message: &Message) -> Result<usize> {
+    Ok(str::from_utf8(message.key().unwrap_or_default())?.parse()?)
+}
+
+/// The settings that both consumers use.
+#[derive(Clone)]
+struct Group {
+    name: String,
+    topic: String,
+    guarantee: Guarantee,
+    session_timeout: Duration,
+}
+
+impl Group {
+    async fn join(&self, client: &Client) -> ottla::Result<Consumer> {
+        let mut settings = client
+            .consumer(&self.name)
+            .subscribe([&self.topic])
+            .guarantee(self.guarantee)
+            .session_timeout(self.session_timeout)
+            .until_end();
+        if self.guarantee == Guarantee::AtMostOnce {
+            settings = settings.max_loss(MAX_LOSS);
+        }
+        settings.await
+    }
+}
