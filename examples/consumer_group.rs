@@ -6,12 +6,9 @@ mod common;
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use common::{Demo, Result, check, spawn_process, unique};
-use ottla::assignor::{Assignment, Assignor, CooperativeSticky, Group};
 use ottla::{Consumer, Control, Message, Producer, Record, TopicPartition};
 use tokio::sync::{mpsc, oneshot};
 
@@ -25,7 +22,7 @@ async fn main() -> ExitCode {
 async fn grow_and_crash(demo: &mut Demo) -> Result {
     let topic = demo.topic("consumer-group", PARTITIONS, None).await?;
     let producer = demo.client.producer().await?;
-    let team = Team { group: unique("workers"), topic, headcount: Headcount::default() };
+    let team = Team { group: unique("workers"), topic };
     let mut members = Vec::new();
 
     for (size, lesson) in [(2, "the partitions spread"), (4, "one each"), (6, "two wait idle")] {
@@ -59,7 +56,6 @@ async fn grow_and_crash(demo: &mut Demo) -> Result {
 struct Team {
     group: String,
     topic: String,
-    headcount: Headcount,
 }
 
 impl Team {
@@ -73,7 +69,6 @@ impl Team {
             let mut consumer = client
                 .consumer(team.group)
                 .subscribe([team.topic])
-                .assignor(team.headcount)
                 .session_timeout(session_timeout)
                 // Members hear of a rebalance at their next heartbeat.
                 .heartbeat_interval(Duration::from_millis(200))
@@ -98,14 +93,14 @@ impl Team {
         }
     }
 
-    /// Waits until the group holds just these members, and each partition has one owner, evenly.
+    /// Waits until all have joined, and each partition has one owner, evenly.
     async fn settle(&self, members: &[Member]) {
         let fair_share = (PARTITIONS as usize).div_ceil(members.len());
         loop {
             let shares = Vec::from_iter(members.iter().map(Member::partitions));
             let mut owned = shares.concat();
             owned.sort_unstable();
-            if self.headcount.0.load(Ordering::Relaxed) == members.len()
+            if members.iter().all(|member| member.control.is_member())
                 && owned.into_iter().eq(0..PARTITIONS)
                 && shares.iter().all(|share| share.len() <= fair_share)
             {
@@ -166,25 +161,5 @@ impl Member {
     async fn end(self, end: End) -> Result {
         let _ = self.order.send(end);
         self.process.await?.map(drop)
-    }
-}
-
-/// [`CooperativeSticky`], noting the size of the group. That tells an idle member from one that has
-/// yet to join, as neither owns anything. A program that only reads has no need of it.
-#[derive(Clone, Default)]
-struct Headcount(Arc<AtomicUsize>);
-
-impl Assignor for Headcount {
-    fn name(&self) -> &str {
-        CooperativeSticky.name()
-    }
-
-    fn is_cooperative(&self) -> bool {
-        true
-    }
-
-    fn assign(&self, group: &Group) -> Assignment {
-        self.0.store(group.members().len(), Ordering::Relaxed);
-        CooperativeSticky.assign(group)
     }
 }

@@ -61,10 +61,10 @@ fn every_hash_agrees_with_the_vectors() {
     assert_eq!((row_count, cell_count), (312, 312 * 5 - 66 * 2));
 }
 
-/// Stored keys depend on these. Each number is Java's `new String(key, UTF_8).hashCode()`.
+/// Stored keys depend on these. Each number but the last is Java's `new String(key, UTF_8).hashCode()`.
 #[test]
 fn java_string_of_bytes_that_are_not_utf8_never_changes() {
-    let cases: [(&[u8], i32); 8] = [
+    let cases: [(&[u8], i32); 9] = [
         (b"\xff", 65_533),
         (b"\xff\xfe", 2_097_056),
         (b"caf\xe9", 3_111_221),
@@ -73,6 +73,8 @@ fn java_string_of_bytes_that_are_not_utf8_never_changes() {
         (b"\xc0\x80", 2_097_056),
         (b"order-\x80\xf0\x9f\x98\x80", -328_095_967),
         (b"key-\xff-0001", -710_289_665),
+        // An encoded surrogate is three U+FFFD by Unicode's rule, and one in Java.
+        (b"\xed\xa0\x80", 65_074_269),
     ];
     // So many partitions that the whole hash shows.
     let partitions = Partitions::new(u32::MAX);

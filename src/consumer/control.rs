@@ -36,6 +36,12 @@ impl Control {
             .with(|state| state.names(|partition| partition.phase != Phase::Released).into_iter().collect())
     }
 
+    /// Whether the consumer has joined its group and is still in it. That tells an idle member from
+    /// one that has yet to join, as neither owns anything.
+    pub fn is_member(&self) -> bool {
+        self.shared.with(|state| state.is_member && state.fatal.is_none())
+    }
+
     /// Stops handing over a partition's messages, until it is resumed or goes to another member.
     pub fn pause(&self, partition: impl Into<TopicPartition>) -> Result<()> {
         self.set_paused(&partition.into(), true)

@@ -26,6 +26,7 @@ mod hash_mod;
 mod hashes;
 mod spread;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -90,12 +91,19 @@ impl<'a> Partitions<'a> {
 
     /// The partition whose turn it is among the available ones, or among all if none is available.
     pub(crate) fn in_turn(&self, turn: u64) -> u32 {
-        let among_all = (turn % u64::from(self.count)) as u32;
-        if self.unavailable.is_empty() {
-            return among_all;
+        // A producer's list is sorted, so only a test's own costs a copy.
+        let mut unavailable = Cow::Borrowed(self.unavailable);
+        if !unavailable.is_sorted_by(|a, b| a < b) {
+            unavailable.to_mut().sort_unstable();
+            unavailable.to_mut().dedup();
         }
-        let among_available = turn.checked_rem(self.available().count() as u64);
-        among_available.and_then(|index| self.available().nth(index as usize)).unwrap_or(among_all)
+        let unavailable = &unavailable[..unavailable.partition_point(|partition| *partition < self.count)];
+        let Some(index) = turn.checked_rem(u64::from(self.count) - unavailable.len() as u64) else {
+            return (turn % u64::from(self.count)) as u32;
+        };
+        unavailable
+            .iter()
+            .fold(index as u32, |partition, skipped| partition + u32::from(*skipped <= partition))
     }
 }
 

@@ -271,6 +271,7 @@ impl Classic<'_> {
             Some(exit) => Some(exit),
             None => {
                 ownership.assign(&coming).await;
+                ownership.set_member(true);
                 // What we listed and did not get is withheld from its new owner until the next round.
                 let is_withheld = !self.claimed.is_subset(&share.partitions);
                 tokio::select! {

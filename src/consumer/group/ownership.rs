@@ -55,6 +55,10 @@ impl<'a> Ownership<'a> {
         self.shared.with(|state| state.names(|partition| partition.phase != Phase::Released))
     }
 
+    pub(super) fn set_member(&self, is_member: bool) {
+        self.shared.with(|state| state.is_member = is_member);
+    }
+
     pub(super) async fn assign(&self, partitions: &Partitions) {
         self.shared.with(|state| partitions.iter().for_each(|partition| state.add(partition)));
         self.tell_listener(Change::Assigned, partitions).await;
@@ -73,6 +77,7 @@ impl<'a> Ownership<'a> {
     pub(super) async fn revoke_all(&self, exit: Exit) -> Result<()> {
         let patience = if exit == Exit::Closed { self.shared.settings.ack_timeout() } else { Duration::ZERO };
         let (unacked, committed) = self.release(&self.held(), patience).await;
+        self.set_member(false);
         self.forget_released(&Partitions::new());
         committed.and(unacked.map_or(Ok(()), Err))
     }
@@ -110,6 +115,7 @@ impl<'a> Ownership<'a> {
     }
 
     pub(super) async fn lose_all(&self, error: &Error) {
+        self.set_member(false);
         self.forget_released(&Partitions::new());
         self.lose(&self.held(), error).await;
     }

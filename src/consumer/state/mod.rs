@@ -49,6 +49,8 @@ pub(super) struct State {
     pub(super) bounds: Bounds,
     /// The user has closed or dropped the consumer.
     pub(super) closing: bool,
+    /// The group counts us in, with or without partitions.
+    pub(super) is_member: bool,
     pub(super) fatal: Option<Error>,
     /// Everything up to the end has been read, here and in the rest of the group.
     pub(super) finished: bool,
@@ -74,6 +76,7 @@ impl State {
             wake: Wake::default(),
             bounds: Bounds::default(),
             closing: false,
+            is_member: false,
             fatal: None,
             finished: false,
             activity: 0,

@@ -101,7 +101,9 @@ pub(crate) async fn settled(members: &[Member], loads: &[usize]) {
         let shares: Vec<_> = members.iter().map(|member| member.control.assignment()).collect();
         let mut actual: Vec<_> = shares.iter().map(Vec::len).collect();
         actual.sort_unstable();
-        actual == wanted && shares.iter().flatten().collect::<BTreeSet<_>>().len() == loads.iter().sum()
+        members.iter().all(|member| member.control.is_member())
+            && actual == wanted
+            && shares.iter().flatten().collect::<BTreeSet<_>>().len() == loads.iter().sum()
     })
     .await;
 }
