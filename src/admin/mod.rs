@@ -49,7 +49,8 @@ impl Admin {
     /// Creates a topic, and returns once each of its partitions has a leader that answers.
     pub async fn create_topic(&self, topic: NewTopic) -> Result<()> {
         let creatable = topic.into_request()?;
-        let (name, replicas) = (creatable.name.clone(), creatable.replication_factor);
+        let (name, partitions, replicas) =
+            (creatable.name.clone(), creatable.num_partitions, creatable.replication_factor);
         let request = CreateTopicsRequest {
             topics: vec![creatable],
             timeout_ms: self.timeout_ms(),
@@ -58,7 +59,7 @@ impl Admin {
         let created = self.change(&request, ErrorCode::TOPIC_ALREADY_EXISTS, |response| {
             response.topics.into_iter().next().map(|topic| (topic.error_code, topic.error_message))
         });
-        created.await.map_err(|error| {
+        let doubt = created.await.map_err(|error| {
             let brokers = self.cluster.brokers().len();
             let lacks_brokers = error.code() == Some(ErrorCode::INVALID_REPLICATION_FACTOR)
                 && i64::from(replicas) > brokers as i64;
@@ -73,7 +74,15 @@ impl Admin {
             };
             error.context(format_args!("cannot create topic {name:?}"))
         })?;
-        self.wait_for_leaders(&name, 1).await
+        let is_as_asked = |topic: &Topic| {
+            let fits = |asked: i32, actual: usize| asked < 0 || asked as usize == actual;
+            fits(partitions, topic.partitions.len())
+                && fits(replicas.into(), topic.partitions[0].replicas.len())
+        };
+        let outcome = self.wait_for_leaders(&name, 1).await?;
+        doubt
+            .filter(|_| !outcome.is_some_and(|topic| is_as_asked(&topic)))
+            .map_or(Ok(()), |error| Err(error.context(format_args!("cannot create topic {name:?}"))))
     }
 
     /// A topic's partitions, with their leaders and replicas.
@@ -95,8 +104,12 @@ impl Admin {
         let grown = self.change(&request, ErrorCode::INVALID_PARTITIONS, |response| {
             response.results.into_iter().next().map(|topic| (topic.error_code, topic.error_message))
         });
-        grown.await.map_err(|error| error.context(format_args!("cannot grow topic {name:?}")))?;
-        self.wait_for_leaders(name, total).await
+        let grow = async {
+            let doubt = grown.await?;
+            let outcome = self.wait_for_leaders(name, total).await?;
+            doubt.filter(|_| outcome.is_none_or(|topic| topic.partition_count() != total)).map_or(Ok(()), Err)
+        };
+        grow.await.map_err(|error| error.context(format_args!("cannot grow topic {name:?}")))
     }
 
     /// Deletes a topic with all its records. Brokers may list it for a moment longer.
@@ -107,7 +120,7 @@ impl Admin {
         let deleted = self.change(&request, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, |response| {
             response.responses.into_iter().next().map(|topic| (topic.error_code, topic.error_message))
         });
-        deleted.await.map_err(|error| error.context(format_args!("cannot delete topic {name:?}")))
+        deleted.await.map(drop).map_err(|error| error.context(format_args!("cannot delete topic {name:?}")))
     }
 
     fn timeout_ms(&self) -> i32 {
@@ -115,13 +128,13 @@ impl Admin {
     }
 
     /// Sends a change to the controller. If an attempt went unanswered, a later one that is told
-    /// `already_done` has met that attempt's work.
+    /// `already_done` may have met that attempt's work. That error comes back for the caller to judge.
     async fn change<R: Request>(
         &self,
         request: &R,
         already_done: ErrorCode,
         result_of: impl Fn(R::Response) -> Option<(ErrorCode, Option<String>)>,
-    ) -> Result<()> {
+    ) -> Result<Option<Error>> {
         let cluster = &self.cluster;
         let may_have_happened = AtomicBool::new(false);
         let attempt = || async {
@@ -133,18 +146,18 @@ impl Admin {
                 .ok_or_else(|| Error::new(ErrorKind::Protocol, "the response has no result"))?;
             may_have_happened
                 .store(earlier_may_have || code == ErrorCode::REQUEST_TIMED_OUT, Ordering::Relaxed);
+            let error = Error::broker(code, explanation.as_deref());
             if !code.is_error() || (code == already_done && earlier_may_have) {
-                return Ok(());
+                return Ok(code.is_error().then_some(error));
             }
             // The controller has the last word on which topics exist.
-            let error = Error::broker(code, explanation.as_deref());
             Err(if error.kind() == ErrorKind::UnknownTopic { error.definite() } else { error })
         };
         cluster.retry(cluster.request_timeout, attempt).await
     }
 
     /// Metadata names a leader a moment before that leader is ready, so each is asked for an offset.
-    async fn wait_for_leaders(&self, name: &str, partitions: u32) -> Result<()> {
+    async fn wait_for_leaders(&self, name: &str, partitions: u32) -> Result<Option<Arc<Topic>>> {
         let cluster = &self.cluster;
         let listed = || async {
             let topic: Arc<Topic> = cluster.refresh(&[name.into()]).await?.remove(0)?;
@@ -155,14 +168,14 @@ impl Admin {
             let topic = cluster.retry(cluster.request_timeout, listed).await?;
             let ends =
                 (0..topic.partition_count()).map(|p| (TopicPartition::of(&topic.name, p), LATEST_TIMESTAMP));
-            cluster.offsets(&ends.collect(), Isolation::ReadUncommitted).await
+            cluster.offsets(&ends.collect(), Isolation::ReadUncommitted).await.map(|_| topic)
         };
         match ready.await {
             // The right to create a topic does not include the right to look at it.
             Err(error) if error.kind() != ErrorKind::Denied => {
                 Err(error.context(format_args!("topic {name:?} was changed, but is not ready")))
             }
-            _ => Ok(()),
+            outcome => Ok(outcome.ok()),
         }
     }
 }

@@ -17,6 +17,7 @@ use crate::{Error, ErrorCode, ErrorKind, Result};
 pub(crate) const NEW_TOPIC_GRACE: Duration = Duration::from_secs(3);
 /// A broker that is cut off from its cluster answers from an old view, so none is asked for ever.
 const QUESTIONS_PER_BROKER: u32 = 16;
+const SHORTEST_STAY: Duration = Duration::from_secs(5);
 
 /// Topics to ask about: these names, and all that match the pattern.
 #[derive(Clone, Debug, Default)]
@@ -27,9 +28,9 @@ pub(crate) struct Wanted {
 
 pub(crate) type Survey = Vec<(Arc<str>, Result<Arc<Topic>>)>;
 
-/// The connection that look-ups go to, and how many have gone there.
+/// The connection that look-ups go to, how many have gone there, and since when.
 #[derive(Default)]
-pub(super) struct Lookup(tokio::sync::Mutex<Option<(Connection, u32)>>);
+pub(super) struct Lookup(tokio::sync::Mutex<Option<(Connection, u32, Instant)>>);
 
 impl Cluster {
     /// One attempt, at whichever broker is at hand.
@@ -41,11 +42,11 @@ impl Cluster {
 
     async fn any_connection(&self) -> Result<Connection> {
         let mut current = self.lookup.0.lock().await;
-        if let Some((connection, questions)) = &mut *current
+        if let Some((connection, questions, since)) = &mut *current
             && connection.is_open()
-            && *questions < QUESTIONS_PER_BROKER
+            && (*questions < QUESTIONS_PER_BROKER || since.elapsed() < SHORTEST_STAY)
         {
-            *questions += 1;
+            *questions = questions.saturating_add(1);
             return Ok(connection.clone());
         }
         let mut addresses: Vec<_> = self.brokers().iter().map(|broker| (*broker.address).clone()).collect();
@@ -61,7 +62,7 @@ impl Cluster {
             let cause = errors.into_iter().min_by_key(|error| !error.is_retriable());
             cause.unwrap_or_else(|| Error::new(ErrorKind::Network, "no broker is known"))
         })?;
-        *current = Some((connection.clone(), 1));
+        *current = Some((connection.clone(), 1, Instant::now()));
         Ok(connection)
     }
 

@@ -1,10 +1,9 @@
 //! How a record's fate reaches the user: one shared outcome for the batch, and an index into it.
 
-use std::fmt;
-use std::ops::Range;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
+use std::{fmt, mem};
 
 use tokio::sync::oneshot;
 
@@ -32,6 +31,30 @@ pub(super) struct Written {
     pub(super) append_time: Option<i64>,
 }
 
+/// Some of a batch's records, by their places in it.
+enum Indexes {
+    First(u32),
+    /// In order.
+    Picked(Vec<u32>),
+}
+
+impl Indexes {
+    fn len(&self) -> u32 {
+        match self {
+            Self::First(count) => *count,
+            Self::Picked(indexes) => indexes.len() as u32,
+        }
+    }
+
+    /// How many of these come before `index`, if it is one of them.
+    fn rank(&self, index: u32) -> Option<u32> {
+        match self {
+            Self::First(count) => (index < *count).then_some(index),
+            Self::Picked(indexes) => indexes.binary_search(&index).ok().map(|rank| rank as u32),
+        }
+    }
+}
+
 struct Outcome {
     partition: u32,
     state: Mutex<OutcomeState>,
@@ -40,15 +63,15 @@ struct Outcome {
 #[derive(Default)]
 struct OutcomeState {
     /// One part, unless the batch had to be split.
-    parts: Vec<(Range<u32>, Result<Written>)>,
+    parts: Vec<(Indexes, Result<Written>)>,
     /// Each waiting [`Delivery`] keeps its place in this list.
     wakers: Vec<Option<Waker>>,
 }
 
-/// The duty to settle a run of records. Dropped unsettled, it fails them, so that nobody waits for ever.
+/// The duty to settle some records. Dropped unsettled, it fails them, so that nobody waits for ever.
 pub(super) struct Receipt {
     outcome: Arc<Outcome>,
-    records: Range<u32>,
+    records: Indexes,
     pub(super) ticket: Ticket,
     pub(super) was_sent: bool,
 }
@@ -56,27 +79,39 @@ pub(super) struct Receipt {
 impl Receipt {
     pub(super) fn new(partition: u32, ticket: Ticket) -> Self {
         let outcome = Arc::new(Outcome { partition, state: Mutex::default() });
-        Self { outcome, records: 0..0, ticket, was_sent: false }
+        Self { outcome, records: Indexes::First(0), ticket, was_sent: false }
     }
 
     #[inline]
     pub(super) fn add_record(&mut self, timestamp: i64) -> Place {
-        let index = self.records.end;
-        self.records.end += 1;
+        let index = self.records.len();
+        self.records = Indexes::First(index + 1);
         Place { outcome: self.outcome.clone(), index, timestamp, waker: None }
     }
 
-    /// Hands the first `count` records to a receipt of their own.
-    pub(super) fn split_front(&mut self, count: u32) -> Self {
-        let records = self.records.start..self.records.start + count;
-        self.records.start = records.end;
-        Self { outcome: self.outcome.clone(), records, ticket: self.ticket.clone(), was_sent: false }
+    /// Hands the records whose ranks are `picked` to a receipt of their own.
+    pub(super) fn split_off(&mut self, picked: impl Fn(u32) -> bool) -> Self {
+        let indexes = match mem::replace(&mut self.records, Indexes::First(0)) {
+            Indexes::First(count) => (0..count).collect(),
+            Indexes::Picked(indexes) => indexes,
+        };
+        let side = |wanted| {
+            indexes
+                .iter()
+                .zip(0..)
+                .filter(|(_, rank)| picked(*rank) == wanted)
+                .map(|(index, _)| *index)
+                .collect()
+        };
+        self.records = Indexes::Picked(side(false));
+        let (outcome, ticket) = (self.outcome.clone(), self.ticket.clone());
+        Self { outcome, records: Indexes::Picked(side(true)), ticket, was_sent: self.was_sent }
     }
 
     pub(super) fn settle(&mut self, result: Result<Written>) {
-        let records = std::mem::take(&mut self.records);
+        let records = mem::replace(&mut self.records, Indexes::First(0));
         if let Err(error) = &result {
-            self.ticket.record_failure(records.len() as u32, error);
+            self.ticket.record_failure(records.len(), error);
         }
         let mut state = self.outcome.state.lock();
         state.parts.push((records, result));
@@ -88,7 +123,7 @@ impl Receipt {
 
 impl Drop for Receipt {
     fn drop(&mut self) {
-        if !self.records.is_empty() {
+        if self.records.len() > 0 {
             let error = Error::closed("producer");
             self.settle(Err(if self.was_sent { error.with_unknown_outcome() } else { error }));
         }
@@ -106,12 +141,11 @@ pub(super) struct Place {
 impl Place {
     fn poll(&mut self, context: &Context<'_>) -> Poll<Result<Stored>> {
         let mut state = self.outcome.state.lock();
-        if let Some((records, result)) = state.parts.iter().find(|(records, _)| records.contains(&self.index))
-        {
+        let part = state.parts.iter().find_map(|(records, result)| Some((records.rank(self.index)?, result)));
+        if let Some((rank, result)) = part {
             return Poll::Ready(result.clone().map(|written| Stored {
                 partition: self.outcome.partition,
-                offset:
-                    written.base_offset.map(|base| base.saturating_add((self.index - records.start).into())),
+                offset: written.base_offset.map(|base| base.saturating_add(rank.into())),
                 timestamp: written.append_time.unwrap_or(self.timestamp),
             }));
         }

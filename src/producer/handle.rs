@@ -74,8 +74,9 @@ impl Producer {
     /// Queues a record, or a reference to one. Waits if the buffer is full, or the topic is new to
     /// this producer.
     ///
-    /// Records for one partition are stored in the order in which they were queued. After an error,
-    /// or if this future is cancelled, nothing was queued.
+    /// Records for one partition are stored in the order in which they were queued. Sends that run
+    /// side by side, as in `join_all`, can be queued in any order. After an error, or if this future
+    /// is cancelled, nothing was queued.
     pub async fn send<'a>(&self, record: impl Borrow<Record<'a>>) -> Result<Delivery> {
         // Before the record is queued, since a yield is a chance to be cancelled.
         if self.work.load(Ordering::Relaxed) >= WORK_BETWEEN_YIELDS {
@@ -177,7 +178,10 @@ impl Producer {
     fn queue(&self, measured: Measured<'_>) -> Result<Place, Obstacle> {
         let shared = &*self.shared;
         let routes = shared.routes.load();
-        let route = routes.get(measured.record.topic()).ok_or(Obstacle::Route(None))?;
+        let route = routes
+            .get(measured.record.topic())
+            .filter(|route| !route.is_gone())
+            .ok_or(Obstacle::Route(None))?;
         let intake = route.place(measured, &*shared.partitioner).map_err(|error| {
             match measured.record.partition() {
                 Some(_) => Obstacle::Route(Some(error)),
@@ -212,7 +216,7 @@ impl Producer {
                 .await
                 .map_err(|_| self.buffer_full().context("no room came free within the delivery timeout"))?
                 .map_err(|_| Error::closed("producer"))?;
-        let place = intake.append(shared, measured, Some(Prepaid { memory, ticket: None }));
+        let place = intake.append(shared, measured, Some(Prepaid { memory, accepted: None }));
         if shared.memory.available_permits() == 0 {
             // Others are waiting for the memory that this batch now holds.
             shared.rush();

@@ -27,8 +27,8 @@ pub(super) struct Measured<'a> {
 /// Memory that a record has waited for: at least its size and a batch header.
 pub(super) struct Prepaid {
     pub(super) memory: OwnedSemaphorePermit,
-    /// Set if the record was accepted earlier, so that flushes since then already wait for it.
-    pub(super) ticket: Option<Ticket>,
+    /// Set if the record was accepted earlier: flushes since then wait for it, and its time runs.
+    pub(super) accepted: Option<(Ticket, Instant)>,
 }
 
 pub(super) enum Refusal {
@@ -109,22 +109,28 @@ impl Intake {
         prepaid: Option<Prepaid>,
     ) -> Result<&'a mut OpenBatch, Refusal> {
         let limit = batches.size_limit;
+        let mut first_guess = batches.last_size;
+        // Guesses must not take the memory that other partitions need for real records. One that
+        // follows a full batch is the better founded, and may dig deeper.
+        let mut untouchable = shared.settings.buffer_bytes / 4 * 3;
         if let Some(full) = batches.open.take_if(|open| open.builder.size() + size > limit) {
-            batches.last_size = limit;
+            (first_guess, untouchable) = (limit, 0);
             batches.full.push_back(full);
             self.announce(shared);
         }
         let (needed, held, wished) = match &batches.open {
             Some(open) => (open.builder.size() + size, open.memory.num_permits(), 2 * open.room),
-            // A guess must not take the memory that other partitions need for real records.
-            None => (HEADER_BYTES + size, 0, batches.last_size.min(shared.memory.available_permits() / 16)),
+            None => {
+                let spare = shared.memory.available_permits().saturating_sub(untouchable);
+                (HEADER_BYTES + size, 0, first_guess.min(spare / 16))
+            }
         };
-        let Prepaid { memory, ticket } = match prepaid {
+        let Prepaid { memory, accepted } = match prepaid {
             Some(prepaid) => prepaid,
             None => {
                 let more = wished.max(SMALLEST_RESERVATION).min(limit).max(needed).saturating_sub(held);
                 match shared.memory.clone().try_acquire_many_owned(more as u32) {
-                    Ok(memory) => Prepaid { memory, ticket: None },
+                    Ok(memory) => Prepaid { memory, accepted: None },
                     Err(TryAcquireError::Closed) => return Err(Refusal::Closed),
                     Err(TryAcquireError::NoPermits) => {
                         return Err(Refusal::NeedsMemory(more.max(HEADER_BYTES + size) as u32));
@@ -135,19 +141,22 @@ impl Intake {
         let open = match &mut batches.open {
             Some(open) => {
                 open.memory.merge(memory);
-                if let Some(older) = ticket.filter(|ticket| ticket.number() < open.receipt.ticket.number()) {
-                    open.receipt.ticket = older;
+                if let Some(older) =
+                    accepted.filter(|(ticket, _)| ticket.number() < open.receipt.ticket.number())
+                {
+                    (open.receipt.ticket, open.opened) = older;
                 }
                 open
             }
             none => {
-                let ticket = ticket.or_else(|| shared.ledger.ticket()).ok_or(Refusal::Closed)?;
+                let accepted = accepted.or_else(|| Some((shared.ledger.ticket()?, Instant::now())));
+                let (ticket, opened) = accepted.ok_or(Refusal::Closed)?;
                 self.announce(shared);
                 none.insert(OpenBatch {
                     builder: BatchBuilder::with_capacity(memory.num_permits().min(limit).max(needed)),
                     receipt: Receipt::new(self.partition.partition(), ticket),
                     memory,
-                    opened: Instant::now(),
+                    opened,
                     room: 0,
                 })
             }

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::delivery::Written;
 use super::intake::Intake;
 use super::sealed::SealedBatch;
-use super::sequencer::{Answer, Sequencer, Verdict};
+use super::sequencer::{Answer, Origin, Sequencer, Verdict};
 use super::shared::Shared;
 use crate::batch::{Compressor, Sequence};
 use crate::client::{Backoff, Broker};
@@ -69,13 +69,21 @@ impl Lane {
         if std::mem::replace(&mut self.topic_id, route.topic.id).differs_from(route.topic.id) {
             self.sequencer.start_over();
         }
+        if let Some(error) = route.lacks(partition.partition()) {
+            self.leader = None;
+            // Waiting would only keep the buffer from other partitions.
+            while self.oldest().is_some() {
+                self.fail_oldest(error.clone(), shared);
+            }
+            return;
+        }
         let leader = route.topic.leader(partition.partition()).map(|(leader, _)| leader.clone());
         if leader != self.leader {
             self.backoff.reset();
             self.trouble = None;
         }
         let leaderless = leader.is_none().then(|| Error::broker(ErrorCode::LEADER_NOT_AVAILABLE, None));
-        self.trouble = route.trouble.clone().or(leaderless).or(self.trouble.take());
+        self.trouble = route.trouble.clone().map(|(error, _)| error).or(leaderless).or(self.trouble.take());
         self.leader = leader;
     }
 
@@ -147,14 +155,14 @@ impl Lane {
                 self.backoff.reset();
                 self.trouble = None;
             }
-            (Verdict::Refused { batch, position, may_be_written }, response) => {
+            (Verdict::Refused(batch, origin), response) => {
                 let error = error.unwrap_or_else(|| Error::broker(ErrorCode::UNKNOWN_SERVER_ERROR, None));
                 let culprits = response.iter().flat_map(|response| &response.record_errors);
                 let culprits = culprits
                     .map(|culprit| culprit.batch_index)
                     .filter(|index| *index < batch.records)
                     .collect();
-                self.on_refusal(Refusal { batch, position, may_be_written, culprits, error }, workshop);
+                self.on_refusal(batch, origin, &culprits, error, workshop);
             }
             (verdict, _) => {
                 if matches!(verdict, Verdict::RetryAfterGap) {
@@ -171,35 +179,39 @@ impl Lane {
         }
     }
 
-    /// Fails the records that are at fault, and queues their neighbours again.
-    fn on_refusal(&mut self, refusal: Refusal, workshop: &mut Workshop) {
-        let Refusal { batch, mut position, may_be_written, culprits, error } = refusal;
+    /// Fails the records that are at fault, and queues their neighbours again. `culprits` are those
+    /// that the broker blames, if it names any.
+    fn on_refusal(
+        &mut self,
+        batch: SealedBatch,
+        origin: Origin,
+        culprits: &BTreeSet<u32>,
+        error: Error,
+        workshop: &mut Workshop,
+    ) {
+        let Workshop { shared, compressor, .. } = workshop;
         let too_large = error.kind() == ErrorKind::RecordTooLarge;
-        // These verdicts depend only on the bytes, so an earlier attempt was refused as well.
-        let always_refused = too_large || error.code() == Some(ErrorCode::INVALID_RECORD);
-        let may_be_written =
-            (may_be_written && !always_refused) || error.code() == Some(ErrorCode::UNKNOWN_SERVER_ERROR);
-        let blames_records = always_refused || error.code() == Some(ErrorCode::INVALID_TIMESTAMP);
-        if batch.records == 1 || !blames_records || may_be_written {
-            return self.fail(batch, error, may_be_written, &workshop.shared);
+        let blames_records = too_large
+            || matches!(error.code(), Some(ErrorCode::INVALID_RECORD | ErrorCode::INVALID_TIMESTAMP));
+        if !blames_records || batch.records == 1 || culprits.len() == batch.records as usize {
+            let may_be_written =
+                origin.may_be_written || error.code() == Some(ErrorCode::UNKNOWN_SERVER_ERROR);
+            return self.fail(batch, error, may_be_written, shared);
         }
         if too_large {
             self.intake.limit_size(batch.raw_size / 2);
         }
-        let mut ends: BTreeSet<_> = culprits.iter().flat_map(|index| [*index, index + 1]).collect();
-        if culprits.is_empty() {
-            ends.insert(batch.records / 2);
-        }
-        ends.insert(batch.records);
-        let ends: Vec<_> = ends.into_iter().filter(|end| *end > 0).collect();
-        for (piece, end) in batch.split(&ends, &mut workshop.compressor).into_iter().zip(&ends) {
+        let mut put_back = |piece: SealedBatch| {
             let records = piece.records;
-            if culprits.contains(&(end - 1)) {
-                self.fail(piece, error.clone(), false, &workshop.shared);
-            } else {
-                self.sequencer.put_back(position, piece, records);
-                position += 1;
-            }
+            self.sequencer.put_back(origin, piece, records);
+        };
+        if culprits.is_empty() {
+            let half = batch.records / 2;
+            batch.split(|number| number < half, compressor).into_iter().rev().for_each(put_back);
+        } else {
+            let [guilty, innocent] = batch.split(|number| culprits.contains(&number), compressor);
+            put_back(innocent);
+            self.fail(guilty, error, origin.may_be_written, shared);
         }
     }
 
@@ -207,20 +219,25 @@ impl Lane {
     pub(super) fn expire(&mut self, now: Instant, shared: &Shared) {
         let limit = shared.settings.delivery_timeout;
         while self.oldest().is_some_and(|opened| now >= opened + limit) {
-            let unsent = || {
-                let open = self.intake.take_oldest()?;
-                Some((SealedBatch::seal(open, &mut Compressor::new(Compression::None)), false))
-            };
-            let Some((batch, may_be_written)) = self.sequencer.abandon_oldest().or_else(unsent) else {
-                return;
-            };
-            let cause = self
-                .trouble
-                .clone()
-                .unwrap_or_else(|| Error::new(ErrorKind::Timeout, "the leader was too slow"));
+            let cause = self.trouble.clone().unwrap_or_else(|| {
+                let leader =
+                    self.leader.as_ref().map(|leader| leader.address.to_string()).unwrap_or_default();
+                let text = format!("broker {leader} is too slow; check it, or raise delivery_timeout");
+                Error::new(ErrorKind::Timeout, text)
+            });
             let error = cause
                 .with_kind(ErrorKind::Timeout)
                 .context(format_args!("the delivery timeout of {limit:?} passed"));
+            self.fail_oldest(error, shared);
+        }
+    }
+
+    fn fail_oldest(&mut self, error: Error, shared: &Shared) {
+        let unsent = || {
+            let open = self.intake.take_oldest()?;
+            Some((SealedBatch::seal(open, &mut Compressor::new(Compression::None)), false))
+        };
+        if let Some((batch, may_be_written)) = self.sequencer.abandon_oldest().or_else(unsent) {
             self.fail(batch, error, may_be_written, shared);
         }
     }
@@ -230,15 +247,6 @@ impl Lane {
         let error = error.context(format_args!("cannot deliver to {partition}")).in_partition(partition);
         batch.fail(shared, partition, if may_be_written { error.with_unknown_outcome() } else { error });
     }
-}
-
-struct Refusal {
-    batch: SealedBatch,
-    position: usize,
-    may_be_written: bool,
-    /// The records that the broker blames, if it names any.
-    culprits: BTreeSet<u32>,
-    error: Error,
 }
 
 fn interpret(response: &Result<&ProducedPartition>) -> (Answer, Option<Error>) {

@@ -11,6 +11,7 @@ mod handle;
 mod intake;
 mod lane;
 mod ledger;
+mod lookups;
 mod route;
 mod router;
 mod sealed;

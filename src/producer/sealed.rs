@@ -76,31 +76,27 @@ impl SealedBatch {
         self.receipt.settle(Err(error));
     }
 
-    /// Cuts the batch into pieces that end before these record numbers. The last must be `records`.
-    pub(super) fn split(mut self, ends: &[u32], compressor: &mut Compressor) -> Vec<Self> {
-        let mut builders: Vec<_> = ends.iter().map(|_| BatchBuilder::with_capacity(0)).collect();
-        let mut index = 0;
+    /// The records whose numbers are `picked`, and the rest. Neither side may be empty.
+    pub(super) fn split(mut self, picked: impl Fn(u32) -> bool, compressor: &mut Compressor) -> [Self; 2] {
+        let (mut builders, mut number) = ([(); 2].map(|()| BatchBuilder::with_capacity(0)), 0);
         for_each_record(&self.bytes, "", |record| {
-            let builder = &mut builders[ends.partition_point(|end| *end <= index)];
+            let builder = &mut builders[usize::from(!picked(number))];
             builder.push(&record, record_size_bound(&record), record.timestamp().unwrap_or_default());
-            index += 1;
+            number += 1;
         });
-        let mut pieces: Vec<_> = (builders.into_iter())
-            .map(|builder| Self {
-                records: builder.count(),
-                raw_size: builder.size(),
-                opened: self.opened,
-                receipt: self.receipt.split_front(builder.count()),
-                bytes: builder.finish(compressor).into(),
-                stamped: None,
-                attempts: 0,
-                memory: None,
-            })
-            .collect();
-        if let Some(last) = pieces.last_mut() {
-            last.memory = self.memory.take();
-        }
-        pieces
+        let opened = self.opened;
+        let mut piece = |builder: BatchBuilder, receipt, memory| Self {
+            records: builder.count(),
+            raw_size: builder.size(),
+            opened,
+            bytes: builder.finish(compressor).into(),
+            stamped: None,
+            attempts: 0,
+            memory,
+            receipt,
+        };
+        let [first, rest] = builders;
+        [piece(first, self.receipt.split_off(picked), None), piece(rest, self.receipt, self.memory)]
     }
 }
 

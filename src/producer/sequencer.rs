@@ -29,14 +29,18 @@ pub(super) enum Verdict<B> {
     Retry,
     /// Will be retried. The broker lacks batches that it had acknowledged.
     RetryAfterGap,
-    /// Has left the queue. Pieces of it can be put back at `position`.
-    Refused {
-        batch: B,
-        position: usize,
-        may_be_written: bool,
-    },
+    /// Has left the queue. Pieces of it can be put back.
+    Refused(B, Origin),
     /// It timed out while it was in flight.
     Gone,
+}
+
+/// Where a batch that left the queue was, and what is known of its earlier attempts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Origin {
+    pub(super) may_be_written: bool,
+    position: usize,
+    probe: Option<Sequence>,
 }
 
 struct Entry<B> {
@@ -49,11 +53,23 @@ struct Entry<B> {
     /// The broker may hold it under its present sequence, so only that one is safe for a resend.
     unconfirmed: bool,
     ever_unconfirmed: bool,
+    /// For a piece of a refused batch: the sequence under which an earlier attempt may have stored
+    /// the whole, since a topic's limits can change. The piece goes under that same sequence, which
+    /// the broker accepts only if the whole is not there.
+    probe: Option<Sequence>,
 }
 
 impl<B> Entry<B> {
     fn new(batch: B, records: u32) -> Self {
-        Self { batch, records, numbering: None, attempt: None, unconfirmed: false, ever_unconfirmed: false }
+        Self {
+            batch,
+            records,
+            numbering: None,
+            attempt: None,
+            unconfirmed: false,
+            ever_unconfirmed: false,
+            probe: None,
+        }
     }
 }
 
@@ -122,8 +138,10 @@ impl<B> Sequencer<B> {
         self.queue.push_back(Entry::new(batch, records));
     }
 
-    pub(super) fn put_back(&mut self, position: usize, batch: B, records: u32) {
-        self.queue.insert(position, Entry::new(batch, records));
+    /// Queues a piece of a refused batch, before any piece that was put back earlier.
+    pub(super) fn put_back(&mut self, origin: Origin, batch: B, records: u32) {
+        let Origin { may_be_written: ever_unconfirmed, position, probe } = origin;
+        self.queue.insert(position, Entry { ever_unconfirmed, probe, ..Entry::new(batch, records) });
     }
 
     /// For a new leader, or one that may have forgotten us.
@@ -143,7 +161,10 @@ impl<B> Sequencer<B> {
         }
         // A batch that may be stored goes again as it was. Once the first is certainly not
         // stored, neither is any behind it, and all can be numbered anew.
-        if self.has_hole && !self.queue.front()?.unconfirmed {
+        let first = self.queue.front_mut()?;
+        if let Some(probe) = first.probe {
+            first.numbering = Some((probe, self.numbered));
+        } else if self.has_hole && !first.unconfirmed {
             self.begin_epoch(producer);
         }
         let entry = self.queue.iter_mut().find(|entry| entry.attempt.is_none())?;
@@ -189,8 +210,17 @@ impl<B> Sequencer<B> {
         entry.attempt = None;
         match answer {
             Answer::Stored => {
-                self.queue.remove(position).map_or(Verdict::Gone, |entry| Verdict::Stored(entry.batch))
+                let Some(entry) = self.queue.remove(position) else { return Verdict::Gone };
+                for sibling in
+                    self.queue.iter_mut().filter(|other| entry.probe.is_some() && other.probe.is_some())
+                {
+                    (sibling.probe, sibling.ever_unconfirmed) = (None, false);
+                }
+                Verdict::Stored(entry.batch)
             }
+            Answer::OutOfSequence if entry.probe.is_some() => self.refuse(position),
+            // Only the first batch can find out whether it is stored.
+            Answer::Refused if entry.unconfirmed && position > 0 => Verdict::Retry,
             Answer::Unknown => {
                 (entry.unconfirmed, entry.ever_unconfirmed) = (true, true);
                 Verdict::Retry
@@ -205,21 +235,31 @@ impl<B> Sequencer<B> {
             }
             // Behind a batch that failed, being out of sequence is only to be expected.
             Answer::OutOfSequence | Answer::NotWritten => Verdict::Retry,
-            Answer::Refused => self.remove(position).map_or(Verdict::Gone, |(batch, may_be_written)| {
-                Verdict::Refused { batch, position, may_be_written }
-            }),
+            Answer::Refused => self.refuse(position),
         }
+    }
+
+    fn refuse(&mut self, position: usize) -> Verdict<B> {
+        self.remove(position).map_or(Verdict::Gone, |(batch, origin)| Verdict::Refused(batch, origin))
     }
 
     /// Gives up on the oldest batch, in flight or not. Also says whether it may be written.
     pub(super) fn abandon_oldest(&mut self) -> Option<(B, bool)> {
-        self.remove(0)
+        self.remove(0).map(|(batch, origin)| (batch, origin.may_be_written))
     }
 
-    fn remove(&mut self, position: usize) -> Option<(B, bool)> {
+    fn remove(&mut self, position: usize) -> Option<(B, Origin)> {
         let entry = self.queue.remove(position)?;
         self.has_hole |= entry.numbering.is_some();
-        Some((entry.batch, entry.ever_unconfirmed || entry.attempt.is_some()))
+        let is_unconfirmed = entry.unconfirmed || entry.attempt.is_some();
+        if is_unconfirmed && entry.probe.is_some() {
+            // A sibling of the same length would pass for a repeat of this piece. From far off it can only be refused.
+            let probes = self.queue.iter_mut().filter_map(|sibling| sibling.probe.as_mut());
+            probes.for_each(|probe| *probe = probe.after(1 << 20));
+        }
+        let probe = entry.probe.or(entry.numbering.map(|(sequence, _)| sequence).filter(|_| is_unconfirmed));
+        let origin = Origin { may_be_written: entry.ever_unconfirmed || is_unconfirmed, position, probe };
+        Some((entry.batch, origin))
     }
 }
 

@@ -134,7 +134,7 @@ proptest! {
             };
             match sequencer.on_answer(attempt, answer) {
                 Verdict::Stored(batch) => drop(stored.insert(batch)),
-                Verdict::Refused { batch, may_be_written: false, .. } => drop(not_written.insert(batch)),
+                Verdict::Refused(batch, Origin { may_be_written: false, .. }) => drop(not_written.insert(batch)),
                 verdict => prop_assert_ne!(verdict, Verdict::RetryAfterGap),
             }
         }

@@ -1,5 +1,6 @@
 //! Faults that real Kafka cannot be asked for. These run in memory, with paused time.
 
+mod admin;
 mod fetching;
 mod groups;
 mod producing;

@@ -240,3 +240,82 @@ async fn a_callback_that_panics_does_not_stop_the_producer() -> Outcome {
     assert_eq!(producer.send(numbered(&topic, 1)).await?.await?.offset, Some(0));
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_after_a_lost_answer_neither_repeats_records_nor_fails_them_needlessly() -> Outcome {
+    for (fault, is_written) in
+        [(Fault::drop_response(ApiKey::Produce), true), (Fault::drop_request(ApiKey::Produce), false)]
+    {
+        let kafka = Kafka::in_memory(14).await?;
+        let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+        send_all(&producer, &topic, 0..1).await?;
+        kafka.embedded().inject(fault);
+        kafka.embedded().inject(Fault::error(ApiKey::Produce, ErrorCode::MESSAGE_TOO_LARGE).times(2));
+        for number in 1..11 {
+            producer.send(numbered(&topic, number)).await?;
+        }
+        let failures =
+            producer.flush().await.err().map(|error| (error.failed_records(), error.may_be_written()));
+        assert_eq!(failures, is_written.then_some((10, true)));
+        send_all(&producer, &topic, 11..12).await?;
+        assert_eq!(numbers_in(&kafka, &topic).await?, Vec::from_iter(0..12));
+        assert_eq!(kafka.events.len(), 0);
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn many_bad_records_cost_their_neighbours_one_more_request() -> Outcome {
+    let kafka = Kafka::in_memory(15).await?;
+    let topic = kafka.topic_with(1, &[("cleanup.policy", "compact")]).await?;
+    let producer = kafka.client.producer().linger(PATIENCE).await?;
+    let mut deliveries = Vec::new();
+    for number in 0..1000 {
+        let record = numbered(&topic, number);
+        deliveries.push(producer.send(if number % 10 == 0 { record } else { record.with_key("k") }).await?);
+    }
+    assert_fails(producer.close().await, ErrorKind::Undelivered, &["100 record"]);
+    assert_eq!(kafka.embedded().request_count(ApiKey::Produce), 2);
+    for (number, delivery) in (0..).zip(deliveries) {
+        let expected = (number % 10 != 0).then_some(number - number / 10 - 1);
+        assert_eq!(delivery.await.ok().and_then(|stored| stored.offset), expected);
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn records_for_a_deleted_topic_fail_soon_and_ask_the_cluster_seldom() -> Outcome {
+    let kafka = Kafka::in_memory(16).await?;
+    let (admin, topic) = (kafka.client.admin(), kafka.topic(2).await?);
+    let producer = kafka.client.producer().await?;
+    send_all(&producer, &topic, 0..1).await?;
+    admin.delete_topic(&topic).await?;
+    let start = Instant::now();
+    assert_fails(producer.send(numbered(&topic, 1)).await?.await, ErrorKind::UnknownTopic, &[&topic]);
+    assert!(start.elapsed() < millis(15_000));
+
+    let before = kafka.embedded().request_count(ApiKey::Metadata);
+    for number in 0..1000 {
+        assert_fails(producer.send(numbered(&topic, number)).await, ErrorKind::UnknownTopic, &[&topic]);
+    }
+    assert!(kafka.embedded().request_count(ApiKey::Metadata) < before + 30);
+    admin.create_topic(ottla::NewTopic::new(&topic)).await?;
+    assert_eq!(producer.try_send(&numbered(&topic, 2))?.await?.offset, Some(0));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn large_batches_in_the_past_do_not_fill_the_buffer_now() -> Outcome {
+    let kafka = Kafka::in_memory(17).await?;
+    let topic = kafka.topic(200).await?;
+    let producer = kafka.client.producer().buffer_bytes(1 << 20).await?;
+    for partition in 0..200 {
+        producer.send(Record::new(&topic).with_partition(partition).with_value(&[0; 30_000])).await?;
+    }
+    producer.flush().await?;
+    for number in 0..10_000 {
+        producer.try_send(&numbered(&topic, number).with_partition(number % 200))?;
+    }
+    assert_eq!(producer.send(numbered(&topic, 0).with_partition(0)).await?.await?.offset, Some(51));
+    Ok(())
+}
