@@ -6,4 +6,5 @@
 mod behaviour;
 mod embedded_only;
 mod faults;
+mod interop;
 mod support;
