@@ -106,7 +106,7 @@ codes! {
     103 INCONSISTENT_TOPIC_ID FindLeader "the topic has another id on the broker"
     106 FETCH_SESSION_TOPIC_ID_ERROR Retry "the fetch session mixes topic ids and names"
     110 FENCED_MEMBER_EPOCH GiveUp "the group has moved on without this member"
-    111 UNRELEASED_INSTANCE_ID GiveUp "a running consumer holds this instance id; give each its own"
+    111 UNRELEASED_INSTANCE_ID GiveUp "another consumer holds this instance id; give each its own"
     112 UNSUPPORTED_ASSIGNOR GiveUp "the broker has no assignor of that name; choose one from its group.consumer.assignors"
     113 STALE_MEMBER_EPOCH Retry "the member's epoch has just changed"
     129 REBOOTSTRAP_REQUIRED Retry "the client must go back to its bootstrap addresses"

@@ -38,12 +38,12 @@ pub enum Event {
         /// The nearest offset, where it goes on.
         resumed_at: i64,
     },
-    /// A new leader lacks records that a consumer has fetched, as after an unclean leader election.
+    /// A new leader lacks records that a consumer has fetched or is to read, as after an unclean leader election.
     #[non_exhaustive]
     LogTruncated {
         /// Where.
         partition: TopicPartition,
-        /// The offset that the consumer had reached.
+        /// The offset that the log is known to have reached.
         reached: i64,
         /// The last offset that both logs agree on, where it goes on.
         resumed_at: i64,
@@ -102,10 +102,7 @@ impl fmt::Display for Event {
                 write!(f, "{partition} does not hold offset {wanted}; going on from {resumed_at}")
             }
             Self::LogTruncated { partition, reached, resumed_at } => {
-                write!(
-                    f,
-                    "{partition} has lost the records from offset {resumed_at} up to {reached}; going back"
-                )
+                write!(f, "{partition} has lost the records from offset {resumed_at} up to {reached}")
             }
             Self::CommitFailed { group, error } | Self::Unacked { group, error } => {
                 write!(f, "group {group:?}: {error}")

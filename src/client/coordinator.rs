@@ -16,11 +16,12 @@ pub(crate) struct Coordinator {
     cluster: Arc<Cluster>,
     group: String,
     connection: Mutex<Option<Connection>>,
+    last_found: Mutex<Option<Address>>,
 }
 
 impl Coordinator {
     pub(crate) fn new(cluster: Arc<Cluster>, group: &str) -> Self {
-        Self { cluster, group: group.to_owned(), connection: Mutex::default() }
+        Self { cluster, group: group.to_owned(), connection: Mutex::default(), last_found: Mutex::default() }
     }
 
     /// One attempt. `code_of` finds the response's error code. If that says to retry, it becomes the
@@ -50,6 +51,10 @@ impl Coordinator {
         Ok(supported)
     }
 
+    pub(crate) fn last_found(&self) -> Option<Address> {
+        self.last_found.lock().clone()
+    }
+
     async fn take_connection(&self) -> Result<Connection> {
         let kept = self.connection.lock().take().filter(Connection::is_open);
         match kept {
@@ -64,6 +69,8 @@ impl Coordinator {
         if found.error_code.is_error() {
             return Err(Error::broker(found.error_code, found.error_message.as_deref()));
         }
-        self.cluster.connect(&Address::advertised(&found.host, found.port)?).await
+        let address = Address::advertised(&found.host, found.port)?;
+        *self.last_found.lock() = Some(address.clone());
+        self.cluster.connect(&address).await
     }
 }

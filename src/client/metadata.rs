@@ -25,6 +25,7 @@ pub(crate) struct Broker {
 pub(crate) struct Topic {
     pub(crate) name: Arc<str>,
     pub(crate) id: Uuid,
+    pub(crate) is_internal: bool,
     /// By partition number. Never empty.
     pub(crate) partitions: Vec<Partition>,
 }
@@ -117,7 +118,12 @@ impl Metadata {
                 stale_since = Some(since);
             }
         }
-        let topic = Arc::new(Topic { name: name.clone(), id: answer.topic_id, partitions });
+        let topic = Arc::new(Topic {
+            name: name.clone(),
+            id: answer.topic_id,
+            is_internal: answer.is_internal,
+            partitions,
+        });
         self.topics.insert(name.clone(), Known { topic: topic.clone(), stale_since });
         Ok(topic)
     }

@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub use builder::ClientBuilder;
 pub(crate) use cluster::Cluster;
 pub(crate) use coordinator::Coordinator;
-pub(crate) use lookup::{NEW_TOPIC_GRACE, Survey, Wanted};
+pub(crate) use lookup::{DELETION_GRACE, NEW_TOPIC_GRACE, Survey, Wanted};
 pub(crate) use metadata::{Broker, Topic};
 pub use offsets::Isolation;
 pub(crate) use pool::Pool;

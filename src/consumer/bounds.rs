@@ -53,6 +53,10 @@ impl Bounds {
         self.0.retain(|partition, _| partition.topic() != topic);
     }
 
+    pub(super) fn lower_end(&mut self, partition: &TopicPartition, end: i64) {
+        self.0.get_mut(partition).into_iter().for_each(|extent| extent.end = end);
+    }
+
     /// Where to start if nothing is committed.
     pub(super) fn start(&self, partition: &TopicPartition) -> StartAt {
         self.0.get(partition).map_or(StartAt::Earliest, |extent| extent.start)

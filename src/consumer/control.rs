@@ -98,7 +98,8 @@ impl Control {
 
     /// Commits all that has been acked, without waiting for the interval.
     pub async fn commit(&self) -> Result<()> {
-        self.send_commit(Commit::Progress).await
+        let sought = self.shared.seeks_found(self.shared.cluster.request_timeout).await;
+        self.send_commit(Commit::Progress).await.and(sought)
     }
 
     /// Commits offsets of your choice, each being the next to read. Reading is not moved, and an

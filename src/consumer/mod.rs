@@ -8,6 +8,7 @@
 mod bounds;
 mod builder;
 mod control;
+mod end;
 mod fetch;
 mod group;
 mod handle;
@@ -16,6 +17,7 @@ mod received;
 mod settings;
 mod shared;
 mod state;
+mod subscribe;
 mod task;
 mod topics;
 

@@ -2,9 +2,11 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use tokio::sync::Notify;
+use tokio::time::timeout;
 
 use super::group::Offsets;
 use super::settings::Settings;
@@ -12,6 +14,7 @@ use super::state::{Meter, Mode, State, Wake};
 use super::topics::Topics;
 use crate::client::{Cluster, Refresher};
 use crate::sync::Mutex;
+use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Shared {
     pub(super) cluster: Arc<Cluster>,
@@ -33,8 +36,15 @@ pub(super) struct Shared {
 impl Shared {
     pub(super) fn new(cluster: Arc<Cluster>, settings: Settings, topics: Topics) -> Self {
         let (commits, until_end) = (settings.group.is_some(), settings.until_end);
+        // Paused partitions, and those that await a commit, can each hold a decoded run.
+        let decoded_limit = settings.buffer_bytes / 8;
         Self {
-            state: Mutex::new(State::new(Mode { commits, loss_limit: settings.loss_limit(), until_end })),
+            state: Mutex::new(State::new(Mode {
+                commits,
+                loss_limit: settings.loss_limit(),
+                until_end,
+                decoded_limit,
+            })),
             offsets: settings.group.as_ref().map(|group| Offsets::new(&cluster, group)),
             cluster,
             settings,
@@ -63,6 +73,10 @@ impl Shared {
     }
 
     fn wake(&self, wake: Wake) {
+        if wake.reader {
+            // A reader that is really there says so again. A stream that nobody polls does not.
+            self.reader_is_waiting.store(false, Ordering::Relaxed);
+        }
         let single = [
             (wake.reader, &self.wake_reader),
             (wake.fetcher, &self.wake_fetcher),
@@ -87,6 +101,17 @@ impl Shared {
 
     pub(super) async fn wait_until(&self, mut holds: impl FnMut(&State) -> bool) {
         self.wait_for(|state| holds(state).then_some(())).await;
+    }
+
+    /// A commit can follow a seek only once the place that was sought has been found.
+    pub(super) async fn seeks_found(&self, patience: Duration) -> Result<()> {
+        let seeking =
+            |state: &State| state.partitions().find(|(_, p)| p.is_seeking()).map(|(_, p)| p.name.clone());
+        let _ = timeout(patience, self.wait_until(|state| seeking(state).is_none())).await;
+        self.with(|state| seeking(state)).map_or(Ok(()), |name| {
+            let text = format!("cannot commit {name}: its seek has found no offset within {patience:?}; check that it has a leader");
+            Err(Error::new(ErrorKind::Timeout, text).in_partition(&name))
+        })
     }
 
     /// Tells the watchers of a change outside the state.

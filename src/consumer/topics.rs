@@ -3,25 +3,31 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use tokio::time::Instant;
+
 use super::StartAt;
-use super::bounds::{Bounds, partitions_of};
+use super::bounds::partitions_of;
 use super::shared::Shared;
 use super::state::{Phase, State};
-use crate::client::{NEW_TOPIC_GRACE, Survey, Topic, Wanted};
-use crate::topic::unknown_partition;
+use crate::client::{DELETION_GRACE, Survey, Topic, Wanted};
 use crate::wire::Uuid;
-use crate::{ErrorKind, Event, Result, TopicPartition};
+use crate::{Error, ErrorKind, Event, Result, TopicPartition};
 
 #[derive(Default)]
 pub(super) struct Topics {
-    subscription: Wanted,
+    pub(super) subscription: Wanted,
     /// The partitions that the user has named, in place of a subscription.
     pub(super) assigned: Option<BTreeSet<TopicPartition>>,
     /// Other members' topics, which the leader of a classic group must watch.
     pub(super) of_the_group: BTreeSet<Arc<str>>,
     pub(super) known: BTreeMap<Arc<str>, Arc<Topic>>,
-    /// Topics that are not there, with the ids that they last had.
-    missing: BTreeMap<Arc<str>, Uuid>,
+    missing: BTreeMap<Arc<str>, Missing>,
+}
+
+struct Missing {
+    last_id: Uuid,
+    /// Until then it may only have been left out of an answer. `None` once it counts as deleted.
+    grace_ends: Option<Instant>,
 }
 
 impl Topics {
@@ -35,9 +41,8 @@ impl Topics {
         self.subscription.names.iter().chain(known).cloned().collect()
     }
 
-    fn is_subscribed(&self, name: &str) -> bool {
-        // Of Kafka's internal topics, only one that another member has named can be known here.
-        let is_internal = || name.starts_with("__") && self.of_the_group.contains(name);
+    pub(super) fn is_subscribed(&self, name: &str) -> bool {
+        let is_internal = || self.known.get(name).is_some_and(|topic| topic.is_internal);
         let matches = |pattern: &regex::bytes::Regex| pattern.is_match(name.as_bytes()) && !is_internal();
         self.subscription.names.contains(name) || self.subscription.pattern.as_ref().is_some_and(matches)
     }
@@ -47,8 +52,8 @@ impl Topics {
         known.map(|topic| (topic.name.clone(), topic.partition_count())).collect()
     }
 
-    pub(super) fn is_missing(&self, name: &str) -> bool {
-        self.missing.contains_key(name)
+    fn in_grace(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.missing.iter().filter(|(_, missing)| missing.grace_ends.is_some()).map(|(name, _)| name)
     }
 
     /// What a consumer reads if it shares nothing.
@@ -59,60 +64,6 @@ impl Topics {
 }
 
 impl Shared {
-    /// Checks a subscription against the cluster, and puts it in place of the present one.
-    pub(super) async fn subscribe(&self, subscription: Wanted) -> Result<()> {
-        let (cluster, settings) = (&self.cluster, &self.settings);
-        let (before, assigned) = {
-            let topics = self.topics.lock();
-            (topics.subscribed(), topics.assigned.clone())
-        };
-        let names = Vec::from_iter(subscription.names.iter().cloned());
-        let mut found = Vec::new();
-        if assigned.is_some() || !settings.allow_missing_topics {
-            found = cluster.require_topics(&names, NEW_TOPIC_GRACE, cluster.request_timeout).await?;
-        }
-        if found.len() < names.len() || subscription.pattern.is_some() {
-            let survey =
-                cluster.retry(cluster.request_timeout, || cluster.survey(subscription.clone())).await?;
-            found = survey.into_iter().filter_map(|(_, topic)| topic.ok()).collect();
-        }
-        for partition in assigned.iter().flatten() {
-            let count = found
-                .iter()
-                .find(|topic| *topic.name == *partition.topic())
-                .map_or(0, |t| t.partition_count());
-            if partition.partition() >= count {
-                return Err(unknown_partition(
-                    partition.topic(),
-                    partition.partition(),
-                    count,
-                    "assign names",
-                ));
-            }
-        }
-        let added = found.iter().filter(|topic| !before.contains(&topic.name)).flat_map(partitions_of);
-        let added =
-            added.filter(|partition| assigned.as_ref().is_none_or(|assigned| assigned.contains(partition)));
-        let bounds = Bounds::measure(cluster, settings, Vec::from_iter(added)).await?;
-
-        let is_whole = names.iter().all(|name| found.iter().any(|topic| topic.name == *name));
-        self.with(|state| {
-            let mut topics = self.topics.lock();
-            topics.subscription = subscription;
-            before
-                .iter()
-                .filter(|name| !topics.is_subscribed(name))
-                .for_each(|name| state.bounds.forget(name));
-            state.bounds.extend(bounds);
-            state.finished = false;
-        });
-        self.learn(found.into_iter().map(|topic| (topic.name.clone(), Ok(topic))).collect());
-        if !is_whole {
-            self.refresher.request();
-        }
-        Ok(())
-    }
-
     /// Follows the metadata until it is dropped.
     pub(super) async fn follow_topics(&self) {
         loop {
@@ -132,7 +83,7 @@ impl Shared {
         self.with(|state| {
             let topics = self.topics.lock();
             let mut names = topics.subscribed();
-            names.extend(topics.of_the_group.iter().cloned());
+            names.extend(topics.of_the_group.iter().chain(topics.in_grace()).cloned());
             for (_, partition) in state.partitions() {
                 if !names.contains(partition.name.topic()) {
                     names.insert(partition.name.topic().into());
@@ -149,11 +100,12 @@ impl Shared {
             for (name, topic) in survey {
                 learn_topic(state, &mut topics, name, topic, &mut events);
             }
-            if self.settings.group.is_none() {
+            if self.settings.group.is_none() || topics.assigned.is_some() {
                 take_all(state, &topics);
             }
             state.wake_all();
-            topics.subscription.names.iter().any(|name| !topics.known.contains_key(name))
+            let mut awaited = topics.subscription.names.iter().chain(topics.in_grace());
+            awaited.any(|name| !topics.known.contains_key(name))
         });
         if is_waiting {
             self.refresher.request();
@@ -172,20 +124,31 @@ fn learn_topic(
     let is_ours = topics.is_subscribed(&name);
     match topic {
         Ok(topic) => {
-            let id_when_missed = topics.missing.remove(&name);
-            let old_id =
-                topics.known.insert(name.clone(), topic.clone()).map(|old| old.id).or(id_when_missed);
+            let missing = topics.missing.remove(&name);
+            if missing.is_some() {
+                state.set_missing(&name, false);
+            }
+            let old = topics.known.insert(name.clone(), topic.clone());
+            let old_id = old.map(|old| old.id).or(missing.map(|missing| missing.last_id));
             if old_id.is_some_and(|old_id| old_id.differs_from(topic.id)) {
                 start_over(state, &name, events);
             }
         }
         Err(error) if error.kind() == ErrorKind::UnknownTopic => {
-            if !topics.is_missing(&name) {
-                let id = topics.known.remove(&name).map_or(Uuid::NONE, |old| old.id);
-                topics.missing.insert(name.clone(), id);
+            let (now, old) = (Instant::now(), topics.known.remove(&name));
+            let missing = topics.missing.entry(name.clone()).or_insert_with(|| {
                 events.extend(is_ours.then(|| Event::TopicMissing { topic: name.to_string() }));
-                // There is no end to reach any more, and whatever comes under this name is new.
-                state.bounds.forget(&name);
+                Missing {
+                    last_id: old.map_or(Uuid::NONE, |old| old.id),
+                    grace_ends: Some(now + DELETION_GRACE),
+                }
+            });
+            state.set_missing(&name, true);
+            if missing.grace_ends.take_if(|end| now >= *end).is_some() {
+                forget_deleted(state, &name);
+                if !state.mode.commits && !topics.subscription.names.contains(&name) {
+                    state.remove(&state.names(|partition| *partition.name.topic() == *name));
+                }
             }
         }
         Err(error) if is_ours && !error.is_retriable() => state.report(error),
@@ -193,9 +156,23 @@ fn learn_topic(
     }
 }
 
+/// There is no end to reach any more, and whatever comes under this name is new.
+fn forget_deleted(state: &mut State, topic: &str) {
+    let is_read = |partition| state.find(partition).is_some_and(|(_, partition)| partition.has_reached_end());
+    if !state.finished
+        && state.bounds.ends().any(|(partition, _)| partition.topic() == topic && !is_read(partition))
+    {
+        let text = format!(
+            "topic {topic:?} was deleted before its end was read; call recv again to go on without it"
+        );
+        state.report(Error::new(ErrorKind::UnknownTopic, text));
+    }
+    state.bounds.forget(topic);
+}
+
 /// The offsets of a deleted topic mean nothing in the one that has taken its name.
 fn start_over(state: &mut State, topic: &str, events: &mut Vec<Event>) {
-    state.bounds.forget(topic);
+    forget_deleted(state, topic);
     let until = if state.mode.until_end { 0 } else { i64::MAX };
     for partition in state.names(|partition| partition.name.topic() == topic) {
         let Some((slot, _)) = state.find(&partition) else { continue };
@@ -208,7 +185,7 @@ fn start_over(state: &mut State, topic: &str, events: &mut Vec<Event>) {
     }
 }
 
-/// Without a group there is nothing to commit and nobody to tell. A topic that is only missing
+/// For a consumer that shares nothing, and so has nobody to ask or tell. A topic that is only missing
 /// keeps its place, since an answer can leave it out for a moment.
 fn take_all(state: &mut State, topics: &Topics) {
     state.remove(&state.names(|partition| !topics.is_subscribed(partition.name.topic())));

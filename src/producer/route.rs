@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::intake::{Intake, Measured};
-use crate::client::Topic;
+use crate::client::{DELETION_GRACE, Topic};
 use crate::partitioner::{Partitioner, Partitions, Placement};
 use crate::topic::unknown_partition;
 use crate::{Error, ErrorKind, Result};
@@ -15,9 +14,6 @@ use crate::{Error, ErrorKind, Result};
 /// Records that may go anywhere stay on one partition for this many bytes. Counting batches instead
 /// would send the most to the slowest broker.
 const STICKY_BYTES: u64 = 16 << 10;
-/// An answer can leave a topic out for a moment. One that stays missing this long has been deleted.
-const DELETION_GRACE: Duration = Duration::from_secs(10);
-
 pub(super) struct Route {
     pub(super) topic: Arc<Topic>,
     /// By partition. A topic that came back smaller leaves more here than it has.

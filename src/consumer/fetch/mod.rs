@@ -16,7 +16,7 @@ use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, timeout};
 
 use self::answer::{Aftermath, Reception};
-use self::plan::{Ask, Errands, Plan, Read};
+use self::plan::{Ask, Plan, Read};
 use self::session::Session;
 use super::StartAt;
 use super::shared::Shared;
@@ -44,6 +44,12 @@ struct Source {
     /// The memory that is set aside for the fetch under way, if there is one.
     reserved: Option<usize>,
     last_asked: Option<Instant>,
+}
+
+struct Limits {
+    wait: Duration,
+    max_bytes: usize,
+    share: usize,
 }
 
 enum Done {
@@ -119,7 +125,7 @@ impl<'a> Fetcher<'a> {
         let is_busy =
             |broker: &Broker| self.sources.get(broker).is_some_and(|source| source.reserved.is_some());
         let plan = Plan::draw(now, state, &shared.topics.lock(), &shared.cluster, cap, is_busy);
-        let Plan { errands, share, mut due, needs_metadata, needs_room } = plan;
+        let Plan { errands, share, mut due, needs_metadata, needs_room, is_behind } = plan;
         if needs_metadata {
             shared.refresher.request();
         }
@@ -131,6 +137,8 @@ impl<'a> Fetcher<'a> {
             errands.len() + self.sources.values().filter(|source| source.reserved.is_some()).count();
         // Long polls at all brokers together set aside half of the memory at most.
         let max_bytes = (cap / 2 / brokers.max(1)).min(MAX_FETCH_BYTES);
+        // With batches larger than that, a long poll would keep the memory from a broker that has a backlog.
+        let is_tight = is_behind && self.largest_batch > cap / 2 / brokers.max(1);
         for (broker, mut errands) in errands {
             self.start_lookup(state, std::mem::take(&mut errands.lookups));
             let source = self.sources.entry(broker.clone()).or_default();
@@ -138,13 +146,18 @@ impl<'a> Fetcher<'a> {
                 continue;
             }
             let mut ready_at = source.backoff.ready_at(now);
-            if errands.more_is_coming && !errands.has_backlog {
+            if (errands.more_is_coming || is_tight) && !errands.has_backlog {
                 ready_at = source.last_asked.map_or(ready_at, |asked| ready_at.max(asked + SHORT_POLL));
             }
             if ready_at > now {
                 keep_earliest(&mut due, ready_at);
             } else if self.has_room(state, max_bytes.max(self.largest_batch)) {
-                self.start_fetch(now, state, broker, errands, max_bytes, share);
+                let wait = match (is_tight, errands.more_is_coming) {
+                    (true, _) => Duration::ZERO,
+                    (_, true) => SHORT_POLL,
+                    _ => LONG_POLL,
+                };
+                self.start_fetch(now, state, broker, errands.reads, Limits { wait, max_bytes, share });
             } else {
                 state.fetcher_needs_room = true;
             }
@@ -168,12 +181,11 @@ impl<'a> Fetcher<'a> {
         now: Instant,
         state: &mut State,
         broker: Broker,
-        errands: Errands,
-        max_bytes: usize,
-        share: usize,
+        mut asks: Vec<Ask<Read>>,
+        limits: Limits,
     ) {
         let (cluster, settings) = (&self.shared.cluster, &self.shared.settings);
-        let mut asks = errands.reads;
+        let Limits { wait, max_bytes, share } = limits;
         // A broker fills a response in order, so those that have waited longest go first.
         asks.sort_by_key(|ask| ask.what.last_served);
         mark_asked(state, &asks, true);
@@ -192,7 +204,7 @@ impl<'a> Fetcher<'a> {
         (source.reserved, source.last_asked) = (Some(max_bytes.max(self.largest_batch)), Some(now));
         let trusts_followers = self.leaders_only_until.is_none_or(|until| now >= until);
         let request = FetchRequest {
-            max_wait_ms: wire::millis(if errands.more_is_coming { SHORT_POLL } else { LONG_POLL }),
+            max_wait_ms: wire::millis(wait),
             min_bytes: 1,
             max_bytes: max_bytes as i32,
             isolation_level: settings.isolation.level(),

@@ -49,6 +49,8 @@ pub(super) struct Plan {
     pub(super) due: Option<Instant>,
     pub(super) needs_metadata: bool,
     pub(super) needs_room: bool,
+    /// Some broker has more than we have fetched.
+    pub(super) is_behind: bool,
 }
 
 impl Plan {
@@ -69,6 +71,7 @@ impl Plan {
             if partition.halted || is_fetched_out || !(partition.is_flowing() || wants_lookup) {
                 continue;
             }
+            plan.is_behind |= partition.fetching.is_behind;
             let topic = topics.known.get(partition.name.topic());
             let Some((topic, (leader, leader_epoch))) =
                 topic.and_then(|t| Some((t, t.leader(partition.name.partition())?)))

@@ -6,18 +6,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Notify;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout};
 
+use super::heartbeat::Pulse;
 use super::leader::{Offer, Roster, Share};
 use super::offsets::Identity;
 use super::ownership::{Exit, Ownership, Partitions};
-use super::{Ending, LEAVE_TIMEOUT, session_expired};
+use super::{Ending, LEAVE_TIMEOUT};
 use crate::assignor::{Assignor, CooperativeSticky, Range, RoundRobin};
 use crate::client::{Backoff, Coordinator, Wanted};
 use crate::consumer::shared::Shared;
+use crate::sync::Mutex;
 use crate::wire::messages::{
-    HeartbeatRequest, JoinGroupProtocol, JoinGroupRequest, JoinGroupResponse, LeaveGroupRequest,
-    LeavingMember, SyncGroupAssignment, SyncGroupRequest,
+    JoinGroupProtocol, JoinGroupRequest, JoinGroupResponse, LeaveGroupRequest, LeavingMember,
+    SyncGroupAssignment, SyncGroupRequest,
 };
 use crate::{Error, ErrorCode, ErrorKind, Result, wire};
 
@@ -74,9 +76,11 @@ impl Classic<'_> {
                 }
             };
             let rebalancing = Notify::new();
+            let last_heard = Mutex::new(Instant::now());
+            let pulse = Pulse::new(self.shared, ownership.offsets, &self.identity, &last_heard);
             let served = tokio::select! {
                 biased;
-                error = self.keep_alive(&rebalancing) => Err(error),
+                error = pulse.keep_alive(self.coordinator, &rebalancing) => Err(error),
                 ending = self.serve(&generation, exit, &rebalancing) => Ok(ending),
             };
             match served {
@@ -113,7 +117,7 @@ impl Classic<'_> {
     /// Whether we are only out of the group, and can join again.
     fn is_setback(&mut self, error: &Error) -> bool {
         if error.code() == Some(ErrorCode::UNKNOWN_MEMBER_ID) {
-            self.identity.member_id.clear();
+            self.identity = Identity::default();
         }
         error.is_silence()
             || matches!(error.code(), Some(ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::ILLEGAL_GENERATION))
@@ -126,17 +130,27 @@ impl Classic<'_> {
 
     async fn join(&mut self) -> Result<Generation> {
         let (offsets, session) = (self.ownership.offsets, self.shared.settings.session_timeout());
-        let (mut backoff, mut last_answer) = (Backoff::default(), Instant::now());
+        let (mut backoff, last_heard) = (Backoff::default(), Mutex::new(Instant::now()));
         loop {
             let gate = offsets.gate.lock().await;
-            let attempt = self.join_once().await;
+            let (coordinator, generation) = (self.coordinator, self.identity.generation);
+            let pulse = Pulse::new(self.shared, offsets, &self.identity, &last_heard);
+            let attempt = tokio::select! {
+                biased;
+                attempt = self.join_once() => attempt,
+                error = pulse.watch_join(coordinator) => Err(error),
+            };
             drop(gate);
             let error = match attempt {
                 Ok(generation) => return Ok(generation),
                 Err(error) => error,
             };
+            if self.identity.generation != generation {
+                // Others may have got their share of that generation, and what we had let go with it.
+                self.ownership.forget_released(&Partitions::new());
+            }
             if !error.is_retriable() {
-                last_answer = Instant::now();
+                *last_heard.lock() = Instant::now();
             }
             match error.code() {
                 Some(ErrorCode::MEMBER_ID_REQUIRED) if backoff.is_clear() => {
@@ -144,8 +158,11 @@ impl Classic<'_> {
                     continue;
                 }
                 Some(ErrorCode::MEMBER_ID_REQUIRED | ErrorCode::REBALANCE_IN_PROGRESS) => {}
-                _ if error.is_retriable() && last_answer.elapsed() < session => {}
-                _ if error.is_retriable() => self.lose_all(&session_expired(session, error)).await,
+                _ if error.is_retriable() && last_heard.lock().elapsed() < session => {}
+                _ if error.is_retriable() => {
+                    self.lose_all(&error).await;
+                    *last_heard.lock() = Instant::now();
+                }
                 _ if self.is_setback(&error) => self.lose_all(&error).await,
                 _ => return Err(error),
             }
@@ -176,12 +193,7 @@ impl Classic<'_> {
             return Err(Error::broker(ErrorCode::ILLEGAL_GENERATION, None));
         }
         *self.ownership.offsets.identity.lock() = self.identity.clone();
-        let synced = self.sync(&*assignor, joined).await;
-        if synced.is_err() && !assignor.is_cooperative() {
-            // Others may have got their share of this generation, and ours with it.
-            self.ownership.forget_released(&Partitions::new());
-        }
-        let (share, counts) = synced?;
+        let (share, counts) = self.sync(&*assignor, joined).await?;
         Ok(Generation { share, is_cooperative: assignor.is_cooperative(), subscribed, counts })
     }
 
@@ -298,45 +310,6 @@ impl Classic<'_> {
         let topics = self.shared.topics.lock();
         topics.subscribed() != generation.subscribed
             || generation.counts.as_ref().is_some_and(|counts| *counts != topics.counts_for_the_group())
-    }
-
-    /// Heartbeats until this generation has no place for us.
-    async fn keep_alive(&self, rebalancing: &Notify) -> Error {
-        let (settings, offsets) = (&self.shared.settings, self.ownership.offsets);
-        let session = settings.session_timeout();
-        let request = HeartbeatRequest {
-            group_id: offsets.group.clone(),
-            generation_id: self.identity.generation,
-            member_id: self.identity.member_id.clone(),
-            group_instance_id: settings.instance_id.clone(),
-        };
-        let mut last_heard = Instant::now();
-        loop {
-            let _ = timeout_at(last_heard + settings.heartbeat_interval(), offsets.heartbeat_now.notified())
-                .await;
-            // Half a session for each attempt leaves time to find a coordinator that has moved.
-            let attempt = || async {
-                let sent = Instant::now();
-                Ok((
-                    sent,
-                    self.coordinator
-                        .ask(&request, session / 2, |response| response.error_code)
-                        .await?
-                        .error_code,
-                ))
-            };
-            let left = (last_heard + session).saturating_duration_since(Instant::now());
-            match self.shared.cluster.retry(left, attempt).await {
-                Ok((sent, ErrorCode::NONE)) => last_heard = sent,
-                Ok((sent, ErrorCode::REBALANCE_IN_PROGRESS)) => {
-                    last_heard = sent;
-                    rebalancing.notify_one();
-                }
-                Ok((_, code)) => return Error::broker(code, None),
-                Err(error) if error.is_silence() => return session_expired(session, error),
-                Err(error) => return error,
-            }
-        }
     }
 
     async fn leave(&self) {

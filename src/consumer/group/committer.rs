@@ -7,12 +7,12 @@ use tokio::time::{Instant, sleep_until};
 use super::offsets::{Commit, CommitRequest, Offsets};
 use crate::client::Backoff;
 use crate::consumer::shared::Shared;
-use crate::consumer::state::{Phase, Position, Slot, State, not_assigned};
+use crate::consumer::state::{Partition, Phase, Position, Slot, State, not_assigned};
 use crate::topic::group_by_topic;
 use crate::wire::messages::{
     OffsetCommitPartition, OffsetCommitRequest, OffsetCommitResponse, OffsetCommitTopic,
 };
-use crate::{Error, ErrorCode, Event, Result, TopicPartition};
+use crate::{Error, ErrorCode, ErrorKind, Event, Result, TopicPartition};
 
 /// One partition in one commit.
 struct Entry {
@@ -82,7 +82,7 @@ impl Committer<'_> {
             }
             let next_try = backoff.fail(Instant::now(), self.shared.cluster.random());
             if next_try >= request.deadline {
-                outcome = outcome.map_err(|error| error.with_kind(crate::ErrorKind::Timeout));
+                outcome = outcome.map_err(|error| error.with_kind(ErrorKind::Timeout));
                 break;
             }
             sleep_until(next_try).await;
@@ -93,7 +93,7 @@ impl Committer<'_> {
     /// Reads the state anew each time, so a retry is never older than what went before.
     async fn attempt(&self, commit: &Commit) -> Result<()> {
         let _gate = self.offsets.gate.lock().await;
-        let entries = self.shared.with(|state| self.collect(state, commit))?;
+        let entries = self.shared.with(|state| Self::collect(state, commit))?;
         if entries.is_empty() {
             return Ok(());
         }
@@ -124,28 +124,34 @@ impl Committer<'_> {
         outcome
     }
 
-    fn collect(&self, state: &mut State, commit: &Commit) -> Result<Vec<Entry>> {
-        let topics = self.shared.topics.lock();
-        let owned = state.partitions().filter(|(_, partition)| partition.phase != Phase::Released);
-        // The offsets of a deleted topic must not reach one that takes its name.
-        let owned = owned.filter(|(_, partition)| !topics.is_missing(partition.name.topic()));
-        let owned: BTreeMap<_, _> = owned.map(|(slot, p)| (p.name.clone(), (slot, p.tenure))).collect();
-        let at_most_once = state.mode.loss_limit.is_some();
-        match commit {
-            Commit::Progress => Ok((owned.into_iter())
-                .filter_map(|(name, (slot, tenure))| {
-                    let position =
-                        state.update(slot, |partition| partition.progress.begin_commit(at_most_once))??;
-                    Some(Entry { name, slot, tenure, position })
-                })
-                .collect()),
-            Commit::Offsets(offsets) => (offsets.iter())
-                .map(|(name, offset)| {
-                    let &(slot, tenure) = owned.get(name).ok_or_else(|| not_assigned(name))?;
-                    Ok(Entry { name: name.clone(), slot, tenure, position: Position::at(*offset) })
-                })
-                .collect(),
-        }
+    fn collect(state: &mut State, commit: &Commit) -> Result<Vec<Entry>> {
+        let is_ours = |partition: &Partition| partition.phase != Phase::Released && !partition.is_missing;
+        let entry = |slot, partition: &Partition, position| Entry {
+            name: partition.name.clone(),
+            slot,
+            tenure: partition.tenure,
+            position,
+        };
+        let Commit::Offsets(offsets) = commit else {
+            let at_most_once = state.mode.loss_limit.is_some();
+            let slots = Vec::from_iter(
+                state.partitions().filter(|(_, partition)| is_ours(partition)).map(|(slot, _)| slot),
+            );
+            let due = slots.into_iter().filter_map(|slot| {
+                state.update(slot, |partition| {
+                    partition.progress.begin_commit(at_most_once).map(|at| entry(slot, partition, at))
+                })?
+            });
+            return Ok(due.collect());
+        };
+        let explicit = offsets.iter().map(|(name, offset)| {
+            let (slot, partition) = state
+                .find(name)
+                .filter(|(_, partition)| is_ours(partition))
+                .ok_or_else(|| not_assigned(name))?;
+            Ok(entry(slot, partition, Position::at(*offset)))
+        });
+        explicit.collect()
     }
 
     async fn send(&self, entries: &[Entry]) -> Result<OffsetCommitResponse> {

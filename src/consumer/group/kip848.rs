@@ -31,7 +31,7 @@ pub(super) async fn run(ownership: &Ownership<'_>, coordinator: &Coordinator) ->
     let shared = &**ownership.shared;
     let member_id = format!("{:016x}{:016x}", shared.cluster.random(), shared.cluster.random());
     let member = Member { shared, ownership, coordinator, member_id, view: Mutex::default() };
-    let mut backoff = Backoff::default();
+    let (mut backoff, started) = (Backoff::default(), Instant::now());
     let ending = loop {
         *member.view.lock() = View::default();
         let error = tokio::select! {
@@ -41,7 +41,13 @@ pub(super) async fn run(ownership: &Ownership<'_>, coordinator: &Coordinator) ->
         };
         let is_setback =
             matches!(error.code(), Some(ErrorCode::FENCED_MEMBER_EPOCH | ErrorCode::UNKNOWN_MEMBER_ID));
-        if !is_setback && !error.is_silence() {
+        // If our last process crashed, its instance id is ours once its session has run out.
+        let may_inherit = error.code() == Some(ErrorCode::UNRELEASED_INSTANCE_ID)
+            && started.elapsed() < shared.settings.session_timeout() * 3 / 2;
+        if may_inherit && backoff.is_clear() {
+            tracing::warn!(%error, "waiting in case the holder of the instance id has crashed");
+        }
+        if !is_setback && !may_inherit && !error.is_silence() {
             return Ending::Refused(error);
         }
         let had_partitions = !ownership.held().is_empty();

@@ -2,6 +2,7 @@
 
 mod classic;
 mod committer;
+mod heartbeat;
 mod kip848;
 mod leader;
 mod offsets;
@@ -13,8 +14,8 @@ use std::time::Duration;
 use self::committer::Committer;
 pub(super) use self::offsets::{Commit, Offsets};
 use self::ownership::{Exit, Ownership};
-use super::GroupProtocol;
 use super::shared::Shared;
+use super::{GroupProtocol, RebalanceListener};
 use crate::client::{Backoff, Coordinator};
 use crate::wire::messages::{ConsumerHeartbeatRequest, DescribeGroupsRequest, DescribeGroupsResponse};
 use crate::{Error, ErrorCode, ErrorKind, Result};
@@ -32,16 +33,17 @@ enum Ending {
 }
 
 /// Runs until the consumer is closed, or cannot go on.
-pub(super) async fn run(shared: &Arc<Shared>) -> Result<()> {
+pub(super) async fn run(shared: &Arc<Shared>, listener: Option<Arc<dyn RebalanceListener>>) -> Result<()> {
     let Some(offsets) = &shared.offsets else {
         shared.wait_until(|state| state.closing).await;
         return Ok(());
     };
-    let (ownership, committer) = (Ownership::new(shared, offsets), Committer { shared, offsets });
-    let assigned = shared.topics.lock().assigned.clone();
+    let (ownership, committer) = (Ownership::new(shared, offsets, listener), Committer { shared, offsets });
+    let joins = shared.topics.lock().assigned.is_none();
     let life = async {
-        let Some(assigned) = assigned else { return be_member(&ownership).await };
-        ownership.assign(&assigned).await;
+        if joins {
+            return be_member(&ownership).await;
+        }
         shared.wait_until(|state| state.closing).await;
         ownership.revoke_all(Exit::Closed).await
     };

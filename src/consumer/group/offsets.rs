@@ -156,10 +156,7 @@ impl Offsets {
                     match answer {
                         Ok(committed) => {
                             state.update_if(slot, generation, |partition| match committed {
-                                Some(position) => {
-                                    partition.cursor = Cursor::At(position);
-                                    partition.progress.resume_from_commit(position);
-                                }
+                                Some(position) => partition.resume(position),
                                 None => partition.start(start),
                             });
                         }

@@ -9,9 +9,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::offsets::{Commit, Offsets};
-use crate::consumer::Control;
 use crate::consumer::shared::Shared;
 use crate::consumer::state::{Phase, State};
+use crate::consumer::{Control, RebalanceListener};
 use crate::sync::Mutex;
 use crate::{Error, ErrorKind, Event, Result, TopicPartition};
 
@@ -34,6 +34,7 @@ enum Change {
 pub(super) struct Ownership<'a> {
     pub(super) shared: &'a Arc<Shared>,
     pub(super) offsets: &'a Offsets,
+    listener: Option<Arc<dyn RebalanceListener>>,
     /// The listener's latest call. It outlives a wait that is cancelled, and the next call waits for it.
     listener_call: tokio::sync::Mutex<Option<JoinHandle<()>>>,
     /// The user's activity when last seen to change, and when that was.
@@ -41,8 +42,13 @@ pub(super) struct Ownership<'a> {
 }
 
 impl<'a> Ownership<'a> {
-    pub(super) fn new(shared: &'a Arc<Shared>, offsets: &'a Offsets) -> Self {
+    pub(super) fn new(
+        shared: &'a Arc<Shared>,
+        offsets: &'a Offsets,
+        listener: Option<Arc<dyn RebalanceListener>>,
+    ) -> Self {
         Self {
+            listener,
             shared,
             offsets,
             listener_call: Default::default(),
@@ -90,9 +96,10 @@ impl<'a> Ownership<'a> {
         let shared = self.shared;
         shared.with(|state| state.set_phase(partitions, Phase::Leaving));
         self.tell_listener(Change::Revoked, partitions).await;
-        let _ = timeout(patience, shared.wait_until(|state| unacked(state, patience).is_none())).await;
+        let acks = timeout(patience, shared.wait_until(|state| unacked(state, patience).is_none()));
+        let (_, sought) = tokio::join!(biased; acks, shared.seeks_found(patience));
         let unacked = shared.with(|state| unacked(state, patience));
-        let committed = self.offsets.commit(&shared.cluster, Commit::Progress).await;
+        let committed = self.offsets.commit(&shared.cluster, Commit::Progress).await.and(sought);
         shared.with(|state| state.set_phase(partitions, Phase::Released));
         (unacked, committed)
     }
@@ -122,7 +129,7 @@ impl<'a> Ownership<'a> {
 
     /// The listener gets a task of its own, so that neither its work nor its panic stops heartbeats.
     async fn tell_listener(&self, change: Change, partitions: &Partitions) {
-        let Some(listener) = self.shared.settings.listener.clone().filter(|_| !partitions.is_empty()) else {
+        let Some(listener) = self.listener.clone().filter(|_| !partitions.is_empty()) else {
             return;
         };
         let (control, partitions) =

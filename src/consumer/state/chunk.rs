@@ -71,13 +71,14 @@ pub(crate) struct Run {
     /// Past the messages, and past any markers and gaps that follow them.
     pub(super) end: Position,
     pub(super) chunk_bytes: usize,
-    lease: Arc<Lease>,
+    pub(super) decoded_bytes: usize,
+    _lease: Arc<Lease>,
 }
 
 impl Run {
     /// The memory that it needs, fetched or decoded.
     pub(crate) fn size(&self) -> usize {
-        self.chunk_bytes + self.lease.bytes
+        self.chunk_bytes + self.decoded_bytes
     }
 
     #[inline]
@@ -185,11 +186,11 @@ impl Chunk {
             });
             match read {
                 Err(cause) if at == 0 => {
-                    return Err(Unreadable {
-                        offset: header.base_offset,
-                        next_offset: Some(header.next_offset()),
-                        cause,
-                    });
+                    // Where the batch says that it ends is under its checksum, and may be the damaged part.
+                    let own_end = batch.verify().is_ok().then(|| header.next_offset());
+                    let following = RawBatch::first_of(&self.bytes[header.size..]).ok().flatten();
+                    let next_offset = following.map(|next| next.header.base_offset).or(own_end);
+                    return Err(Unreadable { offset: header.base_offset, next_offset, cause });
                 }
                 Err(_) => {
                     entries.truncate(good_entries);
@@ -207,10 +208,18 @@ impl Chunk {
         entries.truncate(entries.partition_point(|entry| entry.offset < until));
         let taken = entries.partition_point(|entry| entry.offset < from.offset);
         let (is_compressed, epoch) = shared_traits.unwrap_or_default();
-        let lease = self.lease.meter.lease(unpacked.capacity() + size_of_val(&*entries));
+        let decoded_bytes = unpacked.capacity() + size_of_val(&*entries);
         let buffer = if is_compressed { unpacked.into() } else { self.bytes.clone() };
         let records = Arc::new(Records { partition: partition.clone(), buffer, entries });
-        Ok(Run { records, taken, epoch, end, chunk_bytes: at, lease })
+        Ok(Run {
+            records,
+            taken,
+            epoch,
+            end,
+            chunk_bytes: at,
+            decoded_bytes,
+            _lease: self.lease.meter.lease(decoded_bytes),
+        })
     }
 }
 

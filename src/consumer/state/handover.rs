@@ -74,6 +74,13 @@ impl State {
                 (_, Some(_), _) if needs_claim && claimable == 0 => return self.wait_for_claims(),
                 (Some(_), ..) if needs_claim => self.claim(slot, claimable),
                 (Some(_), ..) => return self.take(slot, limit).map_or(Step::Wait, Step::Take),
+                (None, Some(_), _) if self.decoded_bytes > self.mode.decoded_limit => {
+                    // A run can be decoded again, unless a claim counts on it. Then its commit is on the way.
+                    self.update_each(|other| other.progress.claim.is_none(), |other| other.run = None);
+                    if self.decoded_bytes > self.mode.decoded_limit {
+                        return Step::Wait;
+                    }
+                }
                 (None, Some(chunk), Some(from)) => {
                     let Partition { generation, until, ref name, .. } = *partition;
                     let decoding = Decoding {

@@ -38,6 +38,8 @@ pub(super) struct Mode {
     /// `Some` under at most once.
     pub(super) loss_limit: Option<usize>,
     pub(super) until_end: bool,
+    /// How much may stay decoded while yet more is decoded.
+    pub(super) decoded_limit: usize,
 }
 
 /// A partition's place in the table. It is reused, so it comes with a generation or a serial.
@@ -66,6 +68,8 @@ pub(super) struct State {
     errors: VecDeque<Error>,
     /// The sum of the partitions' exposures.
     exposure: usize,
+    /// The sum of their decoded bytes.
+    decoded_bytes: usize,
     serial: u64,
 }
 
@@ -87,6 +91,7 @@ impl State {
             ready: VecDeque::new(),
             errors: VecDeque::new(),
             exposure: 0,
+            decoded_bytes: 0,
             serial: 0,
         }
     }
@@ -138,10 +143,12 @@ impl State {
     pub(super) fn update<T>(&mut self, slot: Slot, change: impl FnOnce(&mut Partition) -> T) -> Option<T> {
         let partition = self.table.get_mut(slot)?.as_mut()?;
         let (exposure, had_work) = (partition.progress.exposure(), partition.has_work());
+        self.decoded_bytes -= partition.decoded_bytes();
         let result = change(partition);
+        self.decoded_bytes += partition.decoded_bytes();
         if !partition.is_flowing() {
             // The next commit gives these messages back, so that other partitions can be claimed.
-            partition.progress.claim = None;
+            self.wake.committer |= partition.progress.claim.take().is_some();
         }
         self.exposure = self.exposure + partition.progress.exposure() - exposure;
         if !had_work && partition.has_work() {
@@ -188,7 +195,10 @@ impl State {
     pub(super) fn remove<'a>(&mut self, names: impl IntoIterator<Item = &'a TopicPartition>) {
         for name in names {
             let Some(slot) = self.slots.remove(name) else { continue };
-            self.exposure -= self.table[slot].take().map_or(0, |partition| partition.progress.exposure());
+            if let Some(partition) = self.table[slot].take() {
+                self.exposure -= partition.progress.exposure();
+                self.decoded_bytes -= partition.decoded_bytes();
+            }
             self.free_slots.push(slot);
         }
         self.ready.retain(|slot| self.table[*slot].is_some());
@@ -208,6 +218,25 @@ impl State {
         self.wake_all();
     }
 
+    pub(super) fn set_missing(&mut self, topic: &str, is_missing: bool) {
+        self.update_each(
+            |partition| partition.name.topic() == topic,
+            |partition| partition.is_missing = is_missing,
+        );
+    }
+
+    pub(super) fn update_each(
+        &mut self,
+        wanted: impl Fn(&Partition) -> bool,
+        mut change: impl FnMut(&mut Partition),
+    ) {
+        for slot in 0..self.table.len() {
+            if self.get(slot).is_some_and(&wanted) {
+                self.update(slot, &mut change);
+            }
+        }
+    }
+
     pub(super) fn set_paused(&mut self, slot: Slot, paused: bool) {
         self.update(slot, |partition| {
             partition.paused = paused;
@@ -218,7 +247,10 @@ impl State {
     }
 
     pub(super) fn seek(&mut self, slot: Slot, to: StartAt) {
-        self.restart(slot, |partition| partition.start(to));
+        self.restart(slot, |partition| {
+            partition.was_sought = true;
+            partition.start(to);
+        });
     }
 
     pub(super) fn rewind(&mut self, slot: Slot, to: Position) {

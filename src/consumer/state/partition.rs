@@ -40,6 +40,10 @@ pub(crate) struct Partition {
     pub(crate) tenure: u64,
     pub(crate) phase: Phase,
     pub(crate) paused: bool,
+    /// The cluster does not list its topic. Its offsets must not reach another that takes the name.
+    pub(crate) is_missing: bool,
+    /// The user has moved it, so a position that is still being looked up is worth waiting for.
+    pub(super) was_sought: bool,
     /// It cannot be read further, until the user seeks or resumes.
     pub(crate) halted: bool,
     /// Why, to be told after the messages before that point.
@@ -78,6 +82,8 @@ impl Partition {
             tenure: generation,
             phase: Phase::Arriving,
             paused: false,
+            is_missing: false,
+            was_sought: false,
             halted: false,
             fault: None,
             cursor: Cursor::Committed,
@@ -94,7 +100,7 @@ impl Partition {
     /// Whether the user may be given its messages.
     #[inline]
     pub(crate) fn is_flowing(&self) -> bool {
-        self.phase == Phase::Active && !self.paused
+        self.phase == Phase::Active && !self.paused && !self.is_missing
     }
 
     /// Whether `recv` can get further with it, without waiting for a broker.
@@ -105,14 +111,39 @@ impl Partition {
     }
 
     pub(crate) fn has_reached_end(&self) -> bool {
-        self.progress.position.is_some_and(|position| position.offset >= self.until)
+        let is_sure = !matches!(self.cursor, Cursor::Find(_));
+        is_sure && self.progress.position.is_some_and(|position| position.offset >= self.until)
     }
 
-    /// Sets where to read from. An offset is taken on trust, until a fetch says otherwise.
+    pub(crate) fn is_seeking(&self) -> bool {
+        self.was_sought && self.progress.position.is_none()
+    }
+
+    /// The memory of its decoded run.
+    #[inline]
+    pub(super) fn decoded_bytes(&self) -> usize {
+        self.run.as_ref().map_or(0, |run| run.decoded_bytes)
+    }
+
+    /// Sets where to read from.
     pub(crate) fn start(&mut self, start: StartAt) {
         let position = if let StartAt::Offset(offset) = start { Some(Position::at(offset)) } else { None };
-        self.cursor = position.map_or(Cursor::Find(start), Cursor::At);
+        self.cursor = position.map_or(Cursor::Find(start), |position| self.cursor_at(position));
         self.progress.jump(position);
+    }
+
+    pub(crate) fn resume(&mut self, committed: Position) {
+        self.cursor = self.cursor_at(committed);
+        self.progress.resume_from_commit(committed);
+    }
+
+    /// An offset is taken on trust until a fetch says otherwise. Past the end there is no fetch to do that.
+    fn cursor_at(&self, position: Position) -> Cursor {
+        if position.offset > self.until {
+            Cursor::Find(StartAt::Offset(position.offset))
+        } else {
+            Cursor::At(position)
+        }
     }
 
     /// Drops all that was fetched, and fetches again from the position.
@@ -123,7 +154,7 @@ impl Partition {
         self.halted = false;
         self.fetching.backoff.reset();
         if let Some(position) = self.progress.position {
-            self.cursor = Cursor::At(position);
+            self.cursor = self.cursor_at(position);
         }
     }
 

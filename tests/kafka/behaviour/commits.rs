@@ -224,3 +224,35 @@ async fn assigned_partitions_are_committed_to_a_group_without_members() -> Outco
     assert_fails(consumer.close().await, ErrorKind::InvalidInput, &["has members"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_close_right_after_a_seek_commits_the_place_that_was_sought() -> Outcome {
+    for (guarantee, to, offset) in
+        [(Guarantee::AtMostOnce, StartAt::Earliest, 0), (Guarantee::AtLeastOnce, StartAt::Latest, 100)]
+    {
+        let scene = Scene::new(1).await?;
+        let mut consumer = scene.consumer().guarantee(guarantee).await?;
+        ack_next(&mut consumer, 3).await?;
+        consumer.control().commit().await?;
+        consumer.control().seek((&scene.topic, 0), to)?;
+        consumer.close().await?;
+        assert_eq!(scene.committed(0).await?, offset);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn reading_to_the_end_tells_of_a_committed_offset_beyond_it() -> Outcome {
+    let scene = Scene::new(1).await?;
+    let ahead = scene.kafka.client.consumer(&scene.group).assign([(&scene.topic, 0)]).await?;
+    ahead.control().commit_offsets([((&scene.topic, 0), 1000)]).await?;
+    ahead.close().await?;
+    assert!(soon("the end", scene.consumer().until_end().await?.recv()).await?.is_none());
+    assert!(
+        scene
+            .kafka
+            .events
+            .any(|event| matches!(event, Event::OffsetOutOfRange { wanted: 1000, resumed_at: 100, .. }))
+    );
+    Ok(())
+}

@@ -192,7 +192,8 @@ async fn a_static_member_restarts_without_a_rebalance() -> Outcome {
 #[tokio::test]
 async fn two_consumers_with_one_instance_id_end_with_a_fatal_error_for_one() -> Outcome {
     let kafka = Kafka::start().await?;
-    for style in kafka.styles().await? {
+    // KIP-848 takes a minute over it, so `embedded_only` has that case.
+    for style in [Style::Range, Style::Cooperative] {
         let team = Team::new(&kafka, 1, style).await?;
         let mut first = team.settings(&kafka.client).instance_id("twin").await?;
         eventually("the first has joined", async || !first.control().assignment().is_empty()).await;

@@ -26,7 +26,8 @@ async fn later_topics_and_partitions_are_read_from_their_first_record() -> Outco
     let kafka = Kafka::start().await?;
     let admin = kafka.client.admin();
     for builder in each_kind(&kafka).await? {
-        let prefix = unique("logs");
+        // Only Kafka's own topics are internal, whatever a name looks like.
+        let prefix = format!("__{}", unique("logs"));
         let [old, new, other] = ["1", "2", "2x"].map(|suffix| format!("{prefix}.{suffix}"));
         admin.create_topic(NewTopic::new(&old).partitions(1)).await?;
         fill(&kafka.client, &old, 1, 0..2).await?;

@@ -1,5 +1,5 @@
 use ottla::testing::{ApiKey, Fault};
-use ottla::{Consumer, ErrorCode, ErrorKind, Event, Received, StartAt};
+use ottla::{Compression, Consumer, ErrorCode, ErrorKind, Event, Guarantee, Received, Record, StartAt};
 use tokio::time::{Instant, sleep};
 
 use crate::support::*;
@@ -228,5 +228,73 @@ async fn a_pause_throws_nothing_away() -> Outcome {
     sleep(millis(5000)).await;
     consumer.control().resume((&topic, 0))?;
     assert_eq!(ack_numbers(&mut consumer, 29).await?, Vec::from_iter(1..30));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn reading_to_the_end_outlasts_a_blip_and_tells_of_a_lost_tail_or_a_deletion() -> Outcome {
+    for mishap in ["blip", "truncation", "deletion"] {
+        let kafka = Kafka::in_memory(12).await?;
+        let (cluster, topic) = (kafka.embedded(), topic_in_tens(&kafka, 40).await?);
+        let mut consumer = kafka.client.consumer_without_group().subscribe([&topic]).until_end().await?;
+        consumer.control().pause((&topic, 0))?;
+        match mishap {
+            "blip" => {
+                cluster.inject(Fault::error(ApiKey::Metadata, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION).times(3))
+            }
+            "truncation" => cluster.truncate_log(&topic, 0, 30)?,
+            _ => kafka.client.admin().delete_topic(&topic).await?,
+        }
+        sleep(millis(2000)).await;
+        consumer.control().resume((&topic, 0))?;
+        match mishap {
+            "blip" => assert_eq!(ack_numbers(&mut consumer, 40).await?, Vec::from_iter(0..40)),
+            "truncation" => assert_eq!(ack_numbers(&mut consumer, 30).await?, Vec::from_iter(0..30)),
+            _ => drop(assert_fails(
+                soon("the error", consumer.recv()).await,
+                ErrorKind::UnknownTopic,
+                &["was deleted"],
+            )),
+        }
+        assert!(soon("the end", consumer.recv()).await?.is_none(), "{mishap}");
+        assert_eq!(
+            kafka.events.any(|event| matches!(event, Event::LogTruncated { .. })),
+            mishap == "truncation"
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn idle_brokers_do_not_keep_a_small_buffer_from_a_backlog_of_large_batches() -> Outcome {
+    let kafka = Kafka::in_memory(13).await?;
+    let (topic, producer) = (kafka.topic(3).await?, kafka.client.producer().await?);
+    for _ in 0..30 {
+        producer.send(Record::new(&topic).with_partition(0).with_value(vec![0; 900_000])).await?;
+    }
+    producer.close().await?;
+    let mut consumer =
+        kafka.client.consumer_without_group().subscribe([&topic]).buffer_bytes(1 << 20).await?;
+    let start = Instant::now();
+    take(&mut consumer, 30).await?;
+    assert!(start.elapsed() < millis(2000), "{:?} of paused time", start.elapsed());
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn at_most_once_does_not_decode_every_partition_while_it_waits_for_a_commit() -> Outcome {
+    let kafka = Kafka::in_memory(14).await?;
+    let (topic, producer) =
+        (kafka.topic(20).await?, kafka.client.producer().compression(Compression::Lz4).await?);
+    for partition in 0..20 {
+        producer.send(Record::new(&topic).with_partition(partition).with_value(vec![0; 900_000])).await?;
+    }
+    producer.close().await?;
+    let builder = kafka.client.consumer("g").subscribe([&topic]).guarantee(Guarantee::AtMostOnce);
+    let mut consumer = builder.buffer_bytes(4 << 20).await?;
+    kafka.embedded().inject(Fault::delay(ApiKey::OffsetCommit, millis(200)).times(99));
+    take(&mut consumer, 20).await?;
+    // Each decoded record is more than the buffer's share for those, so each needs a commit of its own.
+    assert!(kafka.embedded().request_count(ApiKey::OffsetCommit) >= 20);
     Ok(())
 }

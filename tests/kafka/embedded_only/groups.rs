@@ -1,3 +1,4 @@
+use futures_util::StreamExt;
 use ottla::testing::{ApiKey, Fault};
 use ottla::{
     Consumer, Control, ErrorCode, ErrorKind, Event, Guarantee, RebalanceListener, TopicPartition, async_trait,
@@ -193,5 +194,83 @@ async fn closing_or_dropping_every_handle_leaves_no_task_behind() -> Outcome {
         }
     }
     eventually("all tasks have ended", async || tasks() == before).await;
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn under_kip848_a_held_instance_id_is_waited_for_and_then_refused() -> Outcome {
+    let kafka = Kafka::in_memory(10).await?;
+    let team = team_with_records(&kafka, Style::Kip848).await?;
+    let member = || team.settings(&kafka.client).instance_id("twin");
+    let mut first = member().await?;
+    ack_offsets(&mut first, 1).await?;
+    let received = soon("the error", member().await?.recv()).await;
+    assert!(assert_fails(received, ErrorKind::Broker, &["instance id", "give each its own"]).is_fatal());
+
+    // To the broker, a close whose leave never arrives is a crash.
+    kafka.embedded().inject(Fault::error(ApiKey::ConsumerGroupHeartbeat, ErrorCode::UNKNOWN_SERVER_ERROR));
+    first.close().await?;
+    assert_eq!(ack_offsets(&mut member().await?, 1).await?, [1]);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_member_whose_join_hangs_stops_reading_once_the_group_has_gone_on() -> Outcome {
+    let kafka = Kafka::in_memory(11).await?;
+    let (team, lost) = (team_with_records(&kafka, Style::Cooperative).await?, Log::new());
+    let mut first = team.settings(&kafka.client).listener(Losses(lost.clone())).await?;
+    ack_offsets(&mut first, 1).await?;
+    // The newcomer's two requests pass, and the answer to the owner's is held.
+    kafka.embedded().inject(Fault::delay(ApiKey::JoinGroup, millis(200_000)).after(2));
+    let _second = team.settings(&kafka.client).await?;
+    sleep(SESSION + millis(1000)).await;
+    assert_eq!(lost.len(), 1);
+    eventually("it has joined again", async || first.control().is_member()).await;
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_nobody_polls_does_not_hide_a_stall() -> Outcome {
+    let kafka = Kafka::in_memory(12).await?;
+    let team = Team::new(&kafka, 1, Style::Range).await?;
+    let mut consumer = team.settings(&kafka.client).max_poll_interval(millis(10_000)).await?;
+    let (control, mut stream) = (consumer.control(), consumer.stream());
+    assert!(stays_pending(stream.next()).await && control.is_member());
+    fill(&kafka.client, &team.topic, 1, 0..1).await?;
+    eventually("it has left", async || !control.is_member()).await;
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn at_most_once_is_not_held_up_by_a_deleted_topic() -> Outcome {
+    let kafka = Kafka::in_memory(13).await?;
+    let (doomed, healthy) = (team_with_records(&kafka, Style::Range).await?.topic, kafka.topic(1).await?);
+    let builder = kafka.client.consumer("g").assign([(&doomed, 0), (&healthy, 0)]);
+    let mut consumer = builder.guarantee(Guarantee::AtMostOnce).max_loss(2).await?;
+    ack_offsets(&mut consumer, 1).await?;
+    kafka.client.admin().delete_topic(&doomed).await?;
+    sleep(millis(2000)).await;
+    fill(&kafka.client, &healthy, 1, 0..1).await?;
+    assert_eq!(take(&mut consumer, 1).await?[0].topic(), healthy);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_listener_that_keeps_its_control_is_freed() -> Outcome {
+    struct Keeper(Log<Control>, #[expect(dead_code)] std::sync::Arc<()>);
+
+    #[async_trait]
+    impl RebalanceListener for Keeper {
+        async fn assigned(&self, control: &Control, _: &[TopicPartition]) {
+            self.0.push(control.clone());
+        }
+    }
+
+    let kafka = Kafka::in_memory(14).await?;
+    let (team, token) = (team_with_records(&kafka, Style::Range).await?, std::sync::Arc::new(()));
+    let mut consumer = team.settings(&kafka.client).listener(Keeper(Log::new(), token.clone())).await?;
+    ack_offsets(&mut consumer, 1).await?;
+    consumer.close().await?;
+    assert_eq!(std::sync::Arc::strong_count(&token), 1);
     Ok(())
 }
