@@ -82,9 +82,10 @@ impl Group {
         &self.members
     }
 
-    /// The members that want a topic, in the same order.
-    pub fn subscribers(&self, topic: &str) -> impl Iterator<Item = &Member> {
-        self.members.iter().filter(move |member| member.subscribes_to(topic))
+    /// The members that want one of the group's topics, in the same order.
+    pub fn subscribers<'a>(&'a self, topic: &str) -> impl Iterator<Item = &'a Member> + use<'a> {
+        let topic = self.topics.get_key_value(topic).map(|(name, _)| name);
+        self.members.iter().filter(move |member| topic.is_some_and(|topic| member.subscribes_to(topic)))
     }
 
     /// Each topic with its partition count, by name.

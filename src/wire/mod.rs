@@ -4,6 +4,8 @@ mod api;
 mod codec;
 pub(crate) mod messages;
 mod schema;
+#[cfg(test)]
+mod tests;
 
 #[allow(unreachable_pub, reason = "`testing` exports it")]
 pub use api::ApiKey;

@@ -1,6 +1,6 @@
 //! What each guarantee commits, and when.
 
-use ottla::{Consumer, ConsumerBuilder, Control, ErrorKind, Event, Guarantee, Received, StartAt};
+use ottla::{ConsumerBuilder, Control, ErrorKind, Event, Guarantee, Received, StartAt};
 
 use crate::support::*;
 
@@ -34,10 +34,6 @@ impl Scene {
     }
 }
 
-async fn ack_next(consumer: &mut Consumer, count: usize) -> Outcome<Vec<i64>> {
-    Ok(take(consumer, count).await?.into_iter().map(|message| (message.offset(), message.ack()).0).collect())
-}
-
 #[tokio::test]
 async fn at_least_once_commits_up_to_the_first_message_that_is_not_acked() -> Outcome {
     let scene = Scene::new(1).await?;
@@ -52,7 +48,7 @@ async fn at_least_once_commits_up_to_the_first_message_that_is_not_acked() -> Ou
     tokio::spawn(async move { fourth.into_parts().1.ack() }).await?;
     consumer.close().await?;
     assert_eq!(scene.committed(0).await?, 10);
-    assert_eq!(ack_next(&mut scene.consumer().await?, 1).await?, [10]);
+    assert_eq!(ack_offsets(&mut scene.consumer().await?, 1).await?, [10]);
     Ok(())
 }
 
@@ -65,7 +61,7 @@ async fn acks_are_committed_on_the_interval_and_when_the_consumer_is_dropped() -
     eventually("the interval commits", async || scene.committed(0).await.unwrap() == 1).await;
     consumer.close().await?;
 
-    ack_next(&mut scene.consumer().await?, 5).await?;
+    ack_offsets(&mut scene.consumer().await?, 5).await?;
     eventually("the drop commits", async || scene.committed(0).await.unwrap() == 6).await;
     Ok(())
 }
@@ -74,11 +70,11 @@ async fn acks_are_committed_on_the_interval_and_when_the_consumer_is_dropped() -
 async fn a_message_dropped_without_an_ack_fails_the_next_recv_and_comes_again() -> Outcome {
     let scene = Scene::new(1).await?;
     let mut consumer = scene.consumer().await?;
-    ack_next(&mut consumer, 3).await?;
+    ack_offsets(&mut consumer, 3).await?;
     drop(take(&mut consumer, 2).await?);
     let error = assert_fails(consumer.recv().await, ErrorKind::Unacked, &["offset 3", "call ack"]);
     assert_eq!((error.offset(), error.is_fatal()), (Some(3), false));
-    assert_eq!(ack_next(&mut consumer, 2).await?, [3, 4]);
+    assert_eq!(ack_offsets(&mut consumer, 2).await?, [3, 4]);
 
     drop(take(&mut consumer, 1).await?);
     assert_fails(consumer.close().await, ErrorKind::Unacked, &["offset 5"]);
@@ -106,7 +102,7 @@ async fn close_tells_of_an_ack_that_misses_the_deadline() -> Outcome {
     for (guarantee, committed) in [(Guarantee::AtLeastOnce, 2), (Guarantee::AtMostOnce, 3)] {
         let scene = Scene::new(1).await?;
         let mut consumer = scene.consumer().guarantee(guarantee).ack_timeout(millis(200)).await?;
-        ack_next(&mut consumer, 2).await?;
+        ack_offsets(&mut consumer, 2).await?;
         let late = take(&mut consumer, 1).await?.remove(0);
         assert_fails(consumer.close().await, ErrorKind::Unacked, &["offset 2", "200ms", "ack_timeout"]);
         late.ack();
@@ -136,7 +132,7 @@ async fn a_revocation_waits_for_acks_and_tells_of_those_that_miss_the_deadline()
                 assert_eq!(second.control().position(&second.control().assignment()[0]).await?, 100);
                 assert!(!scene.kafka.events.any(is_report));
             } else {
-                assert_eq!(ack_next(&mut second, 100).await?, Vec::from_iter(0..100));
+                assert_eq!(ack_offsets(&mut second, 100).await?, Vec::from_iter(0..100));
                 assert!(scene.kafka.events.any(is_report));
                 // Late acks for the partition that has moved are harmless.
                 held.into_iter().for_each(Received::ack);
@@ -192,9 +188,9 @@ async fn an_explicit_offset_stands_and_a_seek_is_committed_backwards() -> Outcom
     let scene = Scene::new(1).await?;
     let partition = (&scene.topic, 0);
     let mut consumer = scene.consumer().await?;
-    ack_next(&mut consumer, 5).await?;
+    ack_offsets(&mut consumer, 5).await?;
     consumer.control().commit_offsets([(partition, 40)]).await?;
-    ack_next(&mut consumer, 5).await?;
+    ack_offsets(&mut consumer, 5).await?;
     consumer.close().await?;
     assert_eq!(scene.committed(0).await?, 40);
 
@@ -214,13 +210,13 @@ async fn assigned_partitions_are_committed_to_a_group_without_members() -> Outco
     let assigned = || scene.kafka.client.consumer(&scene.group).assign([(&scene.topic, 1)]);
     for offsets in [[0, 1], [2, 3]] {
         let mut consumer = assigned().await?;
-        assert_eq!(ack_next(&mut consumer, 2).await?, offsets);
+        assert_eq!(ack_offsets(&mut consumer, 2).await?, offsets);
         consumer.close().await?;
     }
     let mut member = scene.consumer().await?;
-    ack_next(&mut member, 1).await?;
+    ack_offsets(&mut member, 1).await?;
     let mut consumer = assigned().await?;
-    ack_next(&mut consumer, 1).await?;
+    ack_offsets(&mut consumer, 1).await?;
     assert_fails(consumer.close().await, ErrorKind::InvalidInput, &["has members"]);
     Ok(())
 }
@@ -232,7 +228,7 @@ async fn a_close_right_after_a_seek_commits_the_place_that_was_sought() -> Outco
     {
         let scene = Scene::new(1).await?;
         let mut consumer = scene.consumer().guarantee(guarantee).await?;
-        ack_next(&mut consumer, 3).await?;
+        ack_offsets(&mut consumer, 3).await?;
         consumer.control().commit().await?;
         consumer.control().seek((&scene.topic, 0), to)?;
         consumer.close().await?;

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use futures_util::StreamExt;
 use ottla::assignor::{Assignment, Assignor, CooperativeSticky, Group, Range, RoundRobin};
 use ottla::{
-    ConsumerBuilder, Control, ErrorKind, GroupProtocol, RebalanceListener, TopicPartition, async_trait,
+    ConsumerBuilder, Control, ErrorKind, GroupProtocol, NewTopic, RebalanceListener, TopicPartition,
+    async_trait,
 };
 
 use crate::support::*;
@@ -324,4 +326,31 @@ async fn the_server_assignor_can_be_chosen() -> Outcome {
     let mut unknown = team.settings(&kafka.client).server_assignor("fair").await?;
     assert_fails(soon("the error", unknown.recv()).await, ErrorKind::Broker, &["group.consumer.assignors"]);
     Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn every_call_works_on_a_spawned_task_with_acks_from_others() -> Outcome {
+    let kafka = Kafka::start().await?;
+    let (builder, topic) = (kafka.builder(), unique("topic"));
+    let work = tokio::spawn(async move {
+        let client = builder.await?;
+        client.admin().create_topic(NewTopic::new(&topic).partitions(1)).await?;
+        fill(&client, &topic, 1, 0..3000).await?;
+        let mut consumer = client.consumer(unique("group")).subscribe([&topic]).until_end().await?;
+        let (control, partition) = (consumer.control(), (&topic, 0));
+        for message in consumer.recv().await?.into_iter().chain(consumer.stream().next().await.transpose()?) {
+            tokio::spawn(async move { message.ack() });
+        }
+        control.subscribe([&topic]).await?;
+        control.commit_offsets([(partition, 1)]).await?;
+        while let Some(batch) = consumer.recv_batch(7).await? {
+            tokio::spawn(async move { batch.ack() });
+        }
+        control.commit().await?;
+        assert_eq!((control.position(partition).await?, control.lag(partition).await?), (3000, 0));
+        consumer.close().await?;
+        assert_eq!(control.committed(partition).await?, Some(3000));
+        Outcome::Ok(client.admin().delete_topic(&topic).await?)
+    });
+    soon("the task", work).await?
 }

@@ -5,10 +5,6 @@ use ottla::{ErrorKind, Event, Record};
 
 use crate::support::*;
 
-async fn numbers_in(kafka: &Kafka, topic: &str) -> Outcome<Vec<u32>> {
-    Ok(read_to_end(&kafka.client, topic).await?.iter().map(|message| number_of(message.value())).collect())
-}
-
 #[tokio::test]
 async fn keys_land_where_the_partitioner_says_unless_the_record_names_a_partition() -> Outcome {
     let kafka = Kafka::start().await?;

@@ -1,13 +1,9 @@
 //! Reading without a group: where to start, and how to steer.
 
 use futures_util::{FutureExt, StreamExt, TryStreamExt};
-use ottla::{Compression, Consumer, Event, Record, StartAt};
+use ottla::{Compression, Event, Record, StartAt};
 
 use crate::support::*;
-
-async fn next_numbers(consumer: &mut Consumer, count: usize) -> Outcome<Vec<u32>> {
-    Ok(take(consumer, count).await?.iter().map(|message| number_of(message.value())).collect())
-}
 
 #[tokio::test]
 async fn reading_starts_where_it_is_told_to() -> Outcome {
@@ -35,7 +31,7 @@ async fn reading_starts_where_it_is_told_to() -> Outcome {
     }
     producer.send(numbered(&topic, 10)).await?;
     for (mut consumer, first) in consumers {
-        assert_eq!(next_numbers(&mut consumer, 1).await?, [first]);
+        assert_eq!(ack_numbers(&mut consumer, 1).await?, [first]);
     }
     Ok(())
 }
@@ -50,7 +46,7 @@ async fn an_offset_past_the_end_is_told_and_reading_goes_on_from_the_end() -> Ou
     let is_reset = |event: &Event| matches!(event, Event::OffsetOutOfRange { wanted: 99, resumed_at: 3, .. });
     eventually("the reset is told", async || kafka.events.any(is_reset)).await;
     fill(&kafka.client, &topic, 1, 3..4).await?;
-    assert_eq!(next_numbers(&mut consumer, 1).await?, [3]);
+    assert_eq!(ack_numbers(&mut consumer, 1).await?, [3]);
     Ok(())
 }
 
@@ -61,16 +57,16 @@ async fn a_seek_voids_what_was_fetched() -> Outcome {
     fill(&kafka.client, &topic, 1, 0..100).await?;
     let mut consumer = kafka.client.consumer_without_group().subscribe([&topic]).await?;
     let control = consumer.control();
-    assert_eq!(next_numbers(&mut consumer, 2).await?, [0, 1]);
+    assert_eq!(ack_numbers(&mut consumer, 2).await?, [0, 1]);
     for (to, expected) in
         [(StartAt::Offset(50), [50, 51]), (StartAt::Offset(7), [7, 8]), (StartAt::Earliest, [0, 1])]
     {
         control.seek((&topic, 0), StartAt::Latest)?;
         control.seek((&topic, 0), to)?;
-        assert_eq!(next_numbers(&mut consumer, 2).await?, expected);
+        assert_eq!(ack_numbers(&mut consumer, 2).await?, expected);
     }
     assert_eq!((control.position((&topic, 0)).await?, control.lag((&topic, 0)).await?), (2, 98));
-    next_numbers(&mut consumer, 98).await?;
+    ack_numbers(&mut consumer, 98).await?;
     assert_eq!(control.lag((&topic, 0)).await?, 0);
     Ok(())
 }
@@ -86,11 +82,11 @@ async fn a_paused_partition_waits_and_goes_on_where_it_was() -> Outcome {
     control.pause(first.topic_partition())?;
 
     let (paused, other) = (first.partition(), 1 - first.partition());
-    assert_eq!(next_numbers(&mut consumer, 5).await?, [0, 2, 4, 6, 8].map(|number| number + other));
+    assert_eq!(ack_numbers(&mut consumer, 5).await?, [0, 2, 4, 6, 8].map(|number| number + other));
     assert!(stays_pending(consumer.recv()).await);
     assert_eq!(control.lag(first.topic_partition()).await?, 4);
     control.resume(first.topic_partition())?;
-    assert_eq!(next_numbers(&mut consumer, 4).await?, [2, 4, 6, 8].map(|number| number + paused));
+    assert_eq!(ack_numbers(&mut consumer, 4).await?, [2, 4, 6, 8].map(|number| number + paused));
     Ok(())
 }
 
@@ -149,7 +145,7 @@ async fn reading_to_the_end_leaves_out_what_came_after_the_start() -> Outcome {
     consumer.control().pause((&topic, 0))?;
     fill(&kafka.client, &topic, 1, 3..6).await?;
     consumer.control().resume((&topic, 0))?;
-    assert_eq!(next_numbers(&mut consumer, 3).await?, [0, 1, 2]);
+    assert_eq!(ack_numbers(&mut consumer, 3).await?, [0, 1, 2]);
     assert!(soon("the end", consumer.recv()).await?.is_none());
     Ok(())
 }
@@ -195,6 +191,6 @@ async fn a_partition_stuck_on_ten_times_the_buffer_does_not_hold_up_the_others()
         }
     }
     control.resume((&topic, 0))?;
-    assert_eq!(next_numbers(&mut consumer, 2499).await?, Vec::from_iter(1..2500));
+    assert_eq!(ack_numbers(&mut consumer, 2499).await?, Vec::from_iter(1..2500));
     Ok(())
 }

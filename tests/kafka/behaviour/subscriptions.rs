@@ -14,9 +14,8 @@ async fn each_kind(kafka: &Kafka) -> Outcome<Vec<ConsumerBuilder>> {
     Ok(members.chain([kafka.client.consumer_without_group()]).collect())
 }
 
-async fn ack_numbers(consumer: &mut Consumer, count: usize) -> Outcome<Vec<u32>> {
-    let messages = take(consumer, count).await?.into_iter();
-    let mut numbers = Vec::from_iter(messages.map(|message| (number_of(message.value()), message.ack()).0));
+async fn ack_sorted(consumer: &mut Consumer, count: usize) -> Outcome<Vec<u32>> {
+    let mut numbers = ack_numbers(consumer, count).await?;
     numbers.sort_unstable();
     Ok(numbers)
 }
@@ -41,7 +40,7 @@ async fn later_topics_and_partitions_are_read_from_their_first_record() -> Outco
         fill(&kafka.client, &other, 1, 90..92).await?;
         fill(&kafka.client, &old, 2, 2..6).await?;
         fill(&kafka.client, &new, 1, 6..8).await?;
-        assert_eq!(ack_numbers(&mut consumer, 6).await?, [2, 3, 4, 5, 6, 7]);
+        assert_eq!(ack_sorted(&mut consumer, 6).await?, [2, 3, 4, 5, 6, 7]);
         assert_eq!(consumer.control().assignment().len(), 3);
         consumer.close().await?;
     }
@@ -58,7 +57,7 @@ async fn a_missing_topic_can_be_waited_for() -> Outcome {
         eventually("the user is told", async || kafka.events.any(is_notice)).await;
         kafka.client.admin().create_topic(NewTopic::new(&name).partitions(2)).await?;
         fill(&kafka.client, &name, 2, 0..4).await?;
-        assert_eq!(ack_numbers(&mut consumer, 4).await?, [0, 1, 2, 3]);
+        assert_eq!(ack_sorted(&mut consumer, 4).await?, [0, 1, 2, 3]);
         assert_eq!(kafka.events.entries().iter().filter(|event| is_notice(event)).count(), 1);
     }
     Ok(())
@@ -72,9 +71,9 @@ async fn a_subscription_can_change_while_running() -> Outcome {
     fill(&kafka.client, &second, 1, 10..12).await?;
     for builder in each_kind(&kafka).await? {
         let mut consumer = builder.subscribe([&first]).await?;
-        assert_eq!(ack_numbers(&mut consumer, 2).await?, [0, 1]);
+        assert_eq!(ack_sorted(&mut consumer, 2).await?, [0, 1]);
         consumer.control().subscribe([&second]).await?;
-        assert_eq!(ack_numbers(&mut consumer, 2).await?, [10, 11]);
+        assert_eq!(ack_sorted(&mut consumer, 2).await?, [10, 11]);
         assert_eq!(consumer.control().assignment(), [(&second, 0).into()]);
         consumer.close().await?;
     }
@@ -92,7 +91,7 @@ async fn a_deleted_topic_is_told_and_its_successor_is_read_from_the_start() -> O
             producer.send(numbered(&name, number)).await?;
         }
         let mut consumer = builder.subscribe([&name]).await?;
-        assert_eq!(ack_numbers(&mut consumer, 3).await?, [0, 1, 2]);
+        assert_eq!(ack_sorted(&mut consumer, 3).await?, [0, 1, 2]);
 
         admin.delete_topic(&name).await?;
         let is_missing = |event: &Event| matches!(event, Event::TopicMissing { topic, .. } if *topic == name);
@@ -105,7 +104,7 @@ async fn a_deleted_topic_is_told_and_its_successor_is_read_from_the_start() -> O
             producer.send(numbered(&name, number)).await?;
         }
         producer.close().await?;
-        assert_eq!(ack_numbers(&mut consumer, 5).await?, [10, 11, 12, 13, 14]);
+        assert_eq!(ack_sorted(&mut consumer, 5).await?, [10, 11, 12, 13, 14]);
         consumer.close().await?;
     }
     Ok(())

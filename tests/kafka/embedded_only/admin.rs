@@ -1,5 +1,5 @@
 use ottla::testing::{ApiKey, Fault};
-use ottla::{ErrorKind, NewTopic};
+use ottla::{ErrorCode, ErrorKind, NewTopic};
 
 use crate::support::*;
 
@@ -24,5 +24,16 @@ async fn a_change_whose_answer_was_lost_succeeds_only_if_it_took_effect() -> Out
     cluster.inject(Fault::drop_response(ApiKey::DeleteTopics));
     admin.delete_topic("t").await?;
     assert_eq!(cluster.leader("t", 0), None);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_goes_back_to_its_bootstrap_addresses_when_told_to() -> Outcome {
+    let kafka = Kafka::in_memory(2).await?;
+    let (cluster, topic) = (kafka.embedded(), kafka.topic(1).await?);
+    cluster.inject(Fault::error(ApiKey::Metadata, ErrorCode::REBOOTSTRAP_REQUIRED));
+    let greetings = cluster.request_count_on(ApiKey::ApiVersions, 1);
+    assert_eq!(kafka.client.admin().describe_topic(&topic).await?.partitions.len(), 1);
+    assert_eq!(cluster.request_count_on(ApiKey::ApiVersions, 1), greetings + 1);
     Ok(())
 }

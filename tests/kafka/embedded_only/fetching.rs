@@ -1,5 +1,5 @@
 use ottla::testing::{ApiKey, Fault};
-use ottla::{Compression, Consumer, ErrorCode, ErrorKind, Event, Guarantee, Received, Record, StartAt};
+use ottla::{Compression, ErrorCode, ErrorKind, Event, Guarantee, Received, Record, StartAt};
 use tokio::time::{Instant, sleep};
 
 use crate::support::*;
@@ -11,14 +11,6 @@ async fn topic_in_tens(kafka: &Kafka, count: u32) -> Outcome<String> {
         fill(&kafka.client, &topic, 1, first..first + 10).await?;
     }
     Ok(topic)
-}
-
-async fn ack_numbers(consumer: &mut Consumer, count: usize) -> Outcome<Vec<u32>> {
-    Ok(take(consumer, count)
-        .await?
-        .into_iter()
-        .map(|message| (number_of(message.value()), message.ack()).0)
-        .collect())
 }
 
 #[tokio::test(start_paused = true)]

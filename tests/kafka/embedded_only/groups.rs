@@ -1,15 +1,11 @@
 use futures_util::StreamExt;
 use ottla::testing::{ApiKey, Fault};
 use ottla::{
-    Consumer, Control, ErrorCode, ErrorKind, Event, Guarantee, RebalanceListener, TopicPartition, async_trait,
+    Control, ErrorCode, ErrorKind, Event, Guarantee, RebalanceListener, TopicPartition, async_trait,
 };
 use tokio::time::sleep;
 
 use crate::support::*;
-
-async fn ack_offsets(consumer: &mut Consumer, count: usize) -> Outcome<Vec<i64>> {
-    Ok(take(consumer, count).await?.into_iter().map(|message| (message.offset(), message.ack()).0).collect())
-}
 
 async fn team_with_records(kafka: &Kafka, style: Style) -> Outcome<Team<'_>> {
     let team = Team::new(kafka, 1, style).await?;

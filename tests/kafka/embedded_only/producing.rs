@@ -4,10 +4,6 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::support::*;
 
-async fn numbers_in(kafka: &Kafka, topic: &str) -> Outcome<Vec<u32>> {
-    Ok(read_to_end(&kafka.client, topic).await?.iter().map(|message| number_of(message.value())).collect())
-}
-
 /// Queues a few records to a batch, so that several batches are in flight at once.
 async fn send_all(producer: &Producer, topic: &str, numbers: std::ops::Range<u32>) -> Outcome {
     for number in numbers {

@@ -11,7 +11,9 @@ use std::time::Duration;
 pub(crate) use cluster::{Kafka, script, unique};
 pub(crate) use members::{Handling, Member, settled};
 use ottla::{ClientBuilder, Event};
-pub(crate) use records::{fill, number_of, numbered, read_to_end, take};
+pub(crate) use records::{
+    ack_numbers, ack_offsets, fill, number_of, numbered, numbers_in, read_to_end, take,
+};
 pub(crate) use team::{SESSION, Style, Team};
 use tokio::time::{Instant, sleep, timeout};
 

@@ -2,7 +2,7 @@
 
 use ottla::{Client, Consumer, Message, Received, Record};
 
-use super::{Outcome, soon};
+use super::{Kafka, Outcome, soon};
 
 /// A record whose value is its number.
 pub(crate) fn numbered(topic: &str, number: u32) -> Record<'_> {
@@ -46,4 +46,25 @@ pub(crate) async fn take(consumer: &mut Consumer, count: usize) -> Outcome<Vec<R
         messages.push(soon("a message", consumer.recv()).await?.ok_or("the consumer has ended")?);
     }
     Ok(messages)
+}
+
+/// The numbers that a topic holds, by partition and offset.
+pub(crate) async fn numbers_in(kafka: &Kafka, topic: &str) -> Outcome<Vec<u32>> {
+    Ok(read_to_end(&kafka.client, topic).await?.iter().map(|message| number_of(message.value())).collect())
+}
+
+/// Takes and acks the next `count` messages, and returns their numbers.
+pub(crate) async fn ack_numbers(consumer: &mut Consumer, count: usize) -> Outcome<Vec<u32>> {
+    ack_next(consumer, count, |message| number_of(message.value())).await
+}
+
+pub(crate) async fn ack_offsets(consumer: &mut Consumer, count: usize) -> Outcome<Vec<i64>> {
+    ack_next(consumer, count, Message::offset).await
+}
+
+async fn ack_next<T>(consumer: &mut Consumer, count: usize, look: fn(&Message) -> T) -> Outcome<Vec<T>> {
+    let messages = take(consumer, count).await?;
+    let seen = messages.iter().map(|message| look(message)).collect();
+    messages.into_iter().for_each(Received::ack);
+    Ok(seen)
 }
