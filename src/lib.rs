@@ -43,6 +43,7 @@ mod message;
 mod net;
 pub mod partitioner;
 mod producer;
+mod properties;
 mod record;
 mod setting;
 mod sync;
@@ -65,6 +66,7 @@ pub use error_code::ErrorCode;
 pub use event::Event;
 pub use message::{Message, MessageRef};
 pub use producer::{Acks, Delivery, Producer, ProducerBuilder, Stored};
+pub use properties::Properties;
 pub use record::{Header, Payload, Record};
 pub use topic::TopicPartition;
 

@@ -15,7 +15,7 @@ use crate::clock::Clock;
 use crate::net::{Address, ConnectionSettings, Connector, TcpConnector};
 use crate::setting::{check_duration, check_id};
 use crate::sync::Mutex;
-use crate::{Event, Result};
+use crate::{Error, Event, Properties, Result};
 
 /// Settings for a [`Client`]. Await it to connect.
 #[derive(Clone)]
@@ -30,6 +30,9 @@ pub struct ClientBuilder {
     connector: Arc<dyn Connector>,
     clock: Clock,
     seed: Option<u64>,
+    pub(super) inherited: Vec<Properties>,
+    /// The first fault in the properties.
+    pub(super) fault: Option<Error>,
 }
 
 impl ClientBuilder {
@@ -44,6 +47,8 @@ impl ClientBuilder {
             connector: Arc::new(TcpConnector),
             clock: Clock::System,
             seed: None,
+            inherited: Vec::new(),
+            fault: None,
         }
     }
 
@@ -85,6 +90,7 @@ impl ClientBuilder {
     }
 
     async fn connect(self) -> Result<Client> {
+        self.fault.map_or(Ok(()), Err)?;
         check_id("client id", &self.client_id)?;
         check_duration("connect_timeout", self.connect_timeout)?;
         check_duration("request_timeout", self.request_timeout)?;
@@ -105,6 +111,7 @@ impl ClientBuilder {
             metadata: Mutex::default(),
             lookup: Lookup::default(),
             pool: Pool::default(),
+            inherited: self.inherited,
         });
         cluster.retry(self.connect_timeout, || cluster.refresh(&[])).await.map_err(|error| {
             error.context(format_args!(

@@ -13,7 +13,7 @@ use super::metadata::Metadata;
 use crate::clock::Clock;
 use crate::net::{Address, Connection, ConnectionSettings};
 use crate::sync::{Mutex, call_user};
-use crate::{Event, Result};
+use crate::{Event, Properties, Result};
 
 pub(super) type OnEvent = dyn Fn(Event) + Send + Sync;
 
@@ -23,6 +23,8 @@ pub(crate) struct Cluster {
     pub(crate) clock: Clock,
     /// For requests that a broker answers without a long wait.
     pub(crate) pool: Pool,
+    /// What each producer and consumer starts from.
+    pub(crate) inherited: Vec<Properties>,
     pub(super) seeds: Vec<Address>,
     pub(super) connection_settings: ConnectionSettings,
     pub(super) on_event: Option<Arc<OnEvent>>,

@@ -7,6 +7,7 @@ mod lookup;
 mod metadata;
 mod offsets;
 mod pool;
+mod properties;
 mod refresher;
 mod retry;
 

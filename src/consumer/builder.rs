@@ -20,8 +20,8 @@ use crate::{Client, Isolation, Result, TopicPartition};
 #[derive(Clone)]
 #[must_use = "await the builder to start the consumer"]
 pub struct ConsumerBuilder {
-    cluster: Arc<Cluster>,
-    settings: Settings,
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) settings: Settings,
     topics: Vec<String>,
     pattern: Option<String>,
     partitions: BTreeSet<TopicPartition>,
@@ -42,7 +42,9 @@ impl Client {
 impl ConsumerBuilder {
     fn new(client: &Client, group: Option<String>) -> Self {
         let (cluster, settings) = (client.cluster.clone(), Settings::new(group));
-        Self { cluster, settings, topics: Vec::new(), pattern: None, partitions: BTreeSet::new() }
+        let defaults =
+            Self { cluster, settings, topics: Vec::new(), pattern: None, partitions: BTreeSet::new() };
+        client.cluster.inherited.iter().fold(defaults, Self::properties)
     }
 
     /// Adds topics to read. In a group the consumer gets a share of their partitions, and without one, all.
@@ -188,7 +190,7 @@ impl ConsumerBuilder {
         self
     }
 
-    async fn start(self) -> Result<Consumer> {
+    async fn start(mut self) -> Result<Consumer> {
         let subscribes = !self.topics.is_empty() || self.pattern.is_some();
         let assigns = !self.partitions.is_empty();
         require(subscribes || assigns, || {
@@ -197,6 +199,7 @@ impl ConsumerBuilder {
         require(!(subscribes && assigns), || {
             "subscribe and assign exclude each other; drop one of the two".to_owned()
         })?;
+        self.settings.settle(subscribes && self.settings.group.is_some())?;
         self.settings.check(subscribes && self.settings.group.is_some())?;
         let mut names = self.topics;
         names.extend(self.partitions.iter().map(|partition| partition.topic().to_owned()));

@@ -13,6 +13,7 @@ mod fetch;
 mod group;
 mod handle;
 mod listener;
+mod properties;
 mod received;
 mod settings;
 mod shared;

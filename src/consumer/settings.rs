@@ -6,6 +6,7 @@ use std::time::Duration;
 use regex::bytes::RegexBuilder;
 
 use super::RebalanceListener;
+use super::properties::Deferred;
 use crate::assignor::Assignor;
 use crate::client::Wanted;
 use crate::setting::{check_duration, check_id, check_range, require};
@@ -85,6 +86,7 @@ pub(super) struct Settings {
     pub(super) heartbeat_interval: Option<Duration>,
     pub(super) instance_id: Option<String>,
     pub(super) listener: Option<Arc<dyn RebalanceListener>>,
+    pub(super) deferred: Deferred,
 }
 
 impl Settings {
@@ -109,6 +111,7 @@ impl Settings {
             heartbeat_interval: None,
             instance_id: None,
             listener: None,
+            deferred: Deferred::default(),
         }
     }
 

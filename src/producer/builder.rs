@@ -20,7 +20,7 @@ const ADAPTIVE_LINGER: Duration = Duration::from_millis(5);
 const DEFAULT_BATCH_BYTES: usize = 256 << 10;
 /// Kafka's default `message.max.bytes`.
 const DEFAULT_MAX_RECORD_BYTES: usize = 1_048_588;
-const SMALLEST_LIMIT: usize = 128;
+pub(super) const SMALLEST_LIMIT: usize = 128;
 
 /// Who must have a record before it counts as stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -61,7 +61,7 @@ impl Settings {
         self.batch_bytes.unwrap_or(DEFAULT_BATCH_BYTES.min(self.buffer_bytes / 2))
     }
 
-    fn is_idempotent(&self) -> bool {
+    pub(super) fn is_idempotent(&self) -> bool {
         self.idempotent.unwrap_or(self.acks == Acks::All)
     }
 
@@ -102,7 +102,9 @@ impl Settings {
 #[must_use = "await the builder to start the producer"]
 pub struct ProducerBuilder {
     cluster: Arc<Cluster>,
-    settings: Settings,
+    pub(super) settings: Settings,
+    /// The first fault in the properties.
+    pub(super) fault: Option<Error>,
     partitioner: Box<dyn Partitioner>,
     on_failure: Option<Box<OnFailure>>,
 }
@@ -110,7 +112,8 @@ pub struct ProducerBuilder {
 impl Client {
     /// Settings for a producer. Await the builder to start it.
     pub fn producer(&self) -> ProducerBuilder {
-        ProducerBuilder {
+        let defaults = ProducerBuilder {
+            fault: None,
             cluster: self.cluster.clone(),
             settings: Settings {
                 acks: Acks::All,
@@ -124,7 +127,8 @@ impl Client {
             },
             partitioner: Box::new(HashMod::murmur2()),
             on_failure: None,
-        }
+        };
+        self.cluster.inherited.iter().fold(defaults, ProducerBuilder::properties)
     }
 }
 
@@ -199,6 +203,7 @@ impl ProducerBuilder {
     }
 
     async fn start(self) -> Result<Producer> {
+        self.fault.map_or(Ok(()), Err)?;
         self.settings.check()?;
         let mut producer_id = None;
         if self.settings.is_idempotent() {

@@ -12,6 +12,7 @@ mod intake;
 mod lane;
 mod ledger;
 mod lookups;
+mod properties;
 mod route;
 mod router;
 mod sealed;

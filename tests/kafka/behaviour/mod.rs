@@ -7,4 +7,5 @@ mod groups;
 mod producing;
 mod reading;
 mod records;
+mod settings;
 mod subscriptions;

@@ -1,0 +1,179 @@
+//! The consumer's settings, by name.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::settings::Settings;
+use super::{ConsumerBuilder, GroupProtocol, StartAt};
+use crate::assignor::{Assignor, CooperativeSticky, Range, RoundRobin};
+use crate::properties::{Reader, Role, names};
+use crate::{Client, Error, Isolation, Properties, Result};
+
+/// What properties leave to be settled when the consumer starts. One file serves consumers of all
+/// kinds, so its settings for a group's member apply only to one that joins.
+#[derive(Clone, Default)]
+pub(super) struct Deferred {
+    fault: Option<Error>,
+    protocol: Option<GroupProtocol>,
+    assignors: Option<Vec<Arc<dyn Assignor>>>,
+    server_assignor: Option<String>,
+    session_timeout: Option<Duration>,
+    heartbeat_interval: Option<Duration>,
+    instance_id: Option<String>,
+}
+
+impl Client {
+    /// Settings for a consumer in the group that `group.id` names in the client's
+    /// [properties](crate::ClientBuilder::properties).
+    pub fn consumer_from_properties(&self) -> ConsumerBuilder {
+        let named =
+            self.cluster.inherited.iter().rev().find_map(|properties| properties.get(names::GROUP[0]));
+        let mut builder = self.consumer(named.unwrap_or_default());
+        if named.is_none_or(str::is_empty) {
+            builder.settings.deferred.fault.get_or_insert(Error::invalid(
+                "the client's properties have no group.id; add it, or start from client.consumer(group)",
+            ));
+        }
+        builder
+    }
+}
+
+impl ConsumerBuilder {
+    /// Takes the consumer's settings from `properties`, over those that the client was given.
+    /// Later calls override them.
+    ///
+    /// The group stays as it is. [`Client::consumer_from_properties`] takes that too.
+    pub fn properties(mut self, properties: &Properties) -> Self {
+        let mut read = Reader::new(properties, Role::Consumer);
+        if let Some(start) = read_start(&mut read, || self.cluster.clock.now_millis()) {
+            self = self.start_at(start);
+        }
+        let levels =
+            [("read_committed", Isolation::ReadCommitted), ("read_uncommitted", Isolation::ReadUncommitted)];
+        if let Some(isolation) = read.choice(names::ISOLATION, &levels) {
+            self = self.isolation(isolation);
+        }
+        if let Some(interval) = read.millis(names::COMMIT_INTERVAL) {
+            self = self.commit_interval(interval.max(Duration::from_millis(1)));
+        }
+        if let Some(interval) = read.millis(names::MAX_POLL_INTERVAL) {
+            self = self.max_poll_interval(interval);
+        }
+        if let Some(kilobytes) = read.count(names::CONSUMER_KILOBYTES) {
+            self = self.buffer_bytes(kilobytes.saturating_mul(1024));
+        }
+        if let Some(rack) = read.text(names::RACK) {
+            self = self.rack(rack);
+        }
+        self.settings.read_membership(&mut read);
+        let fault = &mut self.settings.deferred.fault;
+        *fault = fault.take().or(read.into_fault());
+        self
+    }
+}
+
+impl Settings {
+    fn read_membership(&mut self, read: &mut Reader<'_>) {
+        /// A value from the file displaces one from an earlier call.
+        fn defer<T>(value: Option<T>, deferred: &mut Option<T>, earlier: &mut Option<T>) {
+            if value.is_some() {
+                (*deferred, *earlier) = (value, None);
+            }
+        }
+        let file = &mut self.deferred;
+        let protocols = [("classic", GroupProtocol::Classic), ("consumer", GroupProtocol::Consumer)];
+        defer(read.choice(names::GROUP_PROTOCOL, &protocols), &mut file.protocol, &mut self.protocol);
+        defer(read.millis(names::SESSION_TIMEOUT), &mut file.session_timeout, &mut self.session_timeout);
+        defer(
+            read.millis(names::HEARTBEAT_INTERVAL),
+            &mut file.heartbeat_interval,
+            &mut self.heartbeat_interval,
+        );
+        let mut text = |setting| read.text(setting).map(str::to_owned);
+        defer(text(names::SERVER_ASSIGNOR), &mut file.server_assignor, &mut self.server_assignor);
+        defer(text(names::INSTANCE_ID), &mut file.instance_id, &mut self.instance_id);
+        if let Some(list) = read.text(names::ASSIGNORS) {
+            file.assignors =
+                list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(assignor).collect();
+            self.assignors.clear();
+            if file.assignors.is_none() {
+                let remedy = "ottla has range, roundrobin and cooperative-sticky, and Java's classes for them; \
+                              name those, or remove it and call ConsumerBuilder::assignor";
+                read.refuse(names::ASSIGNORS, remedy);
+            }
+        }
+    }
+
+    /// Fills in what the properties say and no later call has overridden.
+    pub(super) fn settle(&mut self, joins: bool) -> Result<()> {
+        let file = std::mem::take(&mut self.deferred);
+        file.fault.map_or(Ok(()), Err)?;
+        if !joins {
+            return Ok(());
+        }
+        // A call that selects one protocol overrides the file's settings for the other.
+        let chosen = self.required_protocol();
+        if chosen.is_none() {
+            self.protocol = file.protocol;
+        }
+        if chosen != Some(GroupProtocol::Consumer) {
+            self.session_timeout = self.session_timeout.or(file.session_timeout);
+            self.heartbeat_interval = self.heartbeat_interval.or(file.heartbeat_interval);
+            if self.assignors.is_empty() {
+                self.assignors = file.assignors.unwrap_or_default();
+            }
+        }
+        if chosen != Some(GroupProtocol::Classic) {
+            self.server_assignor = self.server_assignor.take().or(file.server_assignor);
+        }
+        self.instance_id = self.instance_id.take().or(file.instance_id);
+        Ok(())
+    }
+}
+
+fn assignor(name: &str) -> Option<Arc<dyn Assignor>> {
+    match name.strip_prefix("org.apache.kafka.clients.consumer.").unwrap_or(name) {
+        "range" | "RangeAssignor" => Some(Arc::new(Range)),
+        "roundrobin" | "RoundRobinAssignor" => Some(Arc::new(RoundRobin)),
+        "cooperative-sticky" | "CooperativeStickyAssignor" => Some(Arc::new(CooperativeSticky)),
+        _ => None,
+    }
+}
+
+fn read_start(read: &mut Reader<'_>, now_millis: impl Fn() -> i64) -> Option<StartAt> {
+    let expected = "earliest, latest, or by_duration: and a duration such as P1DT12H";
+    let start = read.parse(names::START_AT, expected, |value| match &*value.to_ascii_lowercase() {
+        "earliest" | "smallest" | "beginning" => Some(Some(StartAt::Earliest)),
+        "latest" | "largest" | "end" => Some(Some(StartAt::Latest)),
+        "none" | "error" => Some(None),
+        other => {
+            let age = i64::try_from(iso_duration(other.strip_prefix("by_duration:")?)?.as_millis()).ok()?;
+            Some(Some(StartAt::Timestamp(now_millis().saturating_sub(age).max(0))))
+        }
+    })?;
+    if start.is_none() {
+        let remedy = "ottla does not stop where an offset is missing or out of range; set it to earliest, \
+                      and watch for Event::OffsetOutOfRange";
+        read.refuse(names::START_AT, remedy);
+    }
+    start
+}
+
+/// ISO 8601 in lower case, with the units of `java.time.Duration`: `p1dt2h3m4.5s`.
+fn iso_duration(text: &str) -> Option<Duration> {
+    let text = text.strip_prefix('p').filter(|text| text.ends_with(['d', 'h', 'm', 's']))?;
+    let (date, time) = text.split_once('t').unwrap_or((text, ""));
+    let mut seconds = 0.0;
+    for (mut rest, units) in
+        [(date, &[('d', 86400.0)][..]), (time, &[('h', 3600.0), ('m', 60.0), ('s', 1.0)])]
+    {
+        for (unit, length) in units {
+            if let Some((number, after)) = rest.split_once(*unit) {
+                seconds += number.parse::<f64>().ok().filter(|number| *number >= 0.0)? * length;
+                rest = after;
+            }
+        }
+        rest.is_empty().then_some(())?;
+    }
+    Duration::try_from_secs_f64(seconds).ok()
+}

@@ -1,0 +1,147 @@
+//! The producer's settings, by name.
+
+use super::builder::SMALLEST_LIMIT;
+use super::{Acks, ProducerBuilder};
+use crate::batch::MAX_BATCH_BYTES;
+use crate::partitioner::{self, HashMod, Partitioner, Placement, Random, RoundRobin};
+use crate::properties::{Reader, Role, names};
+use crate::setting::MAX_DURATION;
+use crate::{Compression, Properties, Record};
+
+const ACKS: &[(&str, Acks)] =
+    &[("all", Acks::All), ("-1", Acks::All), ("1", Acks::Leader), ("0", Acks::None)];
+
+/// Kafka 0.8 also took a codec's number.
+const CODECS: &[(&str, Compression)] = &[
+    ("none", Compression::None),
+    ("gzip", Compression::Gzip),
+    ("snappy", Compression::Snappy),
+    ("lz4", Compression::Lz4),
+    ("zstd", Compression::Zstd),
+    ("0", Compression::None),
+    ("1", Compression::Gzip),
+    ("2", Compression::Snappy),
+    ("3", Compression::Lz4),
+];
+
+impl ProducerBuilder {
+    /// Takes the producer's settings from `properties`, over those that the client was given.
+    /// Later calls override them.
+    pub fn properties(mut self, properties: &Properties) -> Self {
+        let mut read = Reader::new(properties, Role::Producer);
+        if let Some(acks) = read.choice(names::ACKS, ACKS) {
+            self = self.acks(acks);
+        }
+        if let Some(idempotent) = read.flag(names::IDEMPOTENCE) {
+            self = self.idempotent(idempotent);
+        }
+        if let Some(compression) = read.choice(names::COMPRESSION, CODECS) {
+            self = self.compression(compression);
+        }
+        // librdkafka takes fractions.
+        let linger =
+            |value: &str| std::time::Duration::try_from_secs_f64(value.parse::<f64>().ok()? / 1e3).ok();
+        if let Some(linger) = read.parse(names::LINGER, "a number of milliseconds", linger) {
+            self = self.linger(linger);
+        }
+        if let Some(timeout) = read.millis(names::DELIVERY_TIMEOUT) {
+            // librdkafka's 0 means no limit.
+            self = self.delivery_timeout(if timeout.is_zero() { MAX_DURATION } else { timeout });
+        }
+        if let Some(partitioner) = read_partitioner(&mut read) {
+            self = self.partitioner(partitioner);
+        }
+        self = self.read_sizes(&mut read);
+        let may_repeat = !self.settings.is_idempotent() && self.settings.acks != Acks::None;
+        if read.count(names::RETRIES) == Some(0) && may_repeat {
+            let remedy = "ottla retries until the delivery timeout, and without idempotence that can repeat a \
+                          record; use acks=all with idempotence, or remove it";
+            read.refuse(names::RETRIES, remedy);
+        }
+        if read.text(names::TRANSACTIONAL_ID).is_some() {
+            read.refuse(names::TRANSACTIONAL_ID, "this producer has no transactions; remove it");
+        }
+        self.fault = self.fault.or(read.into_fault());
+        self
+    }
+
+    /// Other clients let these limits exceed each other, and then the lowest one binds.
+    fn read_sizes(mut self, read: &mut Reader<'_>) -> Self {
+        let kilobytes = read.count(names::PRODUCER_KILOBYTES).map(|count| count.saturating_mul(1024));
+        let buffer =
+            read.count(names::PRODUCER_BYTES).or(kilobytes).map(|bytes| bytes.min(i32::MAX as usize));
+        let fit =
+            |bytes: usize| bytes.min(buffer.unwrap_or(usize::MAX)).clamp(SMALLEST_LIMIT, MAX_BATCH_BYTES);
+        let (batch, record) =
+            (read.count(names::BATCH_BYTES).map(fit), read.count(names::MAX_RECORD_BYTES).map(fit));
+        if let Some(bytes) = batch {
+            self = self.batch_bytes(bytes);
+        }
+        if let Some(bytes) = record {
+            self = self.max_record_bytes(bytes);
+        }
+        let enough = self.settings.buffer_bytes.max(batch.max(record).unwrap_or(0));
+        self.buffer_bytes(buffer.unwrap_or(enough))
+    }
+}
+
+fn read_partitioner(read: &mut Reader<'_>) -> Option<Box<dyn Partitioner>> {
+    let ignores_keys = read.flag(names::IGNORE_KEYS);
+    match (read.text(names::PARTITIONER_CLASS), read.text(names::PARTITIONER)) {
+        (Some(_), Some(_)) => {
+            read.refuse(names::PARTITIONER, "partitioner.class names a partitioner too; keep one of them");
+            None
+        }
+        // As in Java, a class of one's own outranks partitioner.ignore.keys.
+        (Some(class), None) => {
+            java_partitioner(class).map_err(|remedy| read.refuse(names::PARTITIONER_CLASS, remedy)).ok()
+        }
+        (None, Some(_)) if ignores_keys == Some(true) => {
+            read.refuse(names::IGNORE_KEYS, "partitioner names a partitioner too; keep one of them");
+            None
+        }
+        (None, Some(name)) => {
+            librdkafka_partitioner(name).map_err(|remedy| read.refuse(names::PARTITIONER, remedy)).ok()
+        }
+        (None, None) => {
+            ignores_keys.map(|ignores| if ignores { anywhere() } else { Box::new(HashMod::murmur2()) })
+        }
+    }
+}
+
+fn java_partitioner(class: &str) -> Result<Box<dyn Partitioner>, &'static str> {
+    match class {
+        "org.apache.kafka.clients.producer.internals.DefaultPartitioner" => Ok(Box::new(HashMod::murmur2())),
+        "org.apache.kafka.clients.producer.RoundRobinPartitioner" => Ok(Box::new(RoundRobin::new())),
+        "org.apache.kafka.clients.producer.UniformStickyPartitioner" => Ok(anywhere()),
+        "kafka.producer.DefaultPartitioner" => Err("its hash changed in Kafka 0.8.2; remove it, and give \
+            ProducerBuilder::partitioner HashMod::java_string(), or java_string_masked() for up to 0.8.1"),
+        _ => Err("ottla cannot run a Java class; remove it, and give ProducerBuilder::partitioner its equal"),
+    }
+}
+
+fn librdkafka_partitioner(name: &str) -> Result<Box<dyn Partitioner>, &'static str> {
+    // Without `_random`, a missing key is hashed as an empty one.
+    let always = |hash: HashMod| {
+        Box::new(partitioner::from_fn(move |record, partitions| {
+            hash.partition(&Record::new("").with_key(record.key().unwrap_or_default()), partitions)
+        }))
+    };
+    Ok(match name {
+        "random" => Box::new(Random::new()),
+        "consistent" => always(HashMod::crc32()),
+        "consistent_random" => Box::new(partitioner::from_fn(|record, partitions| match record.key() {
+            None | Some([]) => Placement::Any,
+            Some(_) => HashMod::crc32().partition(record, partitions),
+        })),
+        "murmur2" => always(HashMod::murmur2()),
+        "murmur2_random" => Box::new(HashMod::murmur2()),
+        "fnv1a" => always(HashMod::fnv1a()),
+        "fnv1a_random" => Box::new(HashMod::fnv1a()),
+        _ => return Err("choose random, or consistent, murmur2 or fnv1a with or without _random"),
+    })
+}
+
+fn anywhere() -> Box<dyn Partitioner> {
+    Box::new(partitioner::from_fn(|_, _| Placement::Any))
+}

@@ -1,0 +1,142 @@
+//! Typed values out of [`Properties`]. A builder's methods cannot fail, so the first fault is kept for later.
+
+use std::time::Duration;
+
+use super::names::{self, Setting};
+use super::{Entry, Properties, Role, is_plain_word, refused};
+use crate::setting::MAX_DURATION;
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) struct Reader<'a> {
+    properties: &'a Properties,
+    fault: Option<Error>,
+}
+
+impl<'a> Reader<'a> {
+    /// Checks every name, and refuses what `role` cannot honour.
+    pub(crate) fn new(properties: &'a Properties, role: Role) -> Self {
+        let check = |entry| check(entry, properties, role).map_err(|error| properties.blame(entry, error));
+        Self { properties, fault: properties.entries.iter().try_for_each(check).err() }
+    }
+
+    pub(crate) fn into_fault(self) -> Option<Error> {
+        self.fault
+    }
+
+    /// `expected` finishes the sentence "set it to ...".
+    pub(crate) fn parse<T: PartialEq>(
+        &mut self,
+        setting: Setting,
+        expected: &str,
+        parse: impl Fn(&'a str) -> Option<T>,
+    ) -> Option<T> {
+        let mut found: Option<(&Entry, T)> = None;
+        for entry in self.entries(setting) {
+            let complaint = match (parse(entry.value()), &found) {
+                (None, _) => format!("{} is not valid; set it to {expected}", quote(entry)),
+                (Some(value), Some((other, other_value))) if value != *other_value => {
+                    format!("{} and {} are one setting, and differ; keep one of them", other.name, entry.name)
+                }
+                (Some(value), _) => {
+                    found = Some((entry, value));
+                    continue;
+                }
+            };
+            self.fail(self.properties.blame(entry, Error::invalid(complaint)));
+        }
+        found.map(|(_, value)| value)
+    }
+
+    /// An empty value counts as none.
+    pub(crate) fn text(&mut self, setting: Setting) -> Option<&'a str> {
+        self.parse(setting, "", Some).filter(|text| !text.is_empty())
+    }
+
+    /// Case does not matter.
+    pub(crate) fn choice<T: Copy + PartialEq>(
+        &mut self,
+        setting: Setting,
+        choices: &[(&str, T)],
+    ) -> Option<T> {
+        let words = Vec::from_iter(choices.iter().map(|(word, _)| *word)).join(", ");
+        self.parse(setting, &format!("one of {words}"), |value| {
+            choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(value)).map(|(_, choice)| *choice)
+        })
+    }
+
+    pub(crate) fn flag(&mut self, setting: Setting) -> Option<bool> {
+        self.choice(setting, &[("true", true), ("false", false)])
+    }
+
+    pub(crate) fn count(&mut self, setting: Setting) -> Option<usize> {
+        let count = self.parse(setting, "a whole number, 0 or more", |value| value.parse::<u64>().ok())?;
+        Some(count.try_into().unwrap_or(usize::MAX))
+    }
+
+    /// Files say "for ever" with Java's largest number, which is a little over our longest duration.
+    pub(crate) fn millis(&mut self, setting: Setting) -> Option<Duration> {
+        let millis = self.parse(setting, "a whole number of milliseconds", |value| value.parse().ok())?;
+        Some(Duration::from_millis(millis).min(MAX_DURATION))
+    }
+
+    /// Fails for a value that is valid elsewhere, and that ottla cannot honour.
+    pub(crate) fn refuse(&mut self, setting: Setting, remedy: &str) {
+        if let Some(entry) = self.entries(setting).next() {
+            self.fail(self.properties.blame(entry, unsupported(entry, remedy)));
+        }
+    }
+
+    /// Fails with the setting's line, if it has one, and without its value.
+    pub(crate) fn reject(&mut self, setting: Setting, error: Error) {
+        let error = match self.entries(setting).next() {
+            Some(entry) => self.properties.blame(entry, error.context(&entry.name)),
+            None => error.context(self.properties.place(None)),
+        };
+        self.fail(error);
+    }
+
+    fn fail(&mut self, error: Error) {
+        self.fault.get_or_insert(error);
+    }
+
+    fn entries(&self, setting: Setting) -> impl Iterator<Item = &'a Entry> + use<'a> {
+        self.properties.entries.iter().filter(move |entry| setting.contains(&&*entry.name))
+    }
+}
+
+fn check(entry: &Entry, properties: &Properties, role: Role) -> Result<()> {
+    if let Some(swallowed) = entry.joined_names.iter().find(|name| names::is_known(name)) {
+        return Err(Error::invalid(format!(
+            "a backslash at the end of a line makes {swallowed} part of this value; remove the backslash"
+        )));
+    }
+    match refused::find(&entry.name) {
+        Some(refusal) if refusal.roles.contains(&role) && !refusal.is_harmless(entry.value()) => {
+            Err(unsupported(entry, refusal.remedy))
+        }
+        _ if properties.allow_unknown || names::is_known(&entry.name) => Ok(()),
+        _ if entry.has_showable_name() => Err(Error::invalid(format!(
+            "{:?} is not a known setting, and the nearest is {}; correct it, or allow unknown names",
+            entry.name,
+            names::nearest(&entry.name).1
+        ))),
+        _ => Err(Error::invalid(
+            "this is not a known setting; write name=value, start a comment with #, and end a line with a \
+             backslash if its value goes on in the next",
+        )),
+    }
+}
+
+fn unsupported(entry: &Entry, remedy: &str) -> Error {
+    Error::new(ErrorKind::Unsupported, format!("{} cannot be honoured: {remedy}", quote(entry)))
+}
+
+/// For settings that are not secret. Even so, a value that is more than a word may have a secret in it.
+fn quote(entry: &Entry) -> String {
+    let Entry { name, .. } = entry;
+    if is_plain_word(entry.value()) {
+        format!("{name}={}", entry.value())
+    } else {
+        format!("the value of {name}")
+    }
+}
