@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use crate::{ErrorCode, TopicPartition};
 
+const MAY_BE_WRITTEN: &str = "; the record may have been written";
+
 /// A `Result` whose error is ottla's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -52,6 +54,10 @@ pub enum ErrorKind {
     NotAssigned,
     /// The consumer left its group because it took no message for too long.
     Stalled,
+    /// A newer producer has taken the transactional id. Always fatal.
+    Fenced,
+    /// The record's transaction was aborted before the record was stored.
+    Aborted,
     /// Stored data failed its checksum or cannot be decoded.
     Corrupt,
     /// The deadline passed. The text gives the last cause.
@@ -87,6 +93,7 @@ impl Error {
     }
 
     /// Whether a failed record may be in the log all the same, so that sending it again may repeat it.
+    /// For a commit, whether the transaction may be committed all the same.
     pub fn may_be_written(&self) -> bool {
         self.0.may_be_written
     }
@@ -147,6 +154,7 @@ impl Error {
                 ErrorKind::Unsupported
             }
             ErrorCode::TOPIC_AUTHORIZATION_FAILED
+            | ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED
             | ErrorCode::GROUP_AUTHORIZATION_FAILED
             | ErrorCode::CLUSTER_AUTHORIZATION_FAILED => ErrorKind::Denied,
             _ => ErrorKind::Broker,
@@ -203,7 +211,22 @@ impl Error {
     pub(crate) fn with_unknown_outcome(self) -> Self {
         self.edit(|details| {
             details.may_be_written = true;
-            details.text += "; the record may have been written";
+            details.text += MAY_BE_WRITTEN;
+        })
+    }
+
+    pub(crate) fn with_unknown_commit(self) -> Self {
+        self.edit(|details| {
+            details.may_be_written = true;
+            details.text += "; its outcome is unknown, and the transaction may have been committed";
+        })
+    }
+
+    /// For a record's error that stands for its transaction, which will never commit.
+    pub(crate) fn with_known_outcome(self) -> Self {
+        self.edit(|details| {
+            details.may_be_written = false;
+            details.text = details.text.replace(MAY_BE_WRITTEN, "");
         })
     }
 

@@ -80,6 +80,12 @@ pub enum Event {
         /// Where.
         partition: TopicPartition,
     },
+    /// A commit or an abort that nobody was waiting for has failed.
+    #[non_exhaustive]
+    TransactionFailed {
+        /// What the call would have returned.
+        error: Error,
+    },
     /// A producer was dropped with failures that no flush had reported.
     #[non_exhaustive]
     Undelivered {
@@ -113,6 +119,7 @@ impl fmt::Display for Event {
             Self::PossibleLoss { partition } => {
                 write!(f, "the leader of {partition} may have lost records that were acknowledged")
             }
+            Self::TransactionFailed { error } => write!(f, "a transaction failed in the background: {error}"),
             Self::Undelivered { error } => write!(f, "a producer was dropped without close: {error}"),
         }
     }

@@ -39,6 +39,7 @@ mod consumer;
 mod error;
 mod error_code;
 mod event;
+mod membership;
 mod message;
 mod net;
 pub mod partitioner;
@@ -64,8 +65,9 @@ pub use consumer::{
 pub use error::{Error, ErrorKind, Result};
 pub use error_code::ErrorCode;
 pub use event::Event;
+pub use membership::Membership;
 pub use message::{Message, MessageRef};
-pub use producer::{Acks, Delivery, Producer, ProducerBuilder, Stored};
+pub use producer::{Acks, Delivery, Producer, ProducerBuilder, Stored, Transaction, TransactionalProducer};
 pub use properties::Properties;
 pub use record::{Header, Payload, Record};
 pub use topic::TopicPartition;

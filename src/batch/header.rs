@@ -144,6 +144,11 @@ fn put_sequence(out: &mut &mut [u8], sequence: Sequence) {
     out.put_i32(sequence.first);
 }
 
+/// Makes a finished batch part of a transaction. It then needs its [`stamp`].
+pub(crate) fn mark_transactional(batch: &mut [u8]) {
+    batch[ATTRIBUTES_AT + 1] |= TRANSACTIONAL as u8;
+}
+
 /// Gives a finished batch its sequence, and then its checksum.
 pub(crate) fn stamp(batch: &mut [u8], sequence: Sequence) {
     put_sequence(&mut &mut batch[PRODUCER_AT..], sequence);

@@ -13,7 +13,7 @@ mod varint;
 pub(crate) use builder::{BatchBuilder, record_size_bound};
 pub use compression::Compression;
 pub(crate) use compression::Compressor;
-pub(crate) use header::{BatchHeader, HEADER_BYTES, Sequence, stamp};
+pub(crate) use header::{BatchHeader, HEADER_BYTES, Sequence, mark_transactional, stamp};
 pub(crate) use records::{Entry, RawBatch};
 
 /// The most that a batch may hold after decompression.

@@ -1,4 +1,4 @@
-//! A connection that follows a group's coordinator.
+//! A connection that follows the coordinator of a group or of a transactional id.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,17 +11,29 @@ use crate::wire::messages::FindCoordinatorRequest;
 use crate::{Error, ErrorCode, Result};
 
 const GROUP_KEY: i8 = 0;
+const TRANSACTION_KEY: i8 = 1;
 
 pub(crate) struct Coordinator {
     cluster: Arc<Cluster>,
-    group: String,
+    key: String,
+    key_type: i8,
     connection: Mutex<Option<Connection>>,
     last_found: Mutex<Option<Address>>,
 }
 
 impl Coordinator {
     pub(crate) fn new(cluster: Arc<Cluster>, group: &str) -> Self {
-        Self { cluster, group: group.to_owned(), connection: Mutex::default(), last_found: Mutex::default() }
+        Self {
+            cluster,
+            key: group.to_owned(),
+            key_type: GROUP_KEY,
+            connection: Mutex::default(),
+            last_found: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn of_transactions(cluster: Arc<Cluster>, transactional_id: &str) -> Self {
+        Self { key_type: TRANSACTION_KEY, ..Self::new(cluster, transactional_id) }
     }
 
     /// One attempt. `code_of` finds the response's error code. If that says to retry, it becomes the
@@ -51,6 +63,12 @@ impl Coordinator {
         Ok(supported)
     }
 
+    /// Connects if need be. Brokers offer the requests of version 2 even while the cluster has it off.
+    pub(crate) async fn transaction_version(&self) -> Result<i16> {
+        let connection = self.take_connection().await?;
+        Ok(self.connection.lock().insert(connection).transaction_version)
+    }
+
     pub(crate) fn last_found(&self) -> Option<Address> {
         self.last_found.lock().clone()
     }
@@ -64,7 +82,7 @@ impl Coordinator {
     }
 
     async fn find(&self) -> Result<Connection> {
-        let request = FindCoordinatorRequest { key: self.group.clone(), key_type: GROUP_KEY };
+        let request = FindCoordinatorRequest { key: self.key.clone(), key_type: self.key_type };
         let found = self.cluster.ask_any(&request).await?;
         if found.error_code.is_error() {
             return Err(Error::broker(found.error_code, found.error_message.as_deref()));

@@ -30,6 +30,8 @@ pub(crate) struct Connection {
     line: Arc<Line>,
     /// What the broker at the other end speaks, by API key.
     versions: Arc<BTreeMap<i16, RangeInclusive<i16>>>,
+    /// The cluster's finalized `transaction.version` when the connection opened, or 0.
+    pub(crate) transaction_version: i16,
 }
 
 struct Line {
@@ -56,7 +58,7 @@ impl Connection {
         let client_id = settings.client_id.clone();
         let line =
             Line { address: address.clone(), client_id, calls, next_correlation_id: AtomicI32::new(0) };
-        let mut connection = Self { line: Arc::new(line), versions: Arc::default() };
+        let mut connection = Self { line: Arc::new(line), versions: Arc::default(), transaction_version: 0 };
         connection.negotiate(settings.connect_timeout).await?;
         Ok(connection)
     }
@@ -71,6 +73,9 @@ impl Connection {
             let response = self.send_version(&request, Ok(version), limit).await?;
             let ranges = response.api_keys.iter().map(|api| (api.api_key, api.min_version..=api.max_version));
             self.versions = Arc::new(ranges.collect());
+            let mut features = response.finalized_features.iter().flatten();
+            let feature = features.find(|feature| feature.name == "transaction.version");
+            self.transaction_version = feature.map_or(0, |feature| feature.max_version_level);
             if response.error_code != ErrorCode::UNSUPPORTED_VERSION || version == 0 {
                 return Error::check(response.error_code).map_err(|error| self.blame(error));
             }

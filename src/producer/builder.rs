@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use futures_core::future::BoxFuture;
 
-use super::Producer;
 use super::driver::{self, new_producer_id};
 use super::shared::{OnFailure, Shared};
+use super::transaction::Gate;
+use super::{Producer, TransactionalProducer};
 use crate::batch::MAX_BATCH_BYTES;
 use crate::client::Cluster;
 use crate::partitioner::{HashMod, Partitioner};
-use crate::setting::{check_duration, check_range, require};
+use crate::setting::{check_duration, check_id, check_range, require};
 use crate::{Client, Compression, Error, ErrorKind, Record, Result};
 
 /// How long a batch gathers records while its broker is busy, unless the user sets a linger.
@@ -20,6 +21,7 @@ const ADAPTIVE_LINGER: Duration = Duration::from_millis(5);
 const DEFAULT_BATCH_BYTES: usize = 256 << 10;
 /// Kafka's default `message.max.bytes`.
 const DEFAULT_MAX_RECORD_BYTES: usize = 1_048_588;
+const DEFAULT_TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) const SMALLEST_LIMIT: usize = 128;
 
 /// Who must have a record before it counts as stored.
@@ -107,6 +109,8 @@ pub struct ProducerBuilder {
     pub(super) fault: Option<Error>,
     partitioner: Box<dyn Partitioner>,
     on_failure: Option<Box<OnFailure>>,
+    has_delivery_timeout: bool,
+    transaction_timeout: Option<Duration>,
 }
 
 impl Client {
@@ -127,6 +131,8 @@ impl Client {
             },
             partitioner: Box::new(HashMod::murmur2()),
             on_failure: None,
+            has_delivery_timeout: false,
+            transaction_timeout: None,
         };
         self.cluster.inherited.iter().fold(defaults, ProducerBuilder::properties)
     }
@@ -189,9 +195,18 @@ impl ProducerBuilder {
     }
 
     /// How long a queued record may take to be stored, with all retries. It also bounds each wait
-    /// in [`send`](Producer::send). Default: 120 s.
+    /// in [`send`](Producer::send). Default: 120 s, or in transactions their timeout.
     pub fn delivery_timeout(mut self, timeout: Duration) -> Self {
         self.settings.delivery_timeout = timeout;
+        self.has_delivery_timeout = true;
+        self
+    }
+
+    /// How long a transaction may stay open before the cluster aborts it. If its producer dies,
+    /// readers of committed data wait that long. Only for [`transactional`](Self::transactional).
+    /// Default: 10 s.
+    pub fn transaction_timeout(mut self, timeout: Duration) -> Self {
+        self.transaction_timeout = Some(timeout);
         self
     }
 
@@ -202,15 +217,48 @@ impl ProducerBuilder {
         self
     }
 
+    /// Starts a producer that writes in transactions, under an id that no other running producer has.
+    ///
+    /// Any earlier producer with this id is fenced, and its open transaction is aborted. That may
+    /// happen even if this is cancelled.
+    pub async fn transactional(self, id: impl Into<String>) -> Result<TransactionalProducer> {
+        self.fault.map_or(Ok(()), Err)?;
+        let (id, mut settings) = (id.into(), self.settings);
+        let timeout = self.transaction_timeout.unwrap_or(DEFAULT_TRANSACTION_TIMEOUT);
+        check_id("transactional id", &id)?;
+        check_duration("transaction_timeout", timeout)?;
+        require(settings.acks == Acks::All && settings.is_idempotent(), || {
+            "transactions need Acks::All and idempotence; drop the acks and idempotent settings".to_owned()
+        })?;
+        if !self.has_delivery_timeout {
+            settings.delivery_timeout = timeout;
+        }
+        require(settings.delivery_timeout <= timeout, || {
+            format!(
+                "a record would outlive its transaction; set delivery_timeout ({:?}) to at most transaction_timeout ({timeout:?})",
+                settings.delivery_timeout
+            )
+        })?;
+        settings.check()?;
+        let gate = Arc::new(Gate::new(id, timeout));
+        let shared =
+            Shared::new(self.cluster, settings, self.partitioner, self.on_failure, Some(gate.clone()));
+        TransactionalProducer::start(Arc::new(shared), gate).await
+    }
+
     async fn start(self) -> Result<Producer> {
         self.fault.map_or(Ok(()), Err)?;
+        require(self.transaction_timeout.is_none(), || {
+            "transaction_timeout is set on a producer without transactions; end with transactional(id), or drop it".to_owned()
+        })?;
         self.settings.check()?;
         let mut producer_id = None;
         if self.settings.is_idempotent() {
             producer_id = Some(new_producer_id(self.cluster.clone()).await?);
         }
-        let shared = Arc::new(Shared::new(self.cluster, self.settings, self.partitioner, self.on_failure));
-        driver::spawn(shared.clone(), producer_id);
+        let shared =
+            Arc::new(Shared::new(self.cluster, self.settings, self.partitioner, self.on_failure, None));
+        driver::spawn(shared.clone(), producer_id, std::future::pending());
         Ok(Producer::new(shared))
     }
 }

@@ -32,7 +32,12 @@ pub(super) async fn new_producer_id(cluster: Arc<Cluster>) -> Result<Sequence> {
     sequence.map_err(|error| error.context("cannot get the producer id that idempotence needs"))
 }
 
-pub(super) fn spawn(shared: Arc<Shared>, producer: Option<Sequence>) {
+/// The task ends with `steward`, which shares it so that no batch leaves while it changes the epoch.
+pub(super) fn spawn(
+    shared: Arc<Shared>,
+    producer: Option<Sequence>,
+    steward: impl Future<Output = ()> + Send + 'static,
+) {
     let compressor = Compressor::new(shared.settings.compression);
     let mut driver = Driver {
         workshop: Workshop { shared: shared.clone(), compressor, producer, rush_below: 0 },
@@ -45,6 +50,7 @@ pub(super) fn spawn(shared: Arc<Shared>, producer: Option<Sequence>) {
         tokio::select! {
             biased;
             () = Router::new(&shared).run() => {}
+            () = steward => {}
             () = driver.run() => {}
             () = shared.ledger.closed_and_settled() => {}
         }
@@ -91,9 +97,17 @@ impl Driver {
         let mut news = shared.news.lock();
         let intakes = std::mem::take(&mut news.intakes);
         let leaders_changed = std::mem::take(&mut news.leaders_changed);
+        let transaction_changed = std::mem::take(&mut news.transaction_changed);
         let rushed = std::mem::replace(&mut self.workshop.rush_below, news.rush_below) != news.rush_below;
         drop(news);
 
+        if transaction_changed && let Some(gate) = &shared.transaction {
+            let producer = gate.producer();
+            if self.workshop.producer.replace(producer) != Some(producer) {
+                self.lanes.values_mut().for_each(|lane| lane.restart_sequences(&self.workshop));
+            }
+            self.reschedule_all(now);
+        }
         for intake in intakes {
             let id = intake.id;
             self.lanes.entry(id).or_insert_with(|| Lane::new(intake, &self.workshop));
@@ -110,7 +124,8 @@ impl Driver {
 
     /// Puts a lane that has batches before its leader's sink.
     fn schedule(&mut self, now: Instant, id: usize) {
-        let (lane, shared) = (&self.lanes[&id], &self.workshop.shared);
+        let (Some(lane), shared) = (self.lanes.get_mut(&id), &self.workshop.shared) else { return };
+        lane.follow_transaction(shared);
         let Some(opened) = lane.oldest() else { return };
         keep_earliest(&mut self.next_expiry, opened + shared.settings.delivery_timeout);
         if lane.needs_producer_id(&self.workshop) && self.next_producer.is_none() {
@@ -186,6 +201,9 @@ impl Driver {
         batches: Vec<(usize, u64)>,
         response: &Result<Option<ProduceResponse>>,
     ) {
+        if let Some(gate) = &self.workshop.shared.transaction {
+            gate.on_response();
+        }
         let topics = response.iter().flatten().flat_map(|response| &response.topics);
         let answers: BTreeMap<_, _> = topics
             .flat_map(|topic| topic.partitions.iter().map(|answer| ((&*topic.name, answer.index), answer)))

@@ -30,6 +30,15 @@ pub(super) struct Workshop {
     pub(super) rush_below: u64,
 }
 
+impl Workshop {
+    fn new_sequencer(&self) -> Sequencer<SealedBatch> {
+        match (self.producer, &self.shared.transaction) {
+            (Some(producer), Some(_)) => Sequencer::transactional(producer),
+            (producer, _) => Sequencer::new(producer),
+        }
+    }
+}
+
 /// One attempt with one batch.
 pub(super) struct Shipment {
     pub(super) attempt: u64,
@@ -54,7 +63,7 @@ impl Lane {
             intake,
             leader: None,
             trouble: None,
-            sequencer: Sequencer::new(workshop.producer),
+            sequencer: workshop.new_sequencer(),
             topic_id: Uuid::NONE,
             last_sent: None,
             backoff: Backoff::default(),
@@ -87,6 +96,21 @@ impl Lane {
         self.leader = leader;
     }
 
+    /// For a new epoch from the coordinator. That comes between transactions, when no batch is sealed.
+    pub(super) fn restart_sequences(&mut self, workshop: &Workshop) {
+        self.sequencer = workshop.new_sequencer();
+    }
+
+    /// Asks for a place in the transaction or, if that cannot commit, drops what is left to send.
+    pub(super) fn follow_transaction(&mut self, shared: &Shared) {
+        let Some(gate) = shared.transaction.as_ref().filter(|_| self.oldest().is_some()) else { return };
+        let Err(blocker) = gate.check() else { return gate.want(&self.intake.partition) };
+        let error = blocker.with_known_outcome().with_kind(ErrorKind::Aborted);
+        while self.sequencer.in_flight() == 0 && self.oldest().is_some() {
+            self.fail_oldest(error.clone(), shared);
+        }
+    }
+
     /// When the oldest unsettled batch was opened.
     pub(super) fn oldest(&self) -> Option<Instant> {
         self.sequencer.oldest().map(|batch| batch.opened).or_else(|| Some(self.intake.oldest()?.opened))
@@ -103,6 +127,9 @@ impl Lane {
         let old_leader_is_busy =
             self.sequencer.in_flight() > 0 && self.last_sent.is_some_and(|(to, _)| to != leader);
         if old_leader_is_busy || !self.sequencer.may_send() || self.needs_producer_id(workshop) {
+            return None;
+        }
+        if workshop.shared.transaction.as_ref().is_some_and(|gate| !gate.admits(&self.intake.partition)) {
             return None;
         }
         let earliest = self.backoff.ready_at(now);
@@ -130,7 +157,8 @@ impl Lane {
             self.sequencer.doubt_leader();
         }
         let (attempt, sequence, batch) = self.sequencer.send(workshop.producer)?;
-        Some(Shipment { attempt, bytes: batch.bytes_for(sequence), raw_size: batch.raw_size })
+        let bytes = batch.bytes_for(sequence, workshop.shared.transaction.is_some());
+        Some(Shipment { attempt, bytes, raw_size: batch.raw_size })
     }
 
     pub(super) fn on_response(
@@ -147,6 +175,7 @@ impl Lane {
         }
         match (self.sequencer.on_answer(attempt, answer), response) {
             (Verdict::Stored(batch), Ok(response)) => {
+                shared.transaction.as_ref().inspect(|gate| gate.on_stored());
                 let known = |value: i64| Some(value).filter(|value| *value >= 0);
                 batch.succeed(Written {
                     base_offset: known(response.base_offset),
@@ -245,6 +274,10 @@ impl Lane {
     fn fail(&self, batch: SealedBatch, error: Error, may_be_written: bool, shared: &Shared) {
         let partition = &self.intake.partition;
         let error = error.context(format_args!("cannot deliver to {partition}")).in_partition(partition);
+        shared.block_commit(&error);
+        if let Some(gate) = shared.transaction.as_ref().filter(|_| self.sequencer.has_hole()) {
+            gate.spoil_epoch();
+        }
         batch.fail(shared, partition, if may_be_written { error.with_unknown_outcome() } else { error });
     }
 }
@@ -263,6 +296,7 @@ fn interpret(response: &Result<&ProducedPartition>) -> (Answer, Option<Error>) {
         | ErrorCode::UNKNOWN_PRODUCER_ID
         | ErrorCode::INVALID_PRODUCER_EPOCH => Answer::OutOfSequence,
         ErrorCode::NOT_ENOUGH_REPLICAS
+        | ErrorCode::CONCURRENT_TRANSACTIONS
         | ErrorCode::CORRUPT_MESSAGE
         | ErrorCode::THROTTLING_QUOTA_EXCEEDED => Answer::NotWritten,
         // Even "not the leader" can follow an append: the broker lost its lead while it waited for replicas.

@@ -19,7 +19,9 @@ mod sealed;
 mod sequencer;
 mod shared;
 mod sink;
+mod transaction;
 
 pub use builder::{Acks, ProducerBuilder};
 pub use delivery::{Delivery, Stored};
 pub use handle::Producer;
+pub use transaction::{Transaction, TransactionalProducer};

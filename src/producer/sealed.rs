@@ -9,7 +9,9 @@ use tokio::time::Instant;
 use super::delivery::{Receipt, Written};
 use super::intake::OpenBatch;
 use super::shared::Shared;
-use crate::batch::{BatchBuilder, BatchHeader, Compressor, RawBatch, Sequence, record_size_bound, stamp};
+use crate::batch::{
+    BatchBuilder, BatchHeader, Compressor, RawBatch, Sequence, mark_transactional, record_size_bound, stamp,
+};
 use crate::{Error, Record, TopicPartition};
 
 pub(super) struct SealedBatch {
@@ -44,9 +46,12 @@ impl SealedBatch {
     }
 
     /// The bytes to send. A resend under the same sequence costs no second checksum.
-    pub(super) fn bytes_for(&mut self, sequence: Sequence) -> Bytes {
+    pub(super) fn bytes_for(&mut self, sequence: Sequence, is_transactional: bool) -> Bytes {
         if self.stamped.replace(sequence) != Some(sequence) {
             let mut bytes = Vec::from(mem::take(&mut self.bytes));
+            if is_transactional {
+                mark_transactional(&mut bytes);
+            }
             stamp(&mut bytes, sequence);
             self.bytes = bytes.into();
         }

@@ -85,6 +85,9 @@ pub(super) struct Sequencer<B> {
     confirmed: bool,
     /// A sequence was used up and perhaps not stored, so new batches need a new epoch.
     has_hole: bool,
+    /// In transactions, the sequence after the last stored batch. A hole is closed by going back to
+    /// it, since a new epoch would abort the earlier writes and let the commit succeed without them.
+    first_unstored: Option<Sequence>,
 }
 
 impl<B> Sequencer<B> {
@@ -97,7 +100,17 @@ impl<B> Sequencer<B> {
             in_flight: 0,
             confirmed: false,
             has_hole: false,
+            first_unstored: None,
         }
+    }
+
+    /// One that never changes the epoch by itself.
+    pub(super) fn transactional(first_sequence: Sequence) -> Self {
+        Self { first_unstored: Some(first_sequence), ..Self::new(Some(first_sequence)) }
+    }
+
+    pub(super) fn has_hole(&self) -> bool {
+        self.has_hole
     }
 
     pub(super) fn in_flight(&self) -> usize {
@@ -129,6 +142,7 @@ impl<B> Sequencer<B> {
     /// Whether going on takes a new producer id, because the epochs of this one are used up.
     pub(super) fn has_outgrown(&self, producer: Sequence) -> bool {
         self.has_hole
+            && self.first_unstored.is_none()
             && self
                 .next_sequence
                 .is_some_and(|next| next.producer_id == producer.producer_id && next.epoch >= i16::MAX - 1)
@@ -185,7 +199,9 @@ impl<B> Sequencer<B> {
 
     /// Brokers track epochs for each partition, and accept any higher one that starts at sequence 0.
     fn begin_epoch(&mut self, producer: Option<Sequence>) {
-        if let (Some(next), Some(producer)) = (&mut self.next_sequence, producer) {
+        if self.first_unstored.is_some() {
+            self.next_sequence = self.first_unstored;
+        } else if let (Some(next), Some(producer)) = (&mut self.next_sequence, producer) {
             let is_same_producer = next.producer_id == producer.producer_id;
             *next = if is_same_producer {
                 Sequence { epoch: next.epoch.saturating_add(1), ..producer }
@@ -211,6 +227,9 @@ impl<B> Sequencer<B> {
         match answer {
             Answer::Stored => {
                 let Some(entry) = self.queue.remove(position) else { return Verdict::Gone };
+                if let (Some(first), Some((sequence, _))) = (&mut self.first_unstored, entry.numbering) {
+                    *first = sequence.after(entry.records);
+                }
                 for sibling in
                     self.queue.iter_mut().filter(|other| entry.probe.is_some() && other.probe.is_some())
                 {
@@ -219,6 +238,7 @@ impl<B> Sequencer<B> {
                 Verdict::Stored(entry.batch)
             }
             Answer::OutOfSequence if entry.probe.is_some() => self.refuse(position),
+            Answer::OutOfSequence if position == 0 && self.first_unstored.is_some() => self.refuse(position),
             // Only the first batch can find out whether it is stored.
             Answer::Refused if entry.unconfirmed && position > 0 => Verdict::Retry,
             Answer::Unknown => {

@@ -11,6 +11,7 @@ use super::intake::Intake;
 use super::ledger::Ledger;
 use super::lookups::Lookups;
 use super::route::Route;
+use super::transaction::Gate;
 use crate::client::Cluster;
 use crate::partitioner::Partitioner;
 use crate::sync::{Mutex, call_user};
@@ -31,6 +32,7 @@ pub(super) struct Shared {
     pub(super) ledger: Arc<Ledger>,
     pub(super) news: Mutex<News>,
     pub(super) wake_driver: Notify,
+    pub(super) transaction: Option<Arc<Gate>>,
 }
 
 /// What the driver has yet to hear of.
@@ -41,6 +43,8 @@ pub(super) struct News {
     /// Batches with tickets below this must not linger.
     pub(super) rush_below: u64,
     pub(super) leaders_changed: bool,
+    /// The gate has opened or closed for some partitions, or has a new epoch.
+    pub(super) transaction_changed: bool,
 }
 
 impl Shared {
@@ -49,6 +53,7 @@ impl Shared {
         settings: Settings,
         partitioner: Box<dyn Partitioner>,
         on_failure: Option<Box<OnFailure>>,
+        transaction: Option<Arc<Gate>>,
     ) -> Self {
         Self {
             cluster,
@@ -61,6 +66,7 @@ impl Shared {
             ledger: Arc::default(),
             news: Mutex::default(),
             wake_driver: Notify::new(),
+            transaction,
         }
     }
 
@@ -81,6 +87,13 @@ impl Shared {
         self.ledger.close();
         self.memory.close();
         self.rush();
+    }
+
+    /// Dooms the transaction, if there is one. The driver then drops what it has not sent.
+    pub(super) fn block_commit(&self, error: &Error) {
+        if self.transaction.as_ref().is_some_and(|gate| gate.block(error)) {
+            self.tell_driver(|news| news.transaction_changed = true);
+        }
     }
 
     pub(super) fn report_failure(&self, record: Record<'_>, error: &Error) {

@@ -179,7 +179,8 @@ impl Sink {
             (partition, ProducePartition { index: partition.partition(), records: Some(shipment.bytes) })
         });
         let request = ProduceRequest {
-            transactional_id: None,
+            transactional_id: shared.transaction.as_ref().map(|gate| gate.id.clone()),
+            v2: shared.transaction.as_ref().is_some_and(|gate| gate.on_request()),
             acks: match settings.acks {
                 Acks::None => 0,
                 Acks::Leader => 1,

@@ -66,7 +66,7 @@ macro_rules! apis {
 }
 
 apis! {
-    0 Produce(ProduceRequest => ProduceResponse) 3..=12, flexible 9;
+    0 Produce(ProduceRequest => ProduceResponse) 3..=12, flexible 9, usable produce_versions;
     1 Fetch(FetchRequest => FetchResponse) 4..=16, flexible 12, usable fetch_versions;
     // Version 1 has no isolation level.
     2 ListOffsets(ListOffsetsRequest => ListOffsetsResponse) 1..=7, flexible 6, usable |_| 2..=7;
@@ -84,10 +84,31 @@ apis! {
     // Version 4 lets the broker choose the partition count and the replication factor.
     19 CreateTopics(CreateTopicsRequest => CreateTopicsResponse) 2..=7, flexible 5, usable |_| 4..=7;
     20 DeleteTopics(DeleteTopicsRequest => DeleteTopicsResponse) 1..=5, flexible 4;
-    22 InitProducerId(InitProducerIdRequest => InitProducerIdResponse) 0..=4, flexible 2;
+    22 InitProducerId(InitProducerIdRequest => InitProducerIdResponse) 0..=4, flexible 2, usable init_versions;
+    // Later versions are for brokers.
+    24 AddPartitionsToTxn(AddPartitionsToTxnRequest => AddPartitionsToTxnResponse) 0..=3, flexible 3;
+    25 AddOffsetsToTxn(AddOffsetsToTxnRequest => AddOffsetsToTxnResponse) 0..=4, flexible 3;
+    // The version of these two tells the broker which transaction protocol is meant.
+    26 EndTxn(EndTxnRequest => EndTxnResponse) 0..=5, flexible 3, usable |r: &Self| if r.v2 { 5..=5 } else { 0..=4 };
+    // Before version 3 it names no member, and so fences no zombie.
+    28 TxnOffsetCommit(TxnOffsetCommitRequest => TxnOffsetCommitResponse) 0..=5, flexible 3, usable |r: &Self| if r.v2 { 5..=5 } else { 3..=4 };
     37 CreatePartitions(CreatePartitionsRequest => CreatePartitionsResponse) 0..=3, flexible 2;
     // Version 0 was a preview.
     68 ConsumerGroupHeartbeat(ConsumerHeartbeatRequest => ConsumerHeartbeatResponse) 0..=1, flexible 0, usable |_| 1..=1;
+}
+
+/// From version 12 a write adds its partition to the transaction, which only version 2 of that protocol may.
+fn produce_versions(request: &ProduceRequest) -> RangeInclusive<i16> {
+    match (&request.transactional_id, request.v2) {
+        (None, _) => ApiKey::Produce.versions(),
+        (Some(_), false) => 3..=11,
+        (Some(_), true) => 12..=12,
+    }
+}
+
+/// Before version 3 it cannot name the epoch that it follows, so a zombie would fence its successor.
+fn init_versions(request: &InitProducerIdRequest) -> RangeInclusive<i16> {
+    if request.transactional_id.is_some() { 3..=4 } else { ApiKey::InitProducerId.versions() }
 }
 
 /// From version 13 a fetch names topics by id, and a broker can offer that while it gives no ids.

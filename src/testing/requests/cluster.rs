@@ -22,13 +22,18 @@ pub(super) fn api_versions(call: &Call<'_>) -> ApiVersionsResponse {
         ErrorCode::UNSUPPORTED_VERSION => return refuse_api_versions(call),
         _ => Vec::new(),
     };
-    ApiVersionsResponse { error_code, api_keys, throttle_time_ms: call.throttle_millis() }
+    ApiVersionsResponse {
+        error_code,
+        api_keys,
+        throttle_time_ms: call.throttle_millis(),
+        ..Default::default()
+    }
 }
 
 /// Tells the client only which versions of ApiVersions to try (KIP-511).
 pub(super) fn refuse_api_versions(call: &Call<'_>) -> ApiVersionsResponse {
     let api_keys = advertise(call, ApiKey::ApiVersions).into_iter().collect();
-    ApiVersionsResponse { error_code: ErrorCode::UNSUPPORTED_VERSION, api_keys, throttle_time_ms: 0 }
+    ApiVersionsResponse { error_code: ErrorCode::UNSUPPORTED_VERSION, api_keys, ..Default::default() }
 }
 
 fn advertise(call: &Call<'_>, api: ApiKey) -> Option<ApiVersionRange> {

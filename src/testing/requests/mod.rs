@@ -139,6 +139,12 @@ pub(super) async fn dispatch(call: &Call<'_>, mut input: Reader) -> Result<Optio
         ApiKey::ConsumerGroupHeartbeat => encode!(consumer_group::heartbeat(call, input.read()?)),
         ApiKey::OffsetCommit => encode!(offsets::commit(call, input.read()?)),
         ApiKey::OffsetFetch => encode!(offsets::fetch(call, input.read()?)),
+        api @ (ApiKey::AddPartitionsToTxn
+        | ApiKey::AddOffsetsToTxn
+        | ApiKey::EndTxn
+        | ApiKey::TxnOffsetCommit) => {
+            return Err(Hangup::Unsupported { key: api as i16, version });
+        }
     };
     Ok(Some(frame?))
 }

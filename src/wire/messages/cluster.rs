@@ -15,6 +15,16 @@ schema! {
         api_keys: Vec<ApiVersionRange>,
         throttle_time_ms: i32 [1..],
     }
+    tagged {
+        1 => finalized_features_epoch: i64,
+        2 => finalized_features: Vec<FinalizedFeature>,
+    }
+
+    struct FinalizedFeature {
+        name: String,
+        max_version_level: i16,
+        min_version_level: i16,
+    }
 
     struct ApiVersionRange {
         api_key: i16,

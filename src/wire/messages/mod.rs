@@ -7,6 +7,7 @@ mod fetch;
 mod group;
 mod offsets;
 mod produce;
+mod transaction;
 
 pub(crate) use admin::*;
 pub(crate) use cluster::*;
@@ -15,3 +16,4 @@ pub(crate) use fetch::*;
 pub(crate) use group::*;
 pub(crate) use offsets::*;
 pub(crate) use produce::*;
+pub(crate) use transaction::*;

@@ -6,11 +6,13 @@ use crate::ErrorCode;
 use crate::wire::schema::schema;
 
 schema! {
+    /// `v2` is not on the wire. It selects the versions for version 2 of the transaction protocol.
     struct ProduceRequest {
         transactional_id: Option<String>,
         acks: i16,
         timeout_ms: i32,
         topics: Vec<ProduceTopic>,
+        v2: bool [..0],
     }
 
     struct ProduceTopic {

@@ -1,0 +1,216 @@
+//! The requests of a transaction, each with its retries.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use super::Gate;
+use crate::batch::Sequence;
+use crate::client::{Cluster, Coordinator};
+use crate::topic::group_by_topic;
+use crate::wire::messages::*;
+use crate::wire::{self, Request};
+use crate::{Error, ErrorCode, ErrorKind, Membership, Result, TopicPartition};
+
+/// However short the transaction timeout, a coordinator gets this long to answer.
+const SHORTEST_WAIT: Duration = Duration::from_secs(2);
+
+/// A partition, the next offset to read, and the leader epoch of the record before it.
+pub(super) type Position = (TopicPartition, i64, i32);
+
+pub(super) struct Requests {
+    cluster: Arc<Cluster>,
+    gate: Arc<Gate>,
+    coordinator: Coordinator,
+    /// That of the group whose offsets were sent last.
+    group_coordinator: Option<(String, Arc<Coordinator>)>,
+    /// What the coordinator said when we last connected to it.
+    offers_v2: AtomicBool,
+}
+
+impl Requests {
+    pub(super) fn new(cluster: Arc<Cluster>, gate: Arc<Gate>) -> Self {
+        let coordinator = Coordinator::of_transactions(cluster.clone(), &gate.id);
+        Self { cluster, gate, coordinator, group_coordinator: None, offers_v2: AtomicBool::new(false) }
+    }
+
+    pub(super) fn offers_v2(&self) -> bool {
+        self.offers_v2.load(Ordering::Relaxed)
+    }
+
+    /// A new epoch. With [`Sequence::NONE`] it fences whoever holds the id; else it follows `current`.
+    pub(super) async fn new_epoch(&self, current: Sequence) -> Result<Sequence> {
+        let request = InitProducerIdRequest {
+            transactional_id: Some(self.gate.id.clone()),
+            transaction_timeout_ms: wire::millis(self.gate.timeout),
+            producer_id: current.producer_id,
+            producer_epoch: current.epoch,
+        };
+        let attempt = || async {
+            self.connect().await?;
+            self.ask(&self.coordinator, &request, |response| response.error_code).await
+        };
+        let response = self.cluster.retry(self.cluster.request_timeout, attempt).await?;
+        producer(response.producer_id, response.producer_epoch)
+    }
+
+    pub(super) async fn add_partitions(&self, partitions: &BTreeSet<TopicPartition>) -> Result<()> {
+        let Sequence { producer_id, epoch: producer_epoch, .. } = self.gate.producer();
+        let topics = group_by_topic(partitions.iter().map(|partition| (partition, partition.partition())));
+        let request = AddPartitionsToTxnRequest {
+            transactional_id: self.gate.id.clone(),
+            producer_id,
+            producer_epoch,
+            topics: topics.map(|(name, partitions)| AddPartitionsTopic { name, partitions }).collect(),
+        };
+        let response =
+            self.extend(&self.coordinator, &request, |response| first_error(&response.topics)).await;
+        let first = partitions.first().map(TopicPartition::to_string).unwrap_or_default();
+        response.and_then(|response| check_count(&response.topics, partitions.len())).map_err(|error| {
+            error.context(format_args!("cannot add {} partition(s) to it, from {first} on", partitions.len()))
+        })
+    }
+
+    /// `positions` are in order, and name no partition twice.
+    pub(super) async fn add_offsets(&mut self, member: Membership, positions: &[Position]) -> Result<()> {
+        let (Sequence { producer_id, epoch: producer_epoch, .. }, v2) = {
+            let state = self.gate.state();
+            (state.producer, state.v2)
+        };
+        let (transactional_id, group_id) = (self.gate.id.clone(), member.group);
+        if !v2 {
+            let (transactional_id, group_id) = (transactional_id.clone(), group_id.clone());
+            let request = AddOffsetsToTxnRequest { transactional_id, producer_id, producer_epoch, group_id };
+            self.extend(&self.coordinator, &request, |response| response.error_code).await?;
+        }
+        let known = self.group_coordinator.take().filter(|(group, _)| *group == group_id);
+        let found = || (group_id.clone(), Arc::new(Coordinator::new(self.cluster.clone(), &group_id)));
+        let coordinator = self.group_coordinator.insert(known.unwrap_or_else(found)).1.clone();
+        let partitions = positions.iter().map(|(partition, offset, leader_epoch)| {
+            let entry = TxnOffsetCommitPartition {
+                partition_index: partition.partition(),
+                committed_offset: *offset,
+                committed_leader_epoch: *leader_epoch,
+                committed_metadata: Some(String::new()),
+            };
+            (partition, entry)
+        });
+        let request = TxnOffsetCommitRequest {
+            transactional_id,
+            group_id,
+            producer_id,
+            producer_epoch,
+            generation_id: member.generation,
+            member_id: member.member_id,
+            group_instance_id: member.instance_id,
+            topics: group_by_topic(partitions)
+                .map(|(name, partitions)| TxnOffsetCommitTopic { name, partitions })
+                .collect(),
+            v2,
+        };
+        let response = self.extend(&coordinator, &request, |response| first_error(&response.topics)).await?;
+        check_count(&response.topics, positions.len())
+    }
+
+    /// Commits or aborts as `current`. Returns the id and epoch to go on with.
+    pub(super) async fn end(&self, current: Sequence, committed: bool) -> Result<Sequence> {
+        let request = EndTxnRequest {
+            transactional_id: self.gate.id.clone(),
+            producer_id: current.producer_id,
+            producer_epoch: current.epoch,
+            committed,
+            v2: self.gate.state().v2,
+        };
+        let attempt = || async {
+            self.connect().await?;
+            let before = std::mem::replace(&mut self.gate.state().progress.may_be_ended, true);
+            let response = self.ask(&self.coordinator, &request, |response| response.error_code).await;
+            if response.as_ref().is_err_and(changed_nothing) {
+                self.gate.state().progress.may_be_ended = before;
+            }
+            response
+        };
+        let response = self.cluster.retry(self.cluster.request_timeout, attempt).await?;
+        if request.v2 { producer(response.producer_id, response.producer_epoch) } else { Ok(current) }
+    }
+
+    /// For a request that adds to the transaction. It gives up once the transaction cannot commit.
+    async fn extend<R: Request>(
+        &self,
+        coordinator: &Coordinator,
+        request: &R,
+        code_of: fn(&R::Response) -> ErrorCode,
+    ) -> Result<R::Response> {
+        let attempt = || async {
+            self.gate.check().map_err(Error::definite)?;
+            self.gate.state().progress.may_be_open = true;
+            self.ask(coordinator, request, code_of).await
+        };
+        let response = self.cluster.retry(self.gate.timeout.max(SHORTEST_WAIT), attempt).await?;
+        self.gate.state().progress.was_opened = true;
+        Ok(response)
+    }
+
+    async fn connect(&self) -> Result<()> {
+        let version = self.coordinator.transaction_version().await?;
+        self.offers_v2.store(version >= 2, Ordering::Relaxed);
+        Ok(())
+    }
+
+    async fn ask<R: Request>(
+        &self,
+        coordinator: &Coordinator,
+        request: &R,
+        code_of: fn(&R::Response) -> ErrorCode,
+    ) -> Result<R::Response> {
+        // Short enough to try again, at another coordinator, before the transaction times out.
+        let limit = (self.gate.timeout / 2).max(SHORTEST_WAIT).min(self.cluster.request_timeout / 2);
+        let mut unanswered = Unanswered(Some(&self.gate));
+        let response = coordinator.ask(request, limit, code_of).await;
+        if !response.as_ref().is_err_and(|error| error.code().is_none()) {
+            unanswered.0 = None;
+        }
+        response.and_then(|response| Error::check(code_of(&response)).map(|()| response))
+    }
+}
+
+/// A request that we gave up on may still arrive, and would then act on a later transaction.
+struct Unanswered<'a>(Option<&'a Gate>);
+
+impl Drop for Unanswered<'_> {
+    fn drop(&mut self) {
+        self.0.inspect(|gate| gate.spoil_epoch());
+    }
+}
+
+/// Whether the coordinator refused before it wrote to its log. "Not the coordinator" can come after.
+fn changed_nothing(error: &Error) -> bool {
+    error.code().is_some_and(|code| match code {
+        ErrorCode::CONCURRENT_TRANSACTIONS | ErrorCode::COORDINATOR_LOAD_IN_PROGRESS => true,
+        ErrorCode::UNKNOWN_SERVER_ERROR => false,
+        code => !code.is_retriable(),
+    })
+}
+
+fn producer(producer_id: i64, epoch: i16) -> Result<Sequence> {
+    if producer_id < 0 || epoch < 0 {
+        let text = format!("the coordinator gave producer id {producer_id} and epoch {epoch}");
+        return Err(Error::new(ErrorKind::Protocol, text));
+    }
+    Ok(Sequence { producer_id, epoch, first: 0 })
+}
+
+/// The error that says most: a refusal, else a reason to retry, else that others were at fault.
+fn first_error(topics: &[CommittedTopic]) -> ErrorCode {
+    let codes = topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error_code);
+    let rank = |code: &ErrorCode| (*code == ErrorCode::OPERATION_NOT_ATTEMPTED, code.is_retriable());
+    codes.filter(|code| code.is_error()).min_by_key(rank).unwrap_or_default()
+}
+
+fn check_count(topics: &[CommittedTopic], asked: usize) -> Result<()> {
+    if topics.iter().map(|topic| topic.partitions.len()).sum::<usize>() < asked {
+        return Err(Error::new(ErrorKind::Protocol, "the coordinator's response leaves a partition out"));
+    }
+    Ok(())
+}
