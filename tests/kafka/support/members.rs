@@ -103,7 +103,7 @@ pub(crate) async fn settled(members: &[Member], loads: &[usize]) {
         actual.sort_unstable();
         members.iter().all(|member| member.control.is_member())
             && actual == wanted
-            && shares.iter().flatten().collect::<BTreeSet<_>>().len() == loads.iter().sum()
+            && shares.iter().flatten().collect::<BTreeSet<_>>().len() == loads.iter().sum::<usize>()
     })
     .await;
 }

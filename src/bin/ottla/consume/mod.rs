@@ -1,0 +1,204 @@
+//! `ottla consume`.
+
+mod format;
+mod sink;
+
+use std::io::{self, IsTerminal};
+use std::time::{Duration, Instant};
+
+use clap::{Args, ValueEnum, value_parser};
+use format::{Format, Template};
+use ottla::{Client, Consumer, ConsumerBuilder, ErrorKind, Guarantee, StartAt};
+use sink::Sink;
+
+use crate::context::Context;
+use crate::failure::{Failure, Result};
+use crate::output::{Progress, note, warn};
+use crate::stop::Stop;
+use crate::time::parse_time;
+
+const EXAMPLES: &str = r"Examples:
+  ottla consume logs                              follow new records
+  ottla consume logs --partition 1 --until-end    print what one partition holds
+  ottla consume logs --since 15m --format '%p %o %k %s\n'
+  ottla consume orders --group billing --count 100 --json";
+
+/// How long a signal waits for a write that nobody is reading.
+const WRITE_GRACE: Duration = Duration::from_secs(2);
+/// Batches are sized to be written in about this time. Behind a slow reader, a large one would hold up
+/// commits and rebalances.
+const WRITE_TIME: Duration = Duration::from_millis(100);
+const MAX_BATCH: usize = 8192;
+
+/// Print the records of topics
+///
+/// Reading starts at the end, or with --until-end at the beginning. A group's committed offset wins
+/// over every flag that says where to start.
+#[derive(Debug, Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Consume {
+    /// The topics to read
+    #[arg(required = true, value_name = "TOPIC")]
+    topics: Vec<String>,
+
+    /// Share the partitions with this group's members, and commit to it
+    #[arg(short, long)]
+    group: Option<String>,
+
+    /// Read only this partition of each topic; repeat it for more
+    #[arg(short, long, value_name = "N")]
+    partition: Vec<u32>,
+
+    /// Start at the oldest record
+    #[arg(long, group = "start")]
+    from_beginning: bool,
+
+    /// Start at this offset
+    #[arg(short, long, group = "start", value_name = "N", allow_negative_numbers = true)]
+    #[arg(value_parser = value_parser!(i64).range(0..))]
+    offset: Option<i64>,
+
+    /// Start at a time: 15m, 2026-03-02T09:00 (local), 2026-03-02T09:00Z, or milliseconds since 1970
+    #[arg(long, group = "start", value_name = "TIME", value_parser = parse_time)]
+    since: Option<i64>,
+
+    /// End after this many records
+    #[arg(short, long, value_name = "N")]
+    count: Option<u64>,
+
+    /// End once all that was there at the start has been read
+    #[arg(short = 'e', long)]
+    until_end: bool,
+
+    /// What a crash may cost the group [default: at-least-once]
+    #[arg(long)]
+    guarantee: Option<GuaranteeName>,
+
+    /// How to print a record, as in kcat: %t topic, %p partition, %o offset, %k key, %s value,
+    /// %h headers, %T timestamp, %K and %S the sizes of key and value [default: '%s\n']
+    #[arg(short, long, value_parser = Template::parse, allow_hyphen_values = true)]
+    format: Option<Template>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum GuaranteeName {
+    /// Commit a record after writing it out
+    AtLeastOnce,
+    /// Commit a record before writing it out
+    AtMostOnce,
+}
+
+impl Consume {
+    pub(crate) async fn run(mut self, context: &mut Context) -> Result {
+        let format = Format::choose(self.format.take(), &context.out)?;
+        if self.guarantee.is_some() && self.group.is_none() {
+            return Err(Failure::usage("--guarantee is about a group's commits; add --group, or drop it"));
+        }
+        let mut consumer = self.settings(&context.connect().await?).await?;
+        let stop = context.stop_on_signal();
+        if self.start().is_none() && !self.until_end && self.group.is_none() && io::stderr().is_terminal() {
+            note("Waiting for new records. --from-beginning shows the older ones too, and Ctrl-C ends this.");
+        }
+        let copied = copy(&mut consumer, &format, self.count.unwrap_or(u64::MAX), &stop).await;
+        let closed = match consumer.close().await {
+            // What could not be written is rightly left uncommitted.
+            Err(error) if error.kind() == ErrorKind::Unacked => Ok(()),
+            closed => closed.map_err(Failure::from),
+        };
+        match copied {
+            Ok(()) | Err(Failure::ClosedPipe) => closed,
+            failed => failed,
+        }
+    }
+
+    fn start(&self) -> Option<StartAt> {
+        (self.offset.map(StartAt::Offset))
+            .or(self.since.map(StartAt::Timestamp))
+            .or((self.from_beginning || self.until_end).then_some(StartAt::Earliest))
+    }
+
+    fn settings(&self, client: &Client) -> ConsumerBuilder {
+        let mut builder = match &self.group {
+            Some(group) => client.consumer(group),
+            None => client.consumer_without_group(),
+        };
+        builder = builder.start_at(self.start().unwrap_or(StartAt::Latest));
+        if self.until_end {
+            builder = builder.until_end();
+        }
+        if let Some(guarantee) = self.guarantee {
+            builder = builder.guarantee(match guarantee {
+                GuaranteeName::AtLeastOnce => Guarantee::AtLeastOnce,
+                GuaranteeName::AtMostOnce => Guarantee::AtMostOnce,
+            });
+        }
+        if self.partition.is_empty() {
+            return builder.subscribe(&self.topics);
+        }
+        self.topics.iter().fold(builder, |builder, topic| {
+            builder.assign(self.partition.iter().map(|partition| (topic.as_str(), *partition)))
+        })
+    }
+}
+
+/// Writes up to `count` records, and acks each batch once the operating system has all of it.
+async fn copy(consumer: &mut Consumer, format: &Format, count: u64, stop: &Stop) -> Result {
+    let mut sink = Sink::open();
+    // On a terminal, or through a pipe that ends on one, the bar would mix with the records.
+    let progress = if sink.is_file() { Progress::start(None) } else { Progress::hidden() };
+    let (mut written, mut batch_limit, mut text) = (0, 1, Vec::new());
+    while written < count {
+        let limit = (count - written).min(batch_limit as u64) as usize;
+        let received = tokio::select! {
+            biased;
+            () = stop.requested() => break,
+            () = sink.closed() => return Err(Failure::ClosedPipe),
+            received = consumer.recv_batch(limit) => received,
+        };
+        let batch = match received {
+            Ok(Some(batch)) => batch,
+            Ok(None) => break,
+            // The reader has paused for long, as `less` does. The consumer joins its group again.
+            Err(error) if error.kind() == ErrorKind::Stalled => {
+                warn(error);
+                continue;
+            }
+            Err(error) => return Err(error.into()),
+        };
+        text.clear();
+        batch.iter().try_for_each(|message| format.push(&mut text, message))?;
+        let began = Instant::now();
+        text = tokio::select! {
+            biased;
+            text = sink.write(text) => text?,
+            () = stop.overdue(WRITE_GRACE) => break,
+        };
+        written += batch.len() as u64;
+        batch_limit = next_limit(batch_limit, batch.len(), began.elapsed());
+        batch.ack();
+        progress.advance(text.len(), written);
+    }
+    Ok(())
+}
+
+fn next_limit(limit: usize, written: usize, took: Duration) -> usize {
+    if took > WRITE_TIME {
+        ((written as f64 * WRITE_TIME.div_duration_f64(took)) as usize).max(1)
+    } else {
+        limit.max(written * 2).min(MAX_BATCH)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn batches_grow_for_a_fast_reader_and_shrink_for_a_slow_one() {
+        assert_eq!(next_limit(64, 64, Duration::ZERO), 128);
+        assert_eq!(next_limit(64, 3, Duration::ZERO), 64);
+        assert_eq!(next_limit(MAX_BATCH, MAX_BATCH, Duration::ZERO), MAX_BATCH);
+        assert_eq!(next_limit(1024, 1024, WRITE_TIME * 8), 128);
+        assert_eq!(next_limit(2, 2, Duration::from_secs(60)), 1);
+    }
+}

@@ -1,0 +1,71 @@
+//! Standard output for a command that must stay awake while a write is blocked.
+
+use std::future::pending;
+use std::io::{self, Write};
+
+use tokio::sync::oneshot;
+use tokio::task::spawn_blocking;
+
+use crate::failure::{Failure, Result};
+
+pub(super) struct Sink {
+    hangup: Option<oneshot::Receiver<()>>,
+}
+
+impl Sink {
+    pub(super) fn open() -> Self {
+        Self { hangup: watch_for_hangup() }
+    }
+
+    #[cfg(unix)]
+    pub(super) fn is_file(&self) -> bool {
+        use std::os::fd::AsFd;
+        let stdout = io::stdout().as_fd().try_clone_to_owned().map(std::fs::File::from);
+        stdout.and_then(|file| file.metadata()).is_ok_and(|metadata| metadata.is_file())
+    }
+
+    #[cfg(not(unix))]
+    pub(super) fn is_file(&self) -> bool {
+        false
+    }
+
+    /// Writes and flushes, and gives the buffer back.
+    pub(super) async fn write(&self, text: Vec<u8>) -> Result<Vec<u8>> {
+        let write = move || {
+            let mut stdout = io::stdout().lock();
+            stdout.write_all(&text).and_then(|()| stdout.flush()).map(|()| text)
+        };
+        spawn_blocking(write).await.map_err(Failure::new)?.map_err(Failure::of_output)
+    }
+
+    /// Resolves when the reader has gone. Otherwise `| head` on a quiet topic would wait for one more record.
+    pub(super) async fn closed(&mut self) {
+        let has_hung_up = match &mut self.hangup {
+            Some(hangup) => hangup.await.is_ok(),
+            None => false,
+        };
+        self.hangup = None;
+        if !has_hung_up {
+            pending().await
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn watch_for_hangup() -> Option<oneshot::Receiver<()>> {
+    use rustix::event::{PollFd, PollFlags, poll};
+    let (tell, hangup) = oneshot::channel();
+    let watch = move || {
+        let stdout = io::stdout();
+        // With no events asked for, only an error or a hang-up ends the wait.
+        if rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&stdout, PollFlags::empty())], None)).is_ok() {
+            let _ = tell.send(());
+        }
+    };
+    std::thread::Builder::new().spawn(watch).ok().map(|_| hangup)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn watch_for_hangup() -> Option<oneshot::Receiver<()>> {
+    None
+}

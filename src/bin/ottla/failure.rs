@@ -1,0 +1,63 @@
+//! How a command ends, and with which exit code.
+
+use std::fmt::Display;
+use std::io;
+use std::process::ExitCode;
+
+use ottla::ErrorKind;
+
+use crate::output::note;
+
+pub(crate) type Result<T = (), E = Failure> = std::result::Result<T, E>;
+
+#[derive(Debug)]
+pub(crate) enum Failure {
+    /// Exit code 1.
+    Failed(String),
+    /// Exit code 2: the command line is wrong, so running it again cannot help.
+    Usage(String),
+    /// Exit code 0, in silence: whoever read the output has had enough, as `head` does.
+    ClosedPipe,
+}
+
+impl Failure {
+    pub(crate) fn new(text: impl Display) -> Self {
+        Self::Failed(text.to_string())
+    }
+
+    pub(crate) fn usage(text: impl Display) -> Self {
+        Self::Usage(text.to_string())
+    }
+
+    pub(crate) fn of_output(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::ClosedPipe,
+            _ => Self::new(format_args!("cannot write to standard output: {error}")),
+        }
+    }
+}
+
+impl From<ottla::Error> for Failure {
+    fn from(error: ottla::Error) -> Self {
+        match error.kind() {
+            ErrorKind::InvalidInput | ErrorKind::InvalidTopic => Self::usage(error),
+            _ => Self::new(error),
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::new(error)
+    }
+}
+
+pub(crate) fn report(outcome: Result) -> ExitCode {
+    let (text, code) = match outcome {
+        Ok(()) | Err(Failure::ClosedPipe) => return ExitCode::SUCCESS,
+        Err(Failure::Failed(text)) => (text, 1),
+        Err(Failure::Usage(text)) => (text, 2),
+    };
+    note(format_args!("error: {text}"));
+    ExitCode::from(code)
+}

@@ -1,0 +1,47 @@
+//! The `ottla` command. It uses the library's public API alone.
+
+mod arguments;
+mod completions;
+mod consume;
+mod context;
+mod failure;
+mod input;
+mod output;
+mod partition;
+mod placement;
+mod produce;
+mod stop;
+mod time;
+
+use std::process::ExitCode;
+
+use arguments::{Cli, Command};
+use context::Context;
+use failure::Result;
+
+fn main() -> ExitCode {
+    failure::report(start(Cli::from_environment()))
+}
+
+/// The command has the main thread to itself, and may block it on a slow terminal or pipe. Sockets,
+/// heartbeats and signals go on in the worker.
+fn start(cli: Cli) -> Result {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        let mut context = Context::new(cli.globals)?;
+        let outcome = run(cli.command, &mut context).await;
+        outcome.and(context.out.flush())
+    });
+    // A write that nobody reads may still be blocked.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn run(command: Command, context: &mut Context) -> Result {
+    match command {
+        Command::Produce(command) => command.run(context).await,
+        Command::Consume(command) => command.run(context).await,
+        Command::Partition(command) => command.run(context).await,
+        Command::Completions(command) => command.run(context),
+    }
+}

@@ -1,0 +1,71 @@
+//! Data goes to standard output, through [`Output`]. All else goes to standard error, through [`note`]
+//! and [`warn`]. Nothing uses `println!`, which panics on a closed pipe and escapes nothing.
+
+mod escape;
+mod json;
+mod notes;
+mod table;
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+
+pub(crate) use escape::{escaped, push_for_terminal};
+pub(crate) use json::{JsonHeader, Lossless, push_json};
+pub(crate) use notes::{Progress, note, warn};
+use serde::Serialize;
+pub(crate) use table::{Table, bar};
+
+use crate::failure::{Failure, Result};
+
+/// Standard output. It is buffered unless it is a terminal, and flushed when the command ends.
+pub(crate) struct Output {
+    writer: BufWriter<Stdout>,
+    is_terminal: bool,
+    is_json: bool,
+}
+
+impl Output {
+    pub(crate) fn new(is_json: bool) -> Self {
+        let stdout = io::stdout();
+        Self {
+            is_terminal: stdout.is_terminal(),
+            writer: BufWriter::with_capacity(64 << 10, stdout),
+            is_json,
+        }
+    }
+
+    /// Whether `--json` was given. A command then prints through [`json`](Self::json) alone.
+    pub(crate) fn is_json(&self) -> bool {
+        self.is_json
+    }
+
+    pub(crate) fn is_terminal(&self) -> bool {
+        self.is_terminal
+    }
+
+    /// One line of text. Control characters are escaped, newlines too.
+    pub(crate) fn line(&mut self, text: impl Display) -> Result {
+        self.raw((escaped(text.to_string()) + "\n").as_bytes())
+    }
+
+    pub(crate) fn table(&mut self, table: &Table) -> Result {
+        self.raw(table.render().as_bytes())
+    }
+
+    /// One object on one line. Wrap bytes in [`Lossless`].
+    pub(crate) fn json(&mut self, object: &impl Serialize) -> Result {
+        let mut line = Vec::new();
+        push_json(&mut line, object, self.is_terminal)?;
+        self.raw(&line)
+    }
+
+    /// Bytes as they are: never what came from a cluster or a file.
+    pub(crate) fn raw(&mut self, bytes: &[u8]) -> Result {
+        self.writer.write_all(bytes).map_err(Failure::of_output)?;
+        if self.is_terminal { self.flush() } else { Ok(()) }
+    }
+
+    pub(crate) fn flush(&mut self) -> Result {
+        self.writer.flush().map_err(Failure::of_output)
+    }
+}

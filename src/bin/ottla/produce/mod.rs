@@ -1,0 +1,153 @@
+//! `ottla produce`.
+
+mod keys;
+mod shipper;
+mod tally;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use keys::Keys;
+use ottla::{Client, Compression, ProducerBuilder};
+use regex::bytes::{Regex, RegexBuilder};
+use shipper::{Recipe, Shipper};
+
+use crate::context::Context;
+use crate::failure::{Failure, Result};
+use crate::input::Source;
+use crate::output::{Progress, note};
+use crate::placement::PartitionerName;
+
+const EXAMPLES: &str = r"Examples:
+  echo 'ada:paid' | ottla produce orders --key-separator :
+  tail -F app.log | ottla produce logs --header host=web-1 --compression zstd
+  ottla produce logs db2diag.log --record-start '^\d{4}-\d\d-\d\d-' \
+      --key-regex 'PID\s*:\s*(\d+)\s*TID' --partitioner java-string";
+
+/// A broker's default `message.max.bytes`.
+const DEFAULT_MAX_RECORD_BYTES: usize = 1_048_588;
+
+/// Write each line of files or standard input to a topic, as a record
+///
+/// It ends with a count for each partition, and exits with 0 only if every record was stored.
+#[derive(Debug, Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Produce {
+    /// The topic to write to
+    topic: String,
+
+    /// The files to read, in order; - is standard input [default: -]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// Join lines: a record runs from one line that matches to the next
+    #[arg(long, value_name = "REGEX", value_parser = parse_regex, allow_hyphen_values = true)]
+    record_start: Option<Regex>,
+
+    /// Give every record this key
+    #[arg(short, long, group = "keys", allow_negative_numbers = true)]
+    key: Option<OsString>,
+
+    /// Split each record here, the first time that it occurs, into key and value; \t is a tab
+    #[arg(short = 'K', long, group = "keys", value_name = "TEXT", value_parser = parse_separator)]
+    #[arg(allow_hyphen_values = true)]
+    key_separator: Option<String>,
+
+    /// Take the key from the first group of the first match; the value stays whole
+    #[arg(long, group = "keys", value_name = "REGEX", value_parser = parse_regex, allow_hyphen_values = true)]
+    key_regex: Option<Regex>,
+
+    /// How to choose a record's partition [default: murmur2]
+    #[arg(long, value_name = "NAME")]
+    partitioner: Option<PartitionerName>,
+
+    /// Write every record to this partition
+    #[arg(short, long, value_name = "N", conflicts_with = "partitioner")]
+    partition: Option<u32>,
+
+    /// Add a header to every record; repeat it for more
+    #[arg(short = 'H', long, value_name = "NAME=VALUE", value_parser = parse_header)]
+    header: Vec<(String, String)>,
+
+    /// How to compress batches [default: none]
+    #[arg(short = 'z', long, value_name = "CODEC")]
+    compression: Option<Codec>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Codec {
+    None,
+    Gzip,
+    Snappy,
+    Lz4,
+    Zstd,
+}
+
+impl Produce {
+    pub(crate) async fn run(self, context: &mut Context) -> Result {
+        let sources = match &self.files[..] {
+            [] => vec![Source::standard_input()],
+            files => files.iter().map(|path| Source::named(path)).collect::<Result<_>>()?,
+        };
+        let producer = self.settings(&context.connect().await?).await?;
+        let progress = if sources.iter().any(Source::is_terminal) {
+            note("Type a record on each line. Ctrl-D ends this.");
+            Progress::hidden()
+        } else {
+            Progress::start(sources.iter().map(Source::size).sum())
+        };
+        let recipe = Recipe {
+            keys: Keys::choose(self.key, self.key_separator, self.key_regex),
+            topic: self.topic,
+            record_start: self.record_start,
+            partition: self.partition,
+            headers: self.header,
+            max_record_bytes: DEFAULT_MAX_RECORD_BYTES,
+        };
+        let (tally, outcome) =
+            Shipper::new(producer, recipe, progress, context.stop_on_signal()).ship(&sources).await;
+        let printed = tally.print(&mut context.out);
+        // A closed pipe must not turn lost records into a success.
+        outcome.and(tally.verdict()).and(printed)
+    }
+
+    fn settings(&self, client: &Client) -> ProducerBuilder {
+        let mut builder = client.producer();
+        if let Some(name) = self.partitioner {
+            builder = builder.partitioner(name.build());
+        }
+        if let Some(codec) = self.compression {
+            builder = builder.compression(match codec {
+                Codec::None => Compression::None,
+                Codec::Gzip => Compression::Gzip,
+                Codec::Snappy => Compression::Snappy,
+                Codec::Lz4 => Compression::Lz4,
+                Codec::Zstd => Compression::Zstd,
+            });
+        }
+        builder
+    }
+}
+
+/// A pattern matches bytes, so that `.` and `\S` do not stop at one that is not UTF-8.
+fn parse_regex(pattern: &str) -> Result<Regex, String> {
+    RegexBuilder::new(pattern).unicode(false).multi_line(true).build().map_err(|error| {
+        let text = error.to_string();
+        if text.contains("Unicode") { text + "; start the pattern with (?u) to allow it" } else { text }
+    })
+}
+
+fn parse_separator(text: &str) -> Result<String, &'static str> {
+    if text.is_empty() { Err("it is empty") } else { Ok(text.replace(r"\t", "\t")) }
+}
+
+fn parse_header(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) =
+        text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+fn interrupted(source: &Source, line: u64) -> Failure {
+    Failure::new(format_args!("interrupted; nothing after the record on line {line} of {source} was sent"))
+}

@@ -1,0 +1,108 @@
+//! Ctrl-C and SIGTERM.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+use std::{io, process};
+
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use crate::output::note;
+
+/// A stop that takes longer than this is explained.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// `timeout` and some supervisors signal a process and then its group. That is one request, not two.
+const ECHO: Duration = Duration::from_millis(200);
+
+pub(crate) struct Signals {
+    taken_over: Arc<AtomicBool>,
+    stop: Stop,
+}
+
+/// Tells a command that it should finish. A second signal ends the process at once, with code 1.
+#[derive(Clone)]
+pub(crate) struct Stop(watch::Receiver<bool>);
+
+impl Signals {
+    pub(crate) fn watch() -> io::Result<Self> {
+        let (mut next_signal, (request, requested)) = (Listener::new()?, watch::channel(false));
+        let signals = Self { taken_over: Arc::default(), stop: Stop(requested) };
+        let taken_over = signals.taken_over.clone();
+        tokio::spawn(async move {
+            next_signal.wait().await;
+            if taken_over.load(Ordering::Relaxed) {
+                request.send_replace(true);
+                let _ = timeout(ECHO, async {
+                    loop {
+                        next_signal.wait().await;
+                    }
+                })
+                .await;
+                tokio::spawn(async {
+                    sleep(PATIENCE).await;
+                    note("Finishing. Interrupt again to quit at once.");
+                });
+                next_signal.wait().await;
+            }
+            note("error: interrupted");
+            process::exit(1);
+        });
+        Ok(signals)
+    }
+
+    pub(crate) fn take_over(&self) -> Stop {
+        self.taken_over.store(true, Ordering::Relaxed);
+        self.stop.clone()
+    }
+}
+
+impl Stop {
+    pub(crate) fn is_requested(&self) -> bool {
+        *self.0.borrow()
+    }
+
+    /// Resolves once a signal has come, and at once ever after.
+    pub(crate) async fn requested(&self) {
+        let _ = self.0.clone().wait_for(|requested| *requested).await;
+    }
+
+    /// Resolves when `grace` has passed since this was first polled with a signal received.
+    pub(crate) async fn overdue(&self, grace: Duration) {
+        self.requested().await;
+        sleep(grace).await;
+    }
+}
+
+#[cfg(unix)]
+struct Listener([tokio::signal::unix::Signal; 2]);
+
+#[cfg(unix)]
+impl Listener {
+    fn new() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+    }
+
+    async fn wait(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}
+
+#[cfg(windows)]
+struct Listener(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Listener {
+    fn new() -> io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    async fn wait(&mut self) {
+        self.0.recv().await;
+    }
+}

@@ -1,0 +1,16 @@
+//! Tests of the `ottla` command, run as a user runs it.
+//!
+//! They use the embedded cluster, or the one that `KAFKA_BOOTSTRAP` names. Those that need Kafka's
+//! tools or kcat are ignored unless asked for.
+
+#![cfg(unix)]
+
+mod consume;
+mod harness;
+mod partition;
+mod produce;
+#[allow(dead_code, unused_imports, reason = "shared with tests/kafka, which uses the rest")]
+#[path = "../kafka/support/mod.rs"]
+mod support;
+mod terminal;
+mod usage;

@@ -1,0 +1,95 @@
+//! What holds for every command.
+
+use std::process::Stdio;
+
+use tokio::net::TcpListener;
+use tokio::process::Command;
+
+use crate::harness::{Ottla, Running, Signal};
+use crate::support::{Kafka, Outcome, fill, soon};
+
+#[tokio::test]
+async fn wrong_usage_exits_with_2_and_names_the_fault() -> Outcome {
+    for (words, fault) in [
+        ("", "Usage"),
+        ("eat", "eat"),
+        ("consume", "TOPIC"),
+        ("consume t --offset -1", "-1"),
+        ("consume t --offset 1 --from-beginning", "--from-beginning"),
+        ("consume t --since yesterday-ish", "15m"),
+        ("consume t --format %q", "%q"),
+        (r"consume t --format \q", "backslash"),
+        ("consume t --format %s --json", "--json"),
+        ("--json consume t --format %s", "--json"),
+        ("consume t --guarantee at-most-once", "--group"),
+        ("consume t -b 127.0.0.1:port", "host:port"),
+        ("produce t --key a --key-regex b", "--key-regex"),
+        ("produce t --key-regex (", "unclosed group"),
+        ("produce t --key-regex [é]", "(?u)"),
+        ("produce t --key-separator=", "empty"),
+        ("produce t --header plain", "NAME=VALUE"),
+        ("produce t --partition 1 --partitioner crc32", "--partitioner"),
+        ("produce t --compression rar", "zstd"),
+        ("partition a", "--partitions"),
+        ("partition a --partitions 0", "0"),
+        ("partition a --partitions 4 --grow-to 4", "--grow-to"),
+        ("partition a --partitions 4 --partitioner random", "ignores the key"),
+    ] {
+        let ended = Ottla::offline(words).run().await?.exits(2, &[fault]);
+        assert_eq!(ended.stdout, b"", "{words}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn bootstrap_flag_has_kafkas_names_goes_anywhere_and_wins_over_the_environment() -> Outcome {
+    let kafka = Kafka::start().await?;
+    let (topic, address) = (kafka.topic(1).await?, &kafka.bootstrap);
+    fill(&kafka.client, &topic, 1, 7..8).await?;
+    for flag in ["-b", "--bootstrap", "--bootstrap-server", "--broker-list"] {
+        assert_eq!(
+            Ottla::offline(&format!("consume {topic} -e {flag} {address}")).run().await?.text(),
+            "7\n"
+        );
+    }
+    assert_eq!(Ottla::offline(&format!("-b {address} consume {topic} -e")).run().await?.text(), "7\n");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_signal_ends_the_wait_for_a_silent_broker() -> Outcome {
+    let silent = TcpListener::bind("127.0.0.1:0").await?;
+    let running = Ottla::at(&silent.local_addr()?.to_string(), "consume logs").start()?;
+    let _connection = soon("its connection", silent.accept()).await?;
+    running.signal(Signal::TERM)?;
+    running.wait().await?.exits(1, &["interrupted"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_closed_pipe_is_a_silent_success() -> Outcome {
+    for words in ["completions zsh", "partition a --partitions 2", "--help"] {
+        let (reader, writer) = std::io::pipe()?;
+        drop(reader);
+        assert_eq!(Ottla::offline(words).start_writing_to(writer)?.wait().await?.exits(0, &[]).stderr, "");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn bash_completes_commands_and_flags() -> Outcome {
+    let script = Ottla::offline("completions bash").run().await?.text();
+    let trial = r#"
+        COMP_WORDS=(ottla cons) COMP_CWORD=1; _ottla ottla cons ottla; echo "${COMPREPLY[@]}"
+        COMP_WORDS=(ottla consume --un) COMP_CWORD=2; _ottla ottla --un consume; echo "${COMPREPLY[@]}"
+    "#;
+    let bash = Running::start(&mut Command::new("bash"), Stdio::piped())?;
+    assert_eq!(bash.finish_with((script + trial).as_bytes()).await?.text(), "consume\n--until-end\n");
+    for shell in ["zsh", "fish", "powershell", "elvish"] {
+        assert!(
+            Ottla::offline("completions").arg(shell).run().await?.text().contains("until-end"),
+            "{shell}"
+        );
+    }
+    Ok(())
+}
