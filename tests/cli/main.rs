@@ -9,6 +9,7 @@ mod consume;
 mod harness;
 mod partition;
 mod produce;
+mod settings;
 #[allow(dead_code, unused_imports, reason = "shared with tests/kafka, which uses the rest")]
 #[path = "../kafka/support/mod.rs"]
 mod support;

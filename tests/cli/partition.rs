@@ -11,7 +11,12 @@ use crate::support::Outcome;
 #[tokio::test]
 async fn keys_are_shown_under_every_hash_side_by_side() -> Outcome {
     let table = Ottla::offline("partition 14103 ada --partitions 6").run().await?.text();
-    assert_eq!(table, "TABLE");
+    let expected = "\
+KEY    MURMUR2  CRC32  FNV1A  JAVA-STRING  JAVA-STRING-MASKED
+14103        4      5      2            3                   3
+ada          5      0      1            0                   0
+";
+    assert_eq!(table, expected);
     Ok(())
 }
 

@@ -35,7 +35,8 @@ async fn db2_log_puts_pid_14103_on_partition_1_of_2() -> Outcome {
     let messages = read_to_end(&kafka.client, &topic).await?;
     let on = |partition| messages.iter().filter(|message| message.partition() == partition).count();
     let summary = format!(
-        "Stored 60 record(s) in {topic}.\n  partition 0: {}\n  partition 1: {}\n60 blank line(s) after records are left out.\n",
+        "Stored 60 record(s) in {topic}.\n  partition 0: {}\n  partition 1: {}\n\
+         1 record(s) have no key, as none was found in them.\n60 blank line(s) after records are left out.\n",
         on(0),
         on(1)
     );
@@ -64,7 +65,10 @@ async fn the_way_that_a_log_was_saved_changes_no_record() -> Outcome {
             .run_with(file)
             .await?
             .exits(0, &["Stored 60 "]);
-        seen.push(contents(&kafka, &topic).await?);
+        // The one record without a key may land anywhere.
+        let (keyless, keyed): (Vec<_>, Vec<_>) =
+            contents(&kafka, &topic).await?.into_iter().partition(|record| record[2..].starts_with("-="));
+        seen.push((keyless[0][2..].to_owned(), keyed));
     }
     assert!(seen.iter().all(|records| *records == seen[0]));
     Ok(())

@@ -1,6 +1,9 @@
 //! The command line.
 
-use clap::{Args, Parser, Subcommand};
+use std::iter;
+use std::path::PathBuf;
+
+use clap::{Arg, ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{completions, consume, partition, produce};
 
@@ -11,6 +14,9 @@ Examples:
   ottla consume logs --until-end -b kafka-1:9092
 
 Exit codes: 0 for success, 1 for failure, 2 for wrong usage.";
+
+const HEADING: &str = "Everywhere";
+const SETTING: &str = "client-setting";
 
 /// Work with Apache Kafka from a terminal
 #[derive(Debug, Parser)]
@@ -32,11 +38,20 @@ pub(crate) enum Command {
 
 /// The flags that every command takes.
 #[derive(Debug, Args)]
-#[command(next_help_heading = "Everywhere")]
+#[command(next_help_heading = HEADING)]
 pub(crate) struct Globals {
     /// Brokers to start from, with commas between [default: $KAFKA_BOOTSTRAP, or localhost:9092]
     #[arg(short, long, global = true, value_name = "HOST:PORT", visible_aliases = ["bootstrap-server", "broker-list"])]
     pub(crate) bootstrap: Option<String>,
+
+    /// A .properties file of client settings, such as those for TLS and SASL
+    #[arg(long = "config", id = "config-file", global = true, value_name = "FILE")]
+    #[arg(visible_aliases = ["producer.config", "consumer.config", "command-config"])]
+    pub(crate) config_file: Option<PathBuf>,
+
+    /// Each `-X`, in order.
+    #[arg(skip)]
+    pub(crate) settings: Vec<String>,
 
     /// Print one JSON object on each line
     #[arg(long, global = true)]
@@ -46,19 +61,33 @@ pub(crate) struct Globals {
 impl Cli {
     /// Ends the process after `--help`, and with code 2 after wrong usage.
     pub(crate) fn from_environment() -> Self {
-        Self::parse()
+        let matches = Self::grammar().get_matches();
+        let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        let levels = iter::successors(Some(&matches), |level| Some(ArgMatches::subcommand(level)?.1));
+        cli.globals.settings =
+            levels.filter_map(|level| level.get_many(SETTING)).flatten().cloned().collect();
+        cli
     }
+
+    pub(crate) fn grammar() -> clap::Command {
+        with_settings(Self::command())
+    }
+}
+
+/// Each level gets a `-X` of its own. Of a global flag, clap would keep only one level's values.
+fn with_settings(command: clap::Command) -> clap::Command {
+    let setting = Arg::new(SETTING).short('X').value_name("NAME=VALUE").action(ArgAction::Append);
+    let help = "A client setting, which wins over the file; repeat it for more";
+    command.arg(setting.help(help).help_heading(HEADING)).mut_subcommands(with_settings)
 }
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]
     fn flags_do_not_contradict_each_other() {
-        Cli::command().debug_assert();
+        Cli::grammar().debug_assert();
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! `ottla completions`.
 
-use clap::{Args, CommandFactory};
+use clap::Args;
 use clap_complete::Shell;
 
 use crate::arguments::Cli;
@@ -24,7 +24,7 @@ impl Completions {
     pub(crate) fn run(self, context: &mut Context) -> Result {
         // Into memory first, because the generator panics when a write fails.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "ottla", &mut script);
+        clap_complete::generate(self.shell, &mut Cli::grammar(), "ottla", &mut script);
         context.out.raw(&script)
     }
 }

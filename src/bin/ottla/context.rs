@@ -2,10 +2,10 @@
 
 use std::env;
 
-use ottla::Client;
+use ottla::{Client, Properties};
 
 use crate::arguments::Globals;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::output::{Output, warn};
 use crate::stop::{Signals, Stop};
 
@@ -13,20 +13,32 @@ const DEFAULT_BOOTSTRAP: &str = "localhost:9092";
 
 pub(crate) struct Context {
     pub(crate) out: Output,
-    globals: Globals,
+    bootstrap: Option<String>,
+    properties: Properties,
     signals: Signals,
 }
 
 impl Context {
     pub(crate) fn new(globals: Globals) -> Result<Self> {
-        Ok(Self { out: Output::new(globals.json), globals, signals: Signals::watch()? })
+        let signals = Signals::watch()?;
+        let properties = read_properties(&globals)?;
+        Ok(Self { out: Output::new(globals.json), bootstrap: globals.bootstrap, properties, signals })
     }
 
-    /// A client whose events are warnings on standard error.
+    /// A client with the settings of `--config` and `-X`. Its events are warnings on standard error.
     pub(crate) async fn connect(&self) -> Result<Client> {
         let variable = env::var_os("KAFKA_BOOTSTRAP").map(|value| value.to_string_lossy().into_owned());
-        let bootstrap = choose_bootstrap(self.globals.bootstrap.as_deref(), variable.as_deref());
-        Ok(Client::builder(bootstrap).on_event(warn).await?)
+        let builder = match choose_bootstrap(self.bootstrap.as_deref(), &self.properties, variable.as_deref())
+        {
+            Some(bootstrap) => Client::builder(bootstrap).properties(&self.properties),
+            None => Client::from_properties(&self.properties),
+        };
+        Ok(builder.on_event(warn).await?)
+    }
+
+    /// What `--config` and `-X` say of a setting, under any of its names.
+    pub(crate) fn setting(&self, name: &str) -> Option<&str> {
+        self.properties.get(name).filter(|value| !value.is_empty())
     }
 
     /// From now on, the first Ctrl-C or SIGTERM only asks the command to stop. Until then it ends the
@@ -36,8 +48,32 @@ impl Context {
     }
 }
 
-fn choose_bootstrap<'a>(given: Option<&'a str>, variable: Option<&'a str>) -> &'a str {
-    given.or(variable.filter(|value| !value.is_empty())).unwrap_or(DEFAULT_BOOTSTRAP)
+fn read_properties(globals: &Globals) -> Result<Properties> {
+    let mut properties = globals.config_file.as_ref().map_or(Ok(Properties::new()), Properties::load)?;
+    for setting in &globals.settings {
+        // It is not shown, as it may be a password.
+        let (name, value) = setting.split_once('=').ok_or_else(|| Failure::usage("-X takes NAME=VALUE"))?;
+        properties = properties.set(name, value);
+        // A file serves many programs, but this was meant for us.
+        if properties.ignored().any(|ignored| ignored == name) {
+            warn(format_args!("-X {name} has no effect in ottla"));
+        }
+    }
+    Ok(properties)
+}
+
+/// `None` if the settings say where the cluster is. Those that name ZooKeeper mean some cluster of their
+/// own, so they get the library's explanation and not the default.
+fn choose_bootstrap<'a>(
+    flag: Option<&'a str>,
+    settings: &Properties,
+    variable: Option<&'a str>,
+) -> Option<&'a str> {
+    if flag.is_some() || settings.get("bootstrap.servers").is_some() {
+        return flag;
+    }
+    let default = settings.get("zookeeper.connect").is_none().then_some(DEFAULT_BOOTSTRAP);
+    variable.filter(|value| !value.is_empty()).or(default)
 }
 
 #[cfg(test)]
@@ -45,10 +81,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn bootstrap_comes_from_the_flag_then_the_environment_then_the_default() {
-        assert_eq!(choose_bootstrap(Some("flag:1"), Some("variable:2")), "flag:1");
-        assert_eq!(choose_bootstrap(None, Some("variable:2")), "variable:2");
-        assert_eq!(choose_bootstrap(None, Some("")), "localhost:9092");
-        assert_eq!(choose_bootstrap(None, None), "localhost:9092");
+    fn bootstrap_comes_from_the_flag_then_the_settings_then_the_environment_then_the_default() {
+        let (none, named) = (Properties::new(), Properties::new().set("metadata.broker.list", "file:3"));
+        assert_eq!(choose_bootstrap(Some("flag:1"), &named, Some("variable:2")), Some("flag:1"));
+        assert_eq!(choose_bootstrap(None, &named, Some("variable:2")), None);
+        assert_eq!(choose_bootstrap(None, &none, Some("variable:2")), Some("variable:2"));
+        assert_eq!(choose_bootstrap(None, &none, Some("")), Some("localhost:9092"));
+        assert_eq!(choose_bootstrap(None, &none, None), Some("localhost:9092"));
+        assert_eq!(choose_bootstrap(None, &none.set("zookeeper.connect", "old:2181"), None), None);
     }
 }

@@ -91,12 +91,15 @@ enum GuaranteeName {
 impl Consume {
     pub(crate) async fn run(mut self, context: &mut Context) -> Result {
         let format = Format::choose(self.format.take(), &context.out)?;
+        self.group = self.group.or(context.setting("group.id").map(str::to_owned));
         if self.guarantee.is_some() && self.group.is_none() {
             return Err(Failure::usage("--guarantee is about a group's commits; add --group, or drop it"));
         }
-        let mut consumer = self.settings(&context.connect().await?).await?;
+        let start =
+            self.start().or(context.setting("auto.offset.reset").is_none().then_some(StartAt::Latest));
+        let mut consumer = self.settings(&context.connect().await?, start).await?;
         let stop = context.stop_on_signal();
-        if self.start().is_none() && !self.until_end && self.group.is_none() && io::stderr().is_terminal() {
+        if start == Some(StartAt::Latest) && self.group.is_none() && io::stderr().is_terminal() {
             note("Waiting for new records. --from-beginning shows the older ones too, and Ctrl-C ends this.");
         }
         let copied = copy(&mut consumer, &format, self.count.unwrap_or(u64::MAX), &stop).await;
@@ -117,12 +120,14 @@ impl Consume {
             .or((self.from_beginning || self.until_end).then_some(StartAt::Earliest))
     }
 
-    fn settings(&self, client: &Client) -> ConsumerBuilder {
+    fn settings(&self, client: &Client, start: Option<StartAt>) -> ConsumerBuilder {
         let mut builder = match &self.group {
             Some(group) => client.consumer(group),
             None => client.consumer_without_group(),
         };
-        builder = builder.start_at(self.start().unwrap_or(StartAt::Latest));
+        if let Some(start) = start {
+            builder = builder.start_at(start);
+        }
         if self.until_end {
             builder = builder.until_end();
         }

@@ -22,6 +22,7 @@ pub(crate) struct Output {
     writer: BufWriter<Stdout>,
     is_terminal: bool,
     is_json: bool,
+    is_dirty: bool,
 }
 
 impl Output {
@@ -31,6 +32,7 @@ impl Output {
             is_terminal: stdout.is_terminal(),
             writer: BufWriter::with_capacity(64 << 10, stdout),
             is_json,
+            is_dirty: false,
         }
     }
 
@@ -61,11 +63,16 @@ impl Output {
 
     /// Bytes as they are: never what came from a cluster or a file.
     pub(crate) fn raw(&mut self, bytes: &[u8]) -> Result {
+        self.is_dirty = true;
         self.writer.write_all(bytes).map_err(Failure::of_output)?;
         if self.is_terminal { self.flush() } else { Ok(()) }
     }
 
     pub(crate) fn flush(&mut self) -> Result {
+        // Even an empty flush takes the lock, which a blocked write of `consume` may hold.
+        if !std::mem::take(&mut self.is_dirty) {
+            return Ok(());
+        }
         self.writer.flush().map_err(Failure::of_output)
     }
 }

@@ -16,7 +16,7 @@ use shipper::{Recipe, Shipper};
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::input::Source;
-use crate::output::{Progress, note};
+use crate::output::{Progress, note, warn};
 use crate::placement::PartitionerName;
 
 const EXAMPLES: &str = r"Examples:
@@ -91,6 +91,10 @@ impl Produce {
             files => files.iter().map(|path| Source::named(path)).collect::<Result<_>>()?,
         };
         let producer = self.settings(&context.connect().await?).await?;
+        if context.setting("acks") == Some("0") {
+            warn("with acks=0 no broker confirms anything, so a record counts as stored once it is sent");
+        }
+        let max_record_bytes = context.setting("max.request.size").and_then(|bytes| bytes.parse().ok());
         let progress = if sources.iter().any(Source::is_terminal) {
             note("Type a record on each line. Ctrl-D ends this.");
             Progress::hidden()
@@ -103,7 +107,7 @@ impl Produce {
             record_start: self.record_start,
             partition: self.partition,
             headers: self.header,
-            max_record_bytes: DEFAULT_MAX_RECORD_BYTES,
+            max_record_bytes: max_record_bytes.unwrap_or(DEFAULT_MAX_RECORD_BYTES),
         };
         let (tally, outcome) =
             Shipper::new(producer, recipe, progress, context.stop_on_signal()).ship(&sources).await;

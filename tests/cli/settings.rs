@@ -1,0 +1,67 @@
+//! `--config` and `-X`.
+
+use crate::harness::{Ottla, Scratch};
+use crate::support::{Kafka, Outcome, fill, unique};
+
+#[tokio::test]
+async fn a_file_names_the_cluster_the_group_and_the_start_under_each_of_kafkas_flags() -> Outcome {
+    let (kafka, scratch) = (Kafka::start().await?, Scratch::new()?);
+    let (topic, group) = (kafka.topic(1).await?, unique("group"));
+    fill(&kafka.client, &topic, 1, 0..4).await?;
+    let settings =
+        format!("bootstrap.servers={}\ngroup.id={group}\nauto.offset.reset=earliest\n", kafka.bootstrap);
+    let file = scratch.file("client.properties", settings)?;
+    for (number, flag) in
+        ["--config", "--producer.config", "--consumer.config", "--command-config"].iter().enumerate()
+    {
+        let ended = Ottla::offline(&format!("consume {topic} --count 1 {flag}")).arg(&file).run().await?;
+        assert_eq!(ended.text(), format!("{number}\n"));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_flag_wins_over_x_which_wins_over_the_file() -> Outcome {
+    let (kafka, scratch) = (Kafka::start().await?, Scratch::new()?);
+    let topic = kafka.topic(6).await?;
+    let file = scratch.file("client.properties", "bootstrap.servers=127.0.0.1:none\npartitioner=fnv1a\n")?;
+    for (before, after, partition) in [
+        ("", "", 2),
+        ("", "-X partitioner=consistent", 5),
+        ("-X partitioner=consistent", "-X client.id=both-count", 5),
+        ("-X partitioner=consistent", "-X partitioner=murmur2", 4),
+        ("", "-X partitioner=consistent --partitioner java-string", 3),
+    ] {
+        let words = format!("{before} produce {topic} --key 14103 {after} -b {} --config", kafka.bootstrap);
+        let summary = format!("partition {partition}: 1");
+        Ottla::offline(&words).arg(&file).run_with("a\n").await?.exits(0, &[&summary]);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_size_limit_can_be_raised() -> Outcome {
+    let kafka = Kafka::start().await?;
+    let topic = kafka.topic_with(1, &[("max.message.bytes", "3000000")]).await?;
+    let words = format!("produce {topic} -X max.request.size=3000000");
+    Ottla::on(&kafka, &words).run_with("x".repeat(2_000_000)).await?.exits(0, &["Stored 1 "]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_wrong_setting_is_wrong_usage_and_a_useless_or_risky_one_gets_a_warning() -> Outcome {
+    let kafka = Kafka::start().await?;
+    let topic = kafka.topic(1).await?;
+    for (flags, code, words) in [
+        ("--config no-such.properties", 2, "no-such.properties"),
+        ("-X lingerms=5", 2, "linger.ms"),
+        ("-X acks=some", 2, "acks"),
+        ("-X hunter2", 2, "NAME=VALUE"),
+        ("-X send.buffer.bytes=1", 0, "warning: -X send.buffer.bytes has no effect"),
+        ("-X acks=0", 0, "warning: with acks=0"),
+    ] {
+        let ended = Ottla::on(&kafka, &format!("produce {topic} {flags}")).run().await?.exits(code, &[words]);
+        assert!(!ended.stderr.contains("hunter2"));
+    }
+    Ok(())
+}
