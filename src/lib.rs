@@ -76,6 +76,7 @@ pub use topic::TopicPartition;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/producing.md")]
+#[doc = include_str!("../docs/transactions.md")]
 #[doc = include_str!("../docs/consuming.md")]
 #[doc = include_str!("../docs/testing.md")]
 struct Manual;

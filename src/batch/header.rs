@@ -149,6 +149,12 @@ pub(crate) fn mark_transactional(batch: &mut [u8]) {
     batch[ATTRIBUTES_AT + 1] |= TRANSACTIONAL as u8;
 }
 
+/// Makes a finished batch a transaction's marker. It then needs its [`stamp`].
+#[cfg(feature = "testing")]
+pub(crate) fn mark_control(batch: &mut [u8]) {
+    batch[ATTRIBUTES_AT + 1] |= (TRANSACTIONAL | CONTROL) as u8;
+}
+
 /// Gives a finished batch its sequence, and then its checksum.
 pub(crate) fn stamp(batch: &mut [u8], sequence: Sequence) {
     put_sequence(&mut &mut batch[PRODUCER_AT..], sequence);

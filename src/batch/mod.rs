@@ -13,6 +13,8 @@ mod varint;
 pub(crate) use builder::{BatchBuilder, record_size_bound};
 pub use compression::Compression;
 pub(crate) use compression::Compressor;
+#[cfg(feature = "testing")]
+pub(crate) use header::mark_control;
 pub(crate) use header::{BatchHeader, HEADER_BYTES, Sequence, mark_transactional, stamp};
 pub(crate) use records::{Entry, RawBatch};
 

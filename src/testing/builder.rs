@@ -12,6 +12,7 @@ use super::consumer_group::Timing;
 use super::state::{Shared, State};
 use super::{ApiKey, TestCluster, coordinator, network};
 use crate::clock::Clock;
+use crate::setting::check_range;
 use crate::{Error, Result};
 
 const DEFAULT_BROKERS: usize = 3;
@@ -41,6 +42,7 @@ pub struct TestClusterBuilder {
     memory_seed: Option<u64>,
     max_versions: BTreeMap<ApiKey, i16>,
     consumer_group_timing: Timing,
+    transaction_version: u8,
 }
 
 impl TestClusterBuilder {
@@ -50,6 +52,7 @@ impl TestClusterBuilder {
             memory_seed: None,
             max_versions: BTreeMap::new(),
             consumer_group_timing: DEFAULT_TIMING,
+            transaction_version: 2,
         }
     }
 
@@ -85,7 +88,23 @@ impl TestClusterBuilder {
         self
     }
 
+    /// Which version of the transaction protocol the cluster tells its clients to use: 1, as before
+    /// Kafka 4.0, or 2 (KIP-890). The default is 2.
+    ///
+    /// It is 1 whenever [`max_version`](Self::max_version) rules out a request that version 2 needs.
+    pub fn transaction_version(mut self, version: u8) -> Self {
+        self.transaction_version = version;
+        self
+    }
+
+    fn has_transactions_v2(&self) -> bool {
+        let offers = |(api, version)| self.max_versions.get(&api).is_none_or(|limit| *limit >= version);
+        let needed = [(ApiKey::Produce, 12), (ApiKey::EndTxn, 5), (ApiKey::TxnOffsetCommit, 5)];
+        self.transaction_version == 2 && needed.into_iter().all(offers)
+    }
+
     fn check(&self) -> Result<()> {
+        check_range("transaction_version", self.transaction_version, 1..=2)?;
         let Timing { heartbeat, session } = self.consumer_group_timing;
         if !(Duration::from_millis(1)..session).contains(&heartbeat) || session > MAX_TIMEOUT {
             return Err(Error::invalid(format!(
@@ -117,7 +136,8 @@ impl TestClusterBuilder {
                 (addresses, listeners, Clock::System)
             }
         };
-        let state = State::new(addresses, self.memory_seed.unwrap_or_else(rand::random));
+        let mut state = State::new(addresses, self.memory_seed.unwrap_or_else(rand::random));
+        state.has_transactions_v2 = self.has_transactions_v2();
         let shared = Arc::new(Shared::new(state, clock, self.max_versions, self.consumer_group_timing));
         let mut tasks = JoinSet::new();
         tasks.spawn(coordinator::keep_time(shared.clone()));

@@ -105,6 +105,11 @@ impl TestCluster {
         })
     }
 
+    /// The broker that coordinates a transactional id just now. `None` if all are stopped.
+    pub fn transaction_coordinator(&self, id: &str) -> Option<i32> {
+        self.shared.state.lock().transaction_coordinator(id)
+    }
+
     /// Removes a partition's records below the offset `before`, as retention does.
     ///
     /// Fails if `before` is negative or past the end of the log.
@@ -144,12 +149,13 @@ impl TestCluster {
     ///
     /// Offsets do not change, so gaps appear. Tombstones stay, and records without a key go. A batch
     /// that loses all its records goes too, but the last one of each idempotent producer and the last
-    /// one of the log stay as empty batches.
+    /// one of the log stay as empty batches. Aborted records go, markers stay, and nothing changes
+    /// from the first open transaction on.
     ///
     /// Fails, and changes nothing, if a batch is corrupt.
     pub fn compact(&self, topic: &str, partition: u32) -> Result<()> {
         self.change(|state| {
-            find_partition(state, topic, partition)?.log.compact().map_err(|fault| {
+            find_partition(state, topic, partition)?.compact().map_err(|fault| {
                 let text = format!("cannot compact a log with a corrupt batch ({fault}); compact it first");
                 Error::invalid(text).context(TopicPartition::new(topic, partition))
             })

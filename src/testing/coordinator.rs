@@ -10,13 +10,15 @@ use super::consumer_group::ConsumerGroup;
 use super::group::{ClassicGroup, Reply, Ticket};
 use super::refusal::Refusal;
 use super::state::Shared;
-use crate::ErrorCode;
 use crate::sync::Alarm;
 use crate::wire::messages::OffsetCommitPartition;
+use crate::{ErrorCode, TopicPartition};
 
 pub(super) struct HostedGroup {
     /// The last commits, by topic and partition.
     pub(super) offsets: BTreeMap<String, BTreeMap<u32, OffsetCommitPartition>>,
+    /// Those of open transactions, by producer id. `None` if a plain commit has come since.
+    pub(super) pending_offsets: BTreeMap<i64, BTreeMap<TopicPartition, Option<OffsetCommitPartition>>>,
     coordinator: Option<i32>,
     machine: ClassicGroup,
     /// While this is set, the group is of the KIP-848 type and the classic machine is blank.
@@ -29,6 +31,7 @@ impl HostedGroup {
     pub(super) fn new(coordinator: Option<i32>) -> Self {
         Self {
             offsets: BTreeMap::new(),
+            pending_offsets: BTreeMap::new(),
             coordinator,
             machine: ClassicGroup::default(),
             consumer_group: None,
@@ -120,12 +123,14 @@ pub(super) fn choose_coordinator(group: &str, running: &[i32]) -> Option<i32> {
     Some(running[index])
 }
 
-/// Ends sessions and rebalances when their time is up.
+/// Ends sessions, rebalances and transactions when their time is up.
 pub(super) async fn keep_time(shared: Arc<Shared>) {
     let mut alarm = Alarm::new();
     loop {
         let now = Instant::now();
         let deadline = shared.state.lock().groups.values_mut().filter_map(|group| group.tick(now)).min();
+        let deadline =
+            deadline.into_iter().chain(shared.state.lock().time_out_transactions(&shared, now)).min();
         tokio::select! {
             biased;
             () = shared.groups_changed.notified() => {}

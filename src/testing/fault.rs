@@ -48,10 +48,10 @@ impl Fault {
 
     /// The broker answers with `code`, and does not handle the request.
     ///
-    /// The code goes where Kafka puts it: on each partition for `Produce`, `Fetch`, `ListOffsets`
-    /// and `OffsetCommit`; on each topic for `Metadata` and the admin requests; otherwise on the
-    /// group or the whole response. `REBOOTSTRAP_REQUIRED` and the codes of fetch sessions go on the
-    /// whole response. [`ErrorCode::NONE`] lets the request pass.
+    /// The code goes where Kafka puts it: on each partition for `Produce`, `Fetch`, `ListOffsets`,
+    /// `AddPartitionsToTxn` and both offset commits; on each topic for `Metadata` and the admin requests;
+    /// otherwise on the group or the whole response. `REBOOTSTRAP_REQUIRED` and the codes of fetch
+    /// sessions go on the whole response. [`ErrorCode::NONE`] lets the request pass.
     pub fn error(api: ApiKey, code: ErrorCode) -> Self {
         Self::new(api, Effect::Error(code))
     }

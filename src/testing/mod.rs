@@ -27,9 +27,12 @@
 //!   [`TestCluster::truncate_log`].
 //! - Broker N is in the rack `rack-N`, and leaders always send a consumer to the replica in its rack,
 //!   as with Kafka's `RackAwareReplicaSelector`.
-//! - There are no transactions, internal topics, TLS, SASL or ACLs.
+//! - There are no internal topics, TLS, SASL or ACLs.
+//! - A transaction's markers are written at once, and it is aborted the moment that it times out.
+//!   Transactional ids never expire, and their coordinators change whenever a broker stops or starts.
 //! - Topics are never created on first use. Records, tombstones and committed offsets never expire.
-//!   A log is compacted only by [`TestCluster::compact`], and then right up to its end.
+//!   A log is compacted only by [`TestCluster::compact`], and then right up to its end, or to
+//!   its first open transaction.
 //! - The topic configs that take effect are `max.message.bytes`, `message.timestamp.type`,
 //!   `min.insync.replicas` and `cleanup.policy` (`compact` refuses a record without a key). Kafka's
 //!   others are accepted and ignored.
@@ -48,6 +51,7 @@ mod coordinator;
 mod fault;
 mod fetch_session;
 mod group;
+mod markers;
 mod network;
 mod refusal;
 mod requests;
@@ -55,6 +59,7 @@ mod state;
 mod storage;
 #[cfg(test)]
 mod tests;
+mod transaction;
 
 pub use builder::TestClusterBuilder;
 pub use cluster::TestCluster;

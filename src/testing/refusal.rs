@@ -15,10 +15,6 @@ impl Refusal {
     pub(super) fn new(code: ErrorCode, message: impl ToString) -> Self {
         Self { message: Some(message.to_string()), ..code.into() }
     }
-
-    pub(super) fn no_transactions() -> Self {
-        Self::new(ErrorCode::INVALID_REQUEST, "the test cluster has no transactions; use a real broker")
-    }
 }
 
 impl From<ErrorCode> for Refusal {

@@ -16,6 +16,7 @@ use super::coordinator::{HostedGroup, choose_coordinator};
 use super::fault::FaultQueue;
 use super::fetch_session::FetchSessions;
 use super::storage::Topic;
+use super::transaction::TransactionalId;
 use crate::clock::Clock;
 use crate::net::Address;
 use crate::sync::Mutex;
@@ -28,7 +29,7 @@ pub(super) struct Shared {
     pub(super) runtime: Handle,
     /// Wakes every parked fetch.
     pub(super) partitions_changed: Notify,
-    /// Wakes the groups' timer, as their next deadline may have moved.
+    /// Wakes the timer of groups and transactions, as their next deadline may have moved.
     pub(super) groups_changed: Notify,
     pub(super) consumer_group_timing: Timing,
     max_versions: BTreeMap<ApiKey, i16>,
@@ -85,7 +86,9 @@ pub(super) struct State {
     pub(super) brokers: BTreeMap<i32, Broker>,
     pub(super) topics: BTreeMap<String, Topic>,
     pub(super) groups: BTreeMap<String, HostedGroup>,
-    pub(super) next_producer_id: i64,
+    pub(super) transactions: BTreeMap<String, TransactionalId>,
+    pub(super) has_transactions_v2: bool,
+    next_producer_id: i64,
     pub(super) faults: FaultQueue,
     /// By broker.
     pub(super) fetch_sessions: BTreeMap<i32, FetchSessions>,
@@ -101,12 +104,23 @@ impl State {
             brokers: (1..).zip(addresses.into_iter().map(start)).collect(),
             topics: BTreeMap::new(),
             groups: BTreeMap::new(),
+            transactions: BTreeMap::new(),
+            has_transactions_v2: true,
             next_producer_id: 0,
             faults: FaultQueue::default(),
             fetch_sessions: BTreeMap::new(),
             request_counts: BTreeMap::new(),
             rng: SmallRng::seed_from_u64(seed),
         }
+    }
+
+    pub(super) fn new_producer_id(&mut self) -> i64 {
+        self.next_producer_id += 1;
+        self.next_producer_id - 1
+    }
+
+    pub(super) fn has_partition(&self, topic: &str, partition: u32) -> bool {
+        self.topics.get(topic).is_some_and(|topic| (partition as usize) < topic.partitions.len())
     }
 
     pub(super) fn is_running(&self, id: i32) -> bool {

@@ -18,7 +18,7 @@ use crate::{Error, Membership, Record, Result, TopicPartition};
 
 /// Writes records, and a group's offsets, all or nothing.
 ///
-/// ```no_run
+/// ```
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> ottla::Result<()> {
 /// # let cluster = ottla::testing::TestCluster::start(1).await?;
 /// # let client = cluster.client().await?;

@@ -8,6 +8,8 @@ mod gate;
 mod handle;
 mod requests;
 mod steward;
+#[cfg(test)]
+mod tests;
 
 pub(super) use gate::Gate;
 pub use handle::{Transaction, TransactionalProducer};

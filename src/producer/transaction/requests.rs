@@ -145,7 +145,10 @@ impl Requests {
         let attempt = || async {
             self.gate.check().map_err(Error::definite)?;
             self.gate.state().progress.may_be_open = true;
-            self.ask(coordinator, request, code_of).await
+            let response = self.ask(coordinator, request, code_of).await;
+            // The same epoch would be just as stale the next time.
+            let is_stale = |error: &Error| error.code() == Some(ErrorCode::STALE_MEMBER_EPOCH);
+            response.map_err(|error| if is_stale(&error) { error.definite() } else { error })
         };
         let response = self.cluster.retry(self.gate.timeout.max(SHORTEST_WAIT), attempt).await?;
         self.gate.state().progress.was_opened = true;
@@ -165,7 +168,7 @@ impl Requests {
         code_of: fn(&R::Response) -> ErrorCode,
     ) -> Result<R::Response> {
         // Short enough to try again, at another coordinator, before the transaction times out.
-        let limit = (self.gate.timeout / 2).max(SHORTEST_WAIT).min(self.cluster.request_timeout / 2);
+        let limit = (self.gate.timeout / 2).max(SHORTEST_WAIT).min(self.cluster.request_timeout / 3);
         let mut unanswered = Unanswered(Some(&self.gate));
         let response = coordinator.ask(request, limit, code_of).await;
         if !response.as_ref().is_err_and(|error| error.code().is_none()) {

@@ -135,7 +135,7 @@ impl Steward {
     async fn abort_for(&mut self, cause: Error) -> Error {
         let context = match self.abort().await {
             Err(error) if error.is_fatal() => return error,
-            Ok(()) if is_stale_epoch(&cause) => {
+            Ok(()) if is_stale_epoch(&cause) || cause.code() == Some(ErrorCode::INVALID_TXN_STATE) => {
                 let timeout = self.gate.timeout;
                 let text = format!(
                     "the transaction was aborted, as it was open for over {timeout:?}; commit sooner, or raise \

@@ -107,6 +107,15 @@ impl ClassicGroup {
         self.refuse_during(Phase::CompletingRebalance)
     }
 
+    /// A transaction may commit in any phase, and is no sign that the member is alive.
+    pub(super) fn admit_transactional_commit(
+        &mut self,
+        who: Identity<'_>,
+        generation: i32,
+    ) -> Result<(), ErrorCode> {
+        self.member_of_generation(who, generation).map(drop)
+    }
+
     pub(super) fn leave(&mut self, now: Instant, who: Identity<'_>) -> Result<(), ErrorCode> {
         if self.pending.remove(who.member_id).is_none() {
             // An operator removes a static member by its instance id alone.

@@ -14,6 +14,7 @@ use crate::wire::messages::*;
 
 const CLUSTER_ID: &str = "ottla-test-cluster-000";
 const GROUP_KEY_TYPE: i8 = 0;
+const TRANSACTION_KEY_TYPE: i8 = 1;
 
 pub(super) fn api_versions(call: &Call<'_>) -> ApiVersionsResponse {
     let error_code = code_of(call.check_fault());
@@ -22,11 +23,15 @@ pub(super) fn api_versions(call: &Call<'_>) -> ApiVersionsResponse {
         ErrorCode::UNSUPPORTED_VERSION => return refuse_api_versions(call),
         _ => Vec::new(),
     };
+    let level = 1 + i16::from(call.shared.state.lock().has_transactions_v2);
+    let name = "transaction.version".to_owned();
+    let feature = FinalizedFeature { name, max_version_level: level, min_version_level: level };
     ApiVersionsResponse {
         error_code,
         api_keys,
         throttle_time_ms: call.throttle_millis(),
-        ..Default::default()
+        finalized_features_epoch: Some(0),
+        finalized_features: Some(vec![feature]),
     }
 }
 
@@ -125,11 +130,13 @@ fn locate_coordinator(
     request: &FindCoordinatorRequest,
 ) -> Result<FindCoordinatorResponse, Refusal> {
     call.check_fault()?;
-    if request.key_type != GROUP_KEY_TYPE {
-        return Err(Refusal::no_transactions());
-    }
     let mut state = call.shared.state.lock();
-    let node_id = state.group(&request.key).coordinator().ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)?;
+    let node_id = match request.key_type {
+        GROUP_KEY_TYPE => state.group(&request.key).coordinator(),
+        TRANSACTION_KEY_TYPE => state.transaction_coordinator(&request.key),
+        _ => return Err(ErrorCode::INVALID_REQUEST.into()),
+    };
+    let node_id = node_id.ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)?;
     let address = &state.brokers[&node_id].address;
     Ok(FindCoordinatorResponse {
         node_id,

@@ -9,6 +9,7 @@ mod list_offsets;
 mod offsets;
 mod produce;
 mod read;
+mod transaction;
 
 use bytes::Bytes;
 
@@ -139,12 +140,10 @@ pub(super) async fn dispatch(call: &Call<'_>, mut input: Reader) -> Result<Optio
         ApiKey::ConsumerGroupHeartbeat => encode!(consumer_group::heartbeat(call, input.read()?)),
         ApiKey::OffsetCommit => encode!(offsets::commit(call, input.read()?)),
         ApiKey::OffsetFetch => encode!(offsets::fetch(call, input.read()?)),
-        api @ (ApiKey::AddPartitionsToTxn
-        | ApiKey::AddOffsetsToTxn
-        | ApiKey::EndTxn
-        | ApiKey::TxnOffsetCommit) => {
-            return Err(Hangup::Unsupported { key: api as i16, version });
-        }
+        ApiKey::AddPartitionsToTxn => encode!(transaction::add_partitions(call, input.read()?)),
+        ApiKey::AddOffsetsToTxn => encode!(transaction::add_offsets(call, input.read()?)),
+        ApiKey::TxnOffsetCommit => encode!(transaction::commit_offsets(call, input.read()?)),
+        ApiKey::EndTxn => encode!(transaction::end(call, input.read()?)),
     };
     Ok(Some(frame?))
 }

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use tokio::time::Instant;
 
 use super::Call;
-use crate::ErrorCode;
 use crate::testing::coordinator::HostedGroup;
 use crate::testing::group::Identity;
 use crate::testing::refusal::code_of;
 use crate::testing::state::State;
 use crate::wire::messages::*;
+use crate::{ErrorCode, TopicPartition};
 
 /// Kafka's default for `offset.metadata.max.bytes`, which in fact counts UTF-16 units.
 const MAX_METADATA_LENGTH: usize = 4096;
@@ -19,19 +19,11 @@ pub(super) fn commit(call: &Call<'_>, request: OffsetCommitRequest) -> OffsetCom
     let mut state = call.shared.state.lock();
     let verdict = admit_commit(call, &mut state, &request);
     let mut commit = |topic: &str, offset: OffsetCommitPartition| {
-        call.check_fault()?;
-        let count = state.topics.get(topic).map_or(0, |topic| topic.partitions.len());
-        if offset.partition_index as usize >= count {
-            return Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
-        }
-        verdict?;
-        if offset
-            .committed_metadata
-            .as_ref()
-            .is_some_and(|text| text.encode_utf16().count() > MAX_METADATA_LENGTH)
-        {
-            return Err(ErrorCode::OFFSET_METADATA_TOO_LARGE);
-        }
+        check_offset(call, &state, topic, &offset, verdict)?;
+        // The later write to the offsets log wins, whenever its transaction ends.
+        let partition = TopicPartition::new(topic, offset.partition_index);
+        let pending = state.group(&request.group_id).pending_offsets.values_mut();
+        pending.filter_map(|offsets| offsets.get_mut(&partition)).for_each(|offset| *offset = None);
         let offsets = state.group(&request.group_id).offsets.entry(topic.to_owned()).or_default();
         offsets.insert(offset.partition_index, offset);
         Ok(())
@@ -44,6 +36,23 @@ pub(super) fn commit(call: &Call<'_>, request: OffsetCommitRequest) -> OffsetCom
         CommittedTopic { partitions: partitions.collect(), name }
     });
     OffsetCommitResponse { topics: topics.collect(), ..Default::default() }
+}
+
+/// `verdict` is that on the request as a whole.
+pub(super) fn check_offset(
+    call: &Call<'_>,
+    state: &State,
+    topic: &str,
+    offset: &OffsetCommitPartition,
+    verdict: Result<(), ErrorCode>,
+) -> Result<(), ErrorCode> {
+    call.check_fault()?;
+    if !state.has_partition(topic, offset.partition_index) {
+        return Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+    }
+    verdict?;
+    let length = offset.committed_metadata.as_ref().map_or(0, |text| text.encode_utf16().count());
+    if length > MAX_METADATA_LENGTH { Err(ErrorCode::OFFSET_METADATA_TOO_LARGE) } else { Ok(()) }
 }
 
 fn admit_commit(call: &Call<'_>, state: &mut State, request: &OffsetCommitRequest) -> Result<(), ErrorCode> {
@@ -67,18 +76,24 @@ pub(super) fn fetch(call: &Call<'_>, request: OffsetFetchRequest) -> OffsetFetch
     if call.version() < 8 {
         let wanted =
             OffsetFetchGroup { group_id: request.group_id, topics: request.topics, ..Default::default() };
-        let StoredGroup { topics, error_code, .. } = fetch_group(call, &mut state, wanted);
+        let StoredGroup { topics, error_code, .. } =
+            fetch_group(call, &mut state, wanted, request.require_stable);
         return OffsetFetchResponse { topics, error_code, ..Default::default() };
     }
     // Each group and partition is answered once, or a small request could ask for a huge response.
     let mut seen = BTreeSet::new();
     let groups = request.groups.into_iter().filter(|group| seen.insert(group.group_id.clone()));
-    let groups = groups.map(|group| fetch_group(call, &mut state, group));
+    let groups = groups.map(|group| fetch_group(call, &mut state, group, request.require_stable));
     OffsetFetchResponse { groups: groups.collect(), ..Default::default() }
 }
 
 /// No list of topics means all that the group has committed.
-fn fetch_group(call: &Call<'_>, state: &mut State, request: OffsetFetchGroup) -> StoredGroup {
+fn fetch_group(
+    call: &Call<'_>,
+    state: &mut State,
+    request: OffsetFetchGroup,
+    require_stable: bool,
+) -> StoredGroup {
     let OffsetFetchGroup { group_id, member_id, member_epoch, topics } = request;
     let group = call.coordinated(state, &group_id).and_then(|group| {
         if let Some(members) = group.consumer_group() {
@@ -103,7 +118,10 @@ fn fetch_group(call: &Call<'_>, state: &mut State, request: OffsetFetchGroup) ->
         }
     }
     let topics = wanted.into_iter().map(|(name, indexes)| StoredTopic {
-        partitions: indexes.into_iter().map(|index| stored_offset(group, &name, index)).collect(),
+        partitions: indexes
+            .into_iter()
+            .map(|index| stored_offset(group, &name, index, require_stable))
+            .collect(),
         name,
     });
     StoredGroup { group_id, topics: topics.collect(), error_code: code_of(group.map(drop)) }
@@ -113,7 +131,13 @@ fn stored_offset(
     group: Result<&HostedGroup, ErrorCode>,
     topic: &str,
     partition_index: u32,
+    require_stable: bool,
 ) -> StoredPartition {
+    let group = group.and_then(|group| {
+        let partition = TopicPartition::new(topic, partition_index);
+        let is_pending = group.pending_offsets.values().any(|offsets| offsets.contains_key(&partition));
+        if require_stable && is_pending { Err(ErrorCode::UNSTABLE_OFFSET_COMMIT) } else { Ok(group) }
+    });
     let offset = group.ok().and_then(|group| group.offsets.get(topic)?.get(&partition_index));
     StoredPartition {
         partition_index,

@@ -1,11 +1,12 @@
 //! Produce and InitProducerId.
 
-use super::{Call, Hangup};
-use crate::ErrorCode;
+use super::{Call, Hangup, transaction};
 use crate::testing::refusal::Refusal;
 use crate::testing::state::State;
 use crate::testing::storage::{Appended, validate_batch};
+use crate::testing::transaction::{Holder, Scope};
 use crate::wire::messages::*;
+use crate::{ErrorCode, TopicPartition};
 
 const ACKS_ALL: i16 = -1;
 const ACKS_NONE: i16 = 0;
@@ -44,18 +45,15 @@ fn write(
     call: &Call<'_>,
     state: &mut State,
     request: &ProduceRequest,
-    topic: &str,
+    name: &str,
     data: &ProducePartition,
 ) -> Result<ProducedPartition, Refusal> {
     call.check_fault()?;
     if ![ACKS_ALL, ACKS_NONE, ACKS_LEADER].contains(&request.acks) {
         return Err(ErrorCode::INVALID_REQUIRED_ACKS.into());
     }
-    if request.transactional_id.is_some() {
-        return Err(Refusal::no_transactions());
-    }
     let running = state.running_brokers();
-    let topic = state.topics.get_mut(topic).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+    let topic = state.topics.get(name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
     let partition = topic.led_by(call.broker, data.index, -1)?;
     // Kafka never asks for more replicas than the partition has.
     let required = topic.config.min_in_sync_replicas.min(partition.replicas.len());
@@ -64,6 +62,13 @@ fn write(
     }
     let bytes = data.records.as_deref().unwrap_or_default();
     let batch = validate_batch(bytes, &topic.config, call.version(), call.shared.clock.now_millis())?;
+    if batch.header.is_transactional() {
+        let id = request.transactional_id.as_ref().ok_or(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)?;
+        let (claim, partition) = (Holder::of(batch.header.sequence), TopicPartition::new(name, data.index));
+        let add = |scope: &mut Scope| scope.partitions.extend([partition.clone()]);
+        transaction::admit_write(call, state, id, claim, add, |scope| scope.partitions.contains(&partition))?;
+    }
+    let topic = state.topics.get_mut(name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
     let partition = &mut topic.partitions[data.index as usize];
     let log_start_offset = partition.log.start_offset();
     let answer = ProducedPartition { index: data.index, log_start_offset, ..Default::default() };
@@ -81,14 +86,16 @@ pub(super) fn init_producer_id(call: &Call<'_>, request: InitProducerIdRequest) 
     if let Err(code) = call.check_fault() {
         return refuse(code);
     }
-    if request.transactional_id.is_some() {
-        return refuse(Refusal::no_transactions().code);
-    }
     if (request.producer_id == -1) != (request.producer_epoch == -1) {
         return refuse(ErrorCode::INVALID_REQUEST);
     }
-    let mut state = call.shared.state.lock();
-    let producer_id = state.next_producer_id;
-    state.next_producer_id += 1;
-    InitProducerIdResponse { producer_id, producer_epoch: 0, ..Default::default() }
+    let holder = match &request.transactional_id {
+        Some(id) => transaction::init(call, id, &request),
+        None => Ok(Holder { id: call.shared.state.lock().new_producer_id(), epoch: 0 }),
+    };
+    holder.map_or_else(refuse, |Holder { id, epoch }| InitProducerIdResponse {
+        producer_id: id,
+        producer_epoch: epoch,
+        ..Default::default()
+    })
 }

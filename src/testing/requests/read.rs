@@ -49,11 +49,16 @@ pub(super) fn read_all<'a>(
             return Ok((partition, Yield::Diverged(end)));
         }
         let limit = budget.saturating_sub(taken).min(terms.partition_max_bytes.max(0) as usize);
-        let bytes = log.read(terms.fetch_offset, limit, taken == 0)?;
+        let end = visible_end(partition, request.isolation_level);
+        let bytes = log.read(terms.fetch_offset..end, limit, taken == 0)?;
         taken += bytes.len();
         Ok((partition, Yield::Records(bytes)))
     };
     wanted.iter().map(read).collect()
+}
+
+pub(super) fn visible_end(partition: &Partition, isolation_level: i8) -> i64 {
+    if isolation_level == READ_COMMITTED { partition.stable_offset() } else { partition.log.end_offset() }
 }
 
 fn find_partition<'a>(
@@ -95,11 +100,15 @@ pub(super) fn describe(request: &FetchRequest, wanted: &Wanted, read: Read<'_>) 
         Err(error_code) => return FetchedPartition { error_code, ..answer },
     };
     answer.high_watermark = partition.log.end_offset();
-    answer.last_stable_offset = partition.log.end_offset();
+    answer.last_stable_offset = partition.stable_offset();
     answer.log_start_offset = partition.log.start_offset();
     match outcome {
         Yield::Records(bytes) => {
-            answer.aborted_transactions = (request.isolation_level == READ_COMMITTED).then(Vec::new);
+            let end = partition.log.end_of_read(wanted.terms.fetch_offset, bytes.len());
+            let aborted = partition.transactions.aborted_from(wanted.terms.fetch_offset);
+            let aborted = aborted.filter(|it| !bytes.is_empty() && it.first_offset < end).cloned();
+            answer.aborted_transactions =
+                (request.isolation_level == READ_COMMITTED).then(|| aborted.collect());
             answer.records = Some(Bytes::copy_from_slice(bytes));
         }
         Yield::PreferredReplica(replica) => answer.preferred_read_replica = replica,

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::compaction;
 use super::epochs::EpochHistory;
+use super::transactions::Transactions;
 use crate::ErrorCode;
 use crate::batch::{self, BatchError, BatchHeader, HEADER_BYTES, RawBatch};
 use crate::wire::messages::EpochEnd;
@@ -92,10 +93,10 @@ impl Log {
     }
 
     /// Changes nothing if a batch is damaged.
-    pub(crate) fn compact(&mut self) -> Result<(), BatchError> {
+    pub(super) fn compact(&mut self, transactions: &Transactions) -> Result<(), BatchError> {
         let live: Vec<_> = self.batches_from(self.start_offset).iter().map(|it| self.raw(it)).collect();
         let (mut bytes, mut batches) = (Vec::new(), Vec::new());
-        for batch in compaction::compact(&live)? {
+        for batch in compaction::compact(&live, transactions)? {
             let header = BatchHeader::parse(&batch)?.ok_or(BatchError::Malformed("it is cut short"))?;
             batches.push(StoredBatch { header, position: bytes.len(), is_damaged: false });
             bytes.extend(batch);
@@ -114,24 +115,32 @@ impl Log {
         Ok((end.epoch < epoch || end.end_offset < offset).then_some(end))
     }
 
-    /// Up to `max_bytes`, from the start of the batch that holds `offset`. The last batch may be cut
-    /// short, but never the first: it is left out, unless it may exceed the limit.
+    /// Up to `max_bytes`, from the start of the batch that holds the first offset. The last batch may be
+    /// cut short, but never the first: it is left out, unless it may exceed the limit.
     pub(crate) fn read(
         &self,
-        offset: i64,
+        Range { start: offset, end }: Range<i64>,
         max_bytes: usize,
         first_may_exceed: bool,
     ) -> Result<&[u8], ErrorCode> {
         if !self.reaches(offset) {
             return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
         }
-        Ok(match self.batches_from(offset).first() {
+        let end = self.batches_from(end).first().map_or(self.bytes.len(), |hidden| hidden.position);
+        Ok(match self.batches_from(offset).first().filter(|first| first.position < end) {
             Some(first) if first_may_exceed || first.header.size <= max_bytes => {
-                let rest = &self.bytes[first.position..];
+                let rest = &self.bytes[first.position..end];
                 &rest[..max_bytes.clamp(first.header.size, rest.len())]
             }
             _ => &[],
         })
+    }
+
+    /// The offset that a [`read`](Self::read) of this many bytes does not reach.
+    pub(crate) fn end_of_read(&self, offset: i64, bytes: usize) -> i64 {
+        let batches = self.batches_from(offset);
+        let count = batches.partition_point(|batch| batch.position < batches[0].position + bytes);
+        batches.get(count).map_or(self.end_offset, |next| next.header.base_offset)
     }
 
     /// The leader epoch under which the first record was written.

@@ -6,6 +6,7 @@ mod epochs;
 mod log;
 mod partition;
 mod sequences;
+mod transactions;
 mod validation;
 
 pub(super) use config::TopicConfig;

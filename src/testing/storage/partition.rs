@@ -5,8 +5,9 @@ use std::cmp::Ordering;
 use super::TopicConfig;
 use super::log::Log;
 use super::sequences::{Appended, Sequences};
+use super::transactions::{self, Transactions};
 use crate::ErrorCode;
-use crate::batch::RawBatch;
+use crate::batch::{BatchError, RawBatch};
 use crate::wire::Uuid;
 
 /// In place of a leader epoch: the client does not know it, and is not fenced.
@@ -46,6 +47,7 @@ pub(crate) struct Partition {
     pub(crate) leader: Option<i32>,
     pub(crate) leader_epoch: i32,
     pub(crate) log: Log,
+    pub(crate) transactions: Transactions,
     sequences: Sequences,
 }
 
@@ -73,7 +75,12 @@ impl Partition {
     pub(crate) fn truncate(&mut self, offset: i64) {
         self.log.truncate(offset);
         self.sequences = Sequences::default();
+        self.transactions.rebuild(self.log.headers(), self.log.end_offset());
         for header in self.log.headers() {
+            if header.is_control() {
+                self.sequences.on_marker(header.sequence);
+                continue;
+            }
             let appended = Appended { base_offset: header.base_offset, timestamp: header.max_timestamp };
             // Compaction lowers the record count, but the batch spans the same sequences.
             self.sequences.remember(header.sequence, header.last_offset_delta as u32 + 1, appended);
@@ -89,6 +96,25 @@ impl Partition {
         }
     }
 
+    /// The last stable offset: where the first open transaction starts, or else the end.
+    pub(crate) fn stable_offset(&self) -> i64 {
+        self.transactions
+            .first_open_offset()
+            .map_or(self.log.end_offset(), |it| it.max(self.log.start_offset()))
+    }
+
+    pub(crate) fn compact(&mut self) -> Result<(), BatchError> {
+        self.log.compact(&self.transactions)
+    }
+
+    pub(crate) fn append_marker(&mut self, producer_id: i64, epoch: i16, committed: bool, timestamp: i64) {
+        let bytes = transactions::marker(producer_id, epoch, committed, timestamp);
+        let Ok(Some(marker)) = RawBatch::first_of(&bytes) else { return };
+        self.sequences.on_marker(marker.header.sequence);
+        self.transactions.on_marker(producer_id, self.log.end_offset(), committed);
+        self.log.append(marker, self.leader_epoch);
+    }
+
     /// Appends a valid batch, unless it repeats one that is already there.
     pub(crate) fn append(&mut self, batch: RawBatch<'_>) -> Result<Appended, ErrorCode> {
         let header = batch.header;
@@ -97,6 +123,7 @@ impl Partition {
             return Ok(original);
         }
         let appended = Appended { base_offset: self.log.end_offset(), timestamp: header.max_timestamp };
+        self.transactions.on_batch(&header, appended.base_offset);
         self.log.append(batch, self.leader_epoch);
         self.sequences.remember(header.sequence, count, appended);
         // Kafka gives a repeat the original's time whatever the topic's timestamp type, but not this one.

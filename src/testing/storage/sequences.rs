@@ -42,6 +42,14 @@ impl Sequences {
         if sequence.first == expected { Ok(None) } else { Err(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER) }
     }
 
+    /// A marker of a new epoch fences the old one, and the next batch must start at sequence 0.
+    pub(super) fn on_marker(&mut self, marker: Sequence) {
+        let last = self.0.get(&marker.producer_id).and_then(VecDeque::back);
+        if last.is_none_or(|last| last.sequence.epoch < marker.epoch) {
+            self.remember(Sequence { first: 0, ..marker }, 0, Appended { base_offset: -1, timestamp: -1 });
+        }
+    }
+
     pub(super) fn remember(&mut self, sequence: Sequence, count: u32, appended: Appended) {
         if sequence.producer_id < 0 {
             return;

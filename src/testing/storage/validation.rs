@@ -49,8 +49,6 @@ fn check_header(header: &BatchHeader) -> Result<(), Refusal> {
         Err(invalid("a batch with a producer id needs a sequence"))
     } else if header.has_log_append_time() {
         Err(Refusal::new(ErrorCode::INVALID_TIMESTAMP, "only a broker may set the log append time"))
-    } else if header.is_transactional() {
-        Err(Refusal::no_transactions())
     } else {
         Ok(())
     }

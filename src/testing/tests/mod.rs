@@ -6,6 +6,7 @@ mod fetching;
 mod groups;
 mod logs;
 mod records;
+mod transactions;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -9,3 +9,4 @@ mod reading;
 mod records;
 mod settings;
 mod subscriptions;
+mod transactions;

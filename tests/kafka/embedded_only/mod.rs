@@ -5,4 +5,5 @@ mod fetching;
 mod groups;
 mod producing;
 mod repeatable;
+mod transactions;
 mod versions;

@@ -4,6 +4,7 @@ mod cluster;
 mod members;
 mod records;
 mod team;
+mod transactions;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -16,6 +17,7 @@ pub(crate) use records::{
 };
 pub(crate) use team::{SESSION, Style, Team};
 use tokio::time::{Instant, sleep, timeout};
+pub(crate) use transactions::{commit_numbers, shows_committed, store_numbers};
 
 pub(crate) type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
