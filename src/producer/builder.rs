@@ -110,7 +110,9 @@ pub struct ProducerBuilder {
     partitioner: Box<dyn Partitioner>,
     on_failure: Option<Box<OnFailure>>,
     has_delivery_timeout: bool,
-    transaction_timeout: Option<Duration>,
+    pub(super) transaction_timeout: Duration,
+    /// Why only a transactional producer can be built.
+    pub(super) needs_transactions: Option<Error>,
 }
 
 impl Client {
@@ -132,7 +134,8 @@ impl Client {
             partitioner: Box::new(HashMod::murmur2()),
             on_failure: None,
             has_delivery_timeout: false,
-            transaction_timeout: None,
+            transaction_timeout: DEFAULT_TRANSACTION_TIMEOUT,
+            needs_transactions: None,
         };
         self.cluster.inherited.iter().fold(defaults, ProducerBuilder::properties)
     }
@@ -206,7 +209,10 @@ impl ProducerBuilder {
     /// readers of committed data wait that long. Only for [`transactional`](Self::transactional).
     /// Default: 10 s.
     pub fn transaction_timeout(mut self, timeout: Duration) -> Self {
-        self.transaction_timeout = Some(timeout);
+        self.transaction_timeout = timeout;
+        self.needs_transactions = Some(Error::invalid(
+            "transaction_timeout is set on a producer without transactions; end with transactional(id), or drop it",
+        ));
         self
     }
 
@@ -220,11 +226,11 @@ impl ProducerBuilder {
     /// Starts a producer that writes in transactions, under an id that no other running producer has.
     ///
     /// Any earlier producer with this id is fenced, and its open transaction is aborted. That may
-    /// happen even if this is cancelled.
+    /// happen even if this is cancelled. `id` overrides a `transactional.id` in the properties.
     pub async fn transactional(self, id: impl Into<String>) -> Result<TransactionalProducer> {
         self.fault.map_or(Ok(()), Err)?;
         let (id, mut settings) = (id.into(), self.settings);
-        let timeout = self.transaction_timeout.unwrap_or(DEFAULT_TRANSACTION_TIMEOUT);
+        let timeout = self.transaction_timeout;
         check_id("transactional id", &id)?;
         check_duration("transaction_timeout", timeout)?;
         require(settings.acks == Acks::All && settings.is_idempotent(), || {
@@ -247,10 +253,7 @@ impl ProducerBuilder {
     }
 
     async fn start(self) -> Result<Producer> {
-        self.fault.map_or(Ok(()), Err)?;
-        require(self.transaction_timeout.is_none(), || {
-            "transaction_timeout is set on a producer without transactions; end with transactional(id), or drop it".to_owned()
-        })?;
+        self.fault.or(self.needs_transactions).map_or(Ok(()), Err)?;
         self.settings.check()?;
         let mut producer_id = None;
         if self.settings.is_idempotent() {

@@ -58,10 +58,18 @@ impl ProducerBuilder {
                           record; use acks=all with idempotence, or remove it";
             read.refuse(names::RETRIES, remedy);
         }
-        if read.text(names::TRANSACTIONAL_ID).is_some() {
-            read.refuse(names::TRANSACTIONAL_ID, "this producer has no transactions; remove it");
-        }
+        // As in Java, a producer without transactions ignores it.
+        self.transaction_timeout =
+            read.millis(names::TRANSACTION_TIMEOUT).unwrap_or(self.transaction_timeout);
         self.fault = self.fault.or(read.into_fault());
+
+        let mut read = Reader::new(properties, Role::Producer);
+        if read.text(names::TRANSACTIONAL_ID).is_some() {
+            let remedy =
+                "this producer has no transactions; end its builder with transactional(id), or remove it";
+            read.refuse(names::TRANSACTIONAL_ID, remedy);
+            self.needs_transactions = read.into_fault();
+        }
         self
     }
 

@@ -35,7 +35,7 @@ const TUNING: &str = "
     socket.connection.setup.timeout.max.ms socket.keepalive.enable socket.max.fails socket.nagle.disable
     socket.receive.buffer.bytes socket.send.buffer.bytes socket.timeout.ms sticky.partitioning.linger.ms
     timeout.ms topic.metadata.propagation.max.ms topic.metadata.refresh.fast.cnt
-    topic.metadata.refresh.fast.interval.ms topic.metadata.refresh.sparse transaction.timeout.ms";
+    topic.metadata.refresh.fast.interval.ms topic.metadata.refresh.sparse";
 
 const MONITORING: &str = "
     debug enable.metrics.push enabled_events log.connection.close log.queue log.thread.name log_level

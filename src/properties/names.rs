@@ -33,6 +33,7 @@ settings! {
     PARTITIONER_CLASS "partitioner.class"
     IGNORE_KEYS "partitioner.ignore.keys"
     TRANSACTIONAL_ID "transactional.id"
+    TRANSACTION_TIMEOUT "transaction.timeout.ms"
 
     GROUP "group.id"
     START_AT "auto.offset.reset"

@@ -96,17 +96,6 @@ async fn offsets_commit_with_their_transaction_and_only_for_a_present_member() -
     Ok(())
 }
 
-#[tokio::test]
-async fn tmp_real() -> Result<()> {
-    let Ok(b) = std::env::var("KAFKA_BOOTSTRAP") else { return Ok(()) };
-    let client = Client::connect(b).await?;
-    offsets_follow_their_transaction(&client, &format!("txn-{}", rand::random::<u32>()), true).await?;
-    if std::env::var("KAFKA_VERSION").is_ok() {
-        return Ok(());
-    }
-    offsets_follow_their_transaction(&client, &format!("txn-{}", rand::random::<u32>()), false).await
-}
-
 #[tokio::test(start_paused = true)]
 async fn offsets_reach_the_groups_coordinator_through_faults_or_block_the_commit() -> Result<()> {
     for version in [1, 2] {

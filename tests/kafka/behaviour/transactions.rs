@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use ottla::partitioner::{self, Placement};
-use ottla::{Acks, Compression, ErrorKind, Isolation, Record};
+use ottla::{Acks, Compression, ErrorKind, Isolation, Properties, Record};
 
 use crate::support::*;
 
@@ -191,7 +191,11 @@ async fn settings_that_cannot_keep_the_promise_are_refused() -> Outcome {
         assert_fails(builder.transactional(id).await, ErrorKind::InvalidInput, &[word]);
     }
     assert_fails(patient(&kafka).await, ErrorKind::InvalidInput, &["transactional(id)"]);
-    let too_long = builder().transaction_timeout(Duration::from_secs(3600)).transactional(unique("id"));
+    let named = Properties::new().set("transaction.timeout.ms", "3600000");
+    builder().properties(&named).await?;
+    let named = named.set("transactional.id", "id");
+    assert_fails(builder().properties(&named).await, ErrorKind::Unsupported, &["transactional(id)"]);
+    let too_long = builder().properties(&named).transactional(unique("id"));
     assert_fails(too_long.await, ErrorKind::Broker, &["transaction.max.timeout.ms"]);
     Ok(())
 }
