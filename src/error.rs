@@ -42,6 +42,10 @@ pub enum ErrorKind {
     TopicExists,
     /// The topic has no such partition.
     UnknownPartition,
+    /// The cluster has no such group.
+    UnknownGroup,
+    /// The group's members must stop before it can be changed like that.
+    GroupInUse,
     /// The record is larger than the producer or the topic allows.
     RecordTooLarge,
     /// The producer's buffer has no room for the record.
@@ -149,6 +153,7 @@ impl Error {
             ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID => ErrorKind::UnknownTopic,
             ErrorCode::INVALID_TOPIC_EXCEPTION => ErrorKind::InvalidTopic,
             ErrorCode::TOPIC_ALREADY_EXISTS => ErrorKind::TopicExists,
+            ErrorCode::NON_EMPTY_GROUP | ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC => ErrorKind::GroupInUse,
             ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE => ErrorKind::RecordTooLarge,
             ErrorCode::UNSUPPORTED_VERSION | ErrorCode::UNSUPPORTED_COMPRESSION_TYPE => {
                 ErrorKind::Unsupported

@@ -78,5 +78,6 @@ pub use topic::TopicPartition;
 #[doc = include_str!("../docs/producing.md")]
 #[doc = include_str!("../docs/transactions.md")]
 #[doc = include_str!("../docs/consuming.md")]
+#[doc = include_str!("../docs/admin.md")]
 #[doc = include_str!("../docs/testing.md")]
 struct Manual;

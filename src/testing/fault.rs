@@ -31,6 +31,7 @@ pub(super) enum Effect {
     DropRequest,
     DropResponse,
     Error(ErrorCode),
+    ThrottledError(ErrorCode, Duration),
     Delay(Duration),
     Throttle(Duration),
 }
@@ -49,7 +50,7 @@ impl Fault {
     /// The broker answers with `code`, and does not handle the request.
     ///
     /// The code goes where Kafka puts it: on each partition for `Produce`, `Fetch`, `ListOffsets`,
-    /// `AddPartitionsToTxn` and both offset commits; on each topic for `Metadata` and the admin requests;
+    /// `AddPartitionsToTxn` and both offset commits; on each item for `Metadata` and the admin requests;
     /// otherwise on the group or the whole response. `REBOOTSTRAP_REQUIRED` and the codes of fetch
     /// sessions go on the whole response. [`ErrorCode::NONE`] lets the request pass.
     pub fn error(api: ApiKey, code: ErrorCode) -> Self {
@@ -66,6 +67,13 @@ impl Fault {
     /// waiting is left to the client, and a fetch is answered at once, with no partitions.
     pub fn throttle(api: ApiKey, time: Duration) -> Self {
         Self::new(api, Effect::Throttle(time))
+    }
+
+    /// Makes the response of an [`error`](Self::error) ask the client to hold off for `time`, as one
+    /// with `THROTTLING_QUOTA_EXCEEDED` does. Other faults stay as they are.
+    pub fn throttled(self, time: Duration) -> Self {
+        let Effect::Error(code) = self.effect else { return self };
+        Self { effect: Effect::ThrottledError(code, time), ..self }
     }
 
     /// Strikes this many requests in a row. `usize::MAX` lasts until the faults are cleared.

@@ -27,7 +27,7 @@
 //!   [`TestCluster::truncate_log`].
 //! - Broker N is in the rack `rack-N`, and leaders always send a consumer to the replica in its rack,
 //!   as with Kafka's `RackAwareReplicaSelector`.
-//! - There are no internal topics, TLS, SASL or ACLs.
+//! - There are no internal topics, TLS or SASL.
 //! - A transaction's markers are written at once, and it is aborted the moment that it times out.
 //!   Transactional ids never expire, and their coordinators change whenever a broker stops or starts.
 //! - Topics are never created on first use. Records, tombstones and committed offsets never expire.
@@ -35,7 +35,11 @@
 //!   its first open transaction.
 //! - The topic configs that take effect are `max.message.bytes`, `message.timestamp.type`,
 //!   `min.insync.replicas` and `cleanup.policy` (`compact` refuses a record without a key). Kafka's
-//!   others are accepted and ignored.
+//!   others are kept and described, and have no effect.
+//! - ACLs are kept and listed, and never enforced. A few broker configs and the `root` logger can be
+//!   described and altered, to no effect.
+//! - The running broker with the lowest id is the controller. A reassignment ends at once, unless it
+//!   adds a stopped broker.
 //! - A new classic group rebalances at once, and its session timeout can be as short as 100 ms.
 //! - KIP-848 groups have short timers (see [`TestClusterBuilder::consumer_group_timing`]), and refuse
 //!   a server-side regex. Their assignors keep the promises of Kafka's, but may place a partition

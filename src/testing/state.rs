@@ -20,6 +20,7 @@ use super::transaction::TransactionalId;
 use crate::clock::Clock;
 use crate::net::Address;
 use crate::sync::Mutex;
+use crate::wire::messages::AclBinding;
 use crate::{Error, Result};
 
 pub(super) struct Shared {
@@ -89,6 +90,11 @@ pub(super) struct State {
     pub(super) transactions: BTreeMap<String, TransactionalId>,
     pub(super) has_transactions_v2: bool,
     next_producer_id: i64,
+    /// What has been set on brokers and loggers, by the type and the name of the resource.
+    pub(super) broker_configs: BTreeMap<(i8, String), BTreeMap<String, String>>,
+    pub(super) acls: Vec<AclBinding>,
+    /// The running broker with the lowest id is the controller.
+    pub(super) controller_epoch: i32,
     pub(super) faults: FaultQueue,
     /// By broker.
     pub(super) fetch_sessions: BTreeMap<i32, FetchSessions>,
@@ -106,6 +112,9 @@ impl State {
             groups: BTreeMap::new(),
             transactions: BTreeMap::new(),
             has_transactions_v2: true,
+            broker_configs: BTreeMap::new(),
+            acls: Vec::new(),
+            controller_epoch: 1,
             next_producer_id: 0,
             faults: FaultQueue::default(),
             fetch_sessions: BTreeMap::new(),
@@ -141,12 +150,15 @@ impl State {
 
     /// Starts or stops a broker, and finds a home for every partition and group that lacks one.
     pub(super) fn set_running(&mut self, now: Instant, id: i32, running: bool) -> Result<()> {
+        let controller = self.running_brokers().first().copied();
         self.broker(id)?.set_running(running);
         if !running {
             self.fetch_sessions.remove(&id);
         }
         let running = self.running_brokers();
+        self.controller_epoch += i32::from(running.first().is_some_and(|id| Some(*id) != controller));
         for partition in self.topics.values_mut().flat_map(|topic| &mut topic.partitions) {
+            partition.finish_move(&running);
             partition.elect_if_leaderless(&running);
         }
         for (name, group) in &mut self.groups {

@@ -80,10 +80,12 @@ apis! {
     13 LeaveGroup(LeaveGroupRequest => LeaveGroupResponse) 0..=5, flexible 4;
     14 SyncGroup(SyncGroupRequest => SyncGroupResponse) 0..=5, flexible 4;
     15 DescribeGroups(DescribeGroupsRequest => DescribeGroupsResponse) 0..=5, flexible 5;
+    16 ListGroups(ListGroupsRequest => ListGroupsResponse) 0..=5, flexible 3;
     18 ApiVersions(ApiVersionsRequest => ApiVersionsResponse) 0..=4, flexible 3;
     // Version 4 lets the broker choose the partition count and the replication factor.
     19 CreateTopics(CreateTopicsRequest => CreateTopicsResponse) 2..=7, flexible 5, usable |_| 4..=7;
     20 DeleteTopics(DeleteTopicsRequest => DeleteTopicsResponse) 1..=5, flexible 4;
+    21 DeleteRecords(DeleteRecordsRequest => DeleteRecordsResponse) 0..=2, flexible 2;
     22 InitProducerId(InitProducerIdRequest => InitProducerIdResponse) 0..=4, flexible 2, usable init_versions;
     // Later versions are for brokers.
     24 AddPartitionsToTxn(AddPartitionsToTxnRequest => AddPartitionsToTxnResponse) 0..=3, flexible 3;
@@ -92,9 +94,23 @@ apis! {
     26 EndTxn(EndTxnRequest => EndTxnResponse) 0..=5, flexible 3, usable |r: &Self| if r.v2 { 5..=5 } else { 0..=4 };
     // Before version 3 it names no member, and so fences no zombie.
     28 TxnOffsetCommit(TxnOffsetCommitRequest => TxnOffsetCommitResponse) 0..=5, flexible 3, usable |r: &Self| if r.v2 { 5..=5 } else { 3..=4 };
+    29 DescribeAcls(DescribeAclsRequest => DescribeAclsResponse) 1..=3, flexible 2;
+    30 CreateAcls(CreateAclsRequest => CreateAclsResponse) 1..=3, flexible 2;
+    31 DeleteAcls(DeleteAclsRequest => DeleteAclsResponse) 1..=3, flexible 2;
+    32 DescribeConfigs(DescribeConfigsRequest => DescribeConfigsResponse) 1..=4, flexible 4;
     37 CreatePartitions(CreatePartitionsRequest => CreatePartitionsResponse) 0..=3, flexible 2;
+    42 DeleteGroups(DeleteGroupsRequest => DeleteGroupsResponse) 0..=2, flexible 2;
+    // Version 0 has only the preferred election.
+    43 ElectLeaders(ElectLeadersRequest => ElectLeadersResponse) 0..=2, flexible 2, usable |_| 1..=2;
+    // AlterConfigs (33) is left out: it erases every setting that it does not name, secrets included.
+    44 IncrementalAlterConfigs(IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse) 0..=1, flexible 1;
+    45 AlterPartitionReassignments(AlterReassignmentsRequest => AlterReassignmentsResponse) 0..=0, flexible 0;
+    46 ListPartitionReassignments(ListReassignmentsRequest => ListReassignmentsResponse) 0..=0, flexible 0;
+    47 OffsetDelete(OffsetDeleteRequest => OffsetDeleteResponse) 0..=0, flexible 1;
+    55 DescribeQuorum(DescribeQuorumRequest => DescribeQuorumResponse) 0..=1, flexible 0;
     // Version 0 was a preview.
     68 ConsumerGroupHeartbeat(ConsumerHeartbeatRequest => ConsumerHeartbeatResponse) 0..=1, flexible 0, usable |_| 1..=1;
+    69 ConsumerGroupDescribe(ConsumerGroupDescribeRequest => ConsumerGroupDescribeResponse) 0..=1, flexible 0;
 }
 
 /// From version 12 a write adds its partition to the transaction, which only version 2 of that protocol may.

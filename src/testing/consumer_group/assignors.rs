@@ -28,8 +28,14 @@ struct Demand {
     subscribers: Vec<usize>,
 }
 
-/// Uses the assignor that most members name. Those that name none have no say.
+/// The assignor that most members name. Those that name none have no say.
+pub(super) fn chosen(members: &BTreeMap<String, Member>) -> Assignor {
+    let votes = |assignor| members.values().filter(|member| member.assignor == Some(assignor)).count();
+    if votes(Assignor::Range) > votes(Assignor::Uniform) { Assignor::Range } else { Assignor::Uniform }
+}
+
 pub(super) fn set_targets(members: &mut BTreeMap<String, Member>, topics: &BTreeMap<String, TopicShape>) {
+    let assignor = chosen(members);
     let mut members: Vec<_> = members.values_mut().collect();
     // Static members go by instance id, so that a restart under a new member id shifts no range.
     members.sort_by_cached_key(|member| (member.instance_id.is_none(), member.instance_id.clone()));
@@ -38,8 +44,7 @@ pub(super) fn set_targets(members: &mut BTreeMap<String, Member>, topics: &BTree
         (shape.id, Demand { partitions: shape.partitions, subscribers })
     };
     let demands = topics.iter().map(demand).collect();
-    let votes = |assignor| members.iter().filter(|member| member.assignor == Some(assignor)).count();
-    let targets = if votes(Assignor::Range) > votes(Assignor::Uniform) {
+    let targets = if assignor == Assignor::Range {
         range(members.len(), &demands)
     } else {
         uniform(members.iter().map(|member| member.target.clone()).collect(), &demands)

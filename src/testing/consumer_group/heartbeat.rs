@@ -14,6 +14,7 @@ pub(crate) struct Heartbeat<'a> {
     pub(crate) request: &'a ConsumerHeartbeatRequest,
     /// The request's, or a fresh one if it has none.
     pub(crate) member_id: &'a str,
+    pub(crate) client_id: &'a str,
     pub(crate) timing: Timing,
     pub(crate) find_topic: &'a dyn Fn(&str) -> Option<TopicShape>,
 }
@@ -39,6 +40,7 @@ impl ConsumerGroup {
             false
         };
         let member = self.members.get_mut(member_id).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
+        heartbeat.client_id.clone_into(&mut member.client_id);
         let has_resubscribed = member.update(now, request);
         let have_topics_changed = self.refresh_topics(heartbeat.find_topic);
         self.epoch += i32::from(is_new || has_resubscribed || have_topics_changed);

@@ -13,6 +13,7 @@ use crate::wire::messages::{ConsumerHeartbeatRequest, JOIN_EPOCH};
 
 pub(super) struct Member {
     pub(super) instance_id: Option<String>,
+    pub(super) client_id: String,
     pub(super) subscription: BTreeSet<String>,
     pub(super) assignor: Option<Assignor>,
     pub(super) epoch: i32,
@@ -33,6 +34,7 @@ impl Member {
     pub(super) fn new(now: Instant, session_timeout: Duration) -> Self {
         Self {
             instance_id: None,
+            client_id: String::new(),
             subscription: BTreeSet::new(),
             assignor: None,
             epoch: JOIN_EPOCH,

@@ -1,6 +1,7 @@
 //! A KIP-848 group as its coordinator runs it. Pure: it is told the time and the topics.
 
 mod assignors;
+mod describe;
 mod heartbeat;
 mod member;
 #[cfg(test)]

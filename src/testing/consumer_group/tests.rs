@@ -50,8 +50,13 @@ impl Coordinator {
     fn send(&mut self, request: ConsumerHeartbeatRequest) -> Answer {
         validate_heartbeat(&request, 1).map_err(|refusal| refusal.code)?;
         let find_topic = &|name: &str| self.topics.get(name).copied();
-        let heartbeat =
-            Heartbeat { request: &request, member_id: &request.member_id, timing: TIMING, find_topic };
+        let heartbeat = Heartbeat {
+            request: &request,
+            member_id: &request.member_id,
+            client_id: "test",
+            timing: TIMING,
+            find_topic,
+        };
         let response = self.group.heartbeat(self.now, &heartbeat)?;
         let numbers = |it: TargetAssignment| flatten(&it.topic_partitions).iter().map(|it| it.1).collect();
         Ok((response.member_epoch, response.assignment.0.map(numbers)))

@@ -1,12 +1,23 @@
 //! DescribeGroups: a group as an outsider sees it.
 
 use super::{ClassicGroup, Member, Phase};
-use crate::wire::messages::{DescribedGroup, DescribedMember};
+use crate::wire::messages::{DescribedGroup, DescribedMember, MemberSubscription, decode_member_data};
 
 /// Every client is on this machine. Kafka puts a slash before the address.
-const CLIENT_HOST: &str = "/127.0.0.1";
+pub(crate) const CLIENT_HOST: &str = "/127.0.0.1";
 
 impl ClassicGroup {
+    /// Whether a member reads the topic. `None` if there are members that are not consumers.
+    pub(crate) fn subscribes_to(&self, topic: &str) -> Option<bool> {
+        let offers = self.members.values().flat_map(|member| &member.terms.protocols);
+        let mut subscriptions =
+            offers.map(|offer| decode_member_data::<MemberSubscription>(offer.metadata.clone()));
+        let are_consumers = self.members.is_empty() || self.protocol_type.as_deref() == Some("consumer");
+        // Like Kafka, take a subscription that cannot be read to cover everything.
+        are_consumers
+            .then(|| subscriptions.any(|s| s.ok().is_none_or(|s| s.topics.iter().any(|t| t == topic))))
+    }
+
     /// Only a stable group shows its protocol, its subscriptions and its assignments.
     pub(crate) fn describe(&self) -> DescribedGroup {
         let protocol = self.protocol.as_deref().filter(|_| self.phase == Phase::Stable);

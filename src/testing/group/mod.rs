@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use tokio::time::Instant;
 
+pub(super) use self::describe::CLIENT_HOST;
 pub(super) use self::join::Join;
 use self::member::Member;
 use crate::ErrorCode;

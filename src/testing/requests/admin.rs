@@ -1,4 +1,4 @@
-//! CreateTopics, DeleteTopics and CreatePartitions.
+//! CreateTopics, DeleteTopics, CreatePartitions and DeleteRecords.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -76,6 +76,36 @@ pub(super) fn create_partitions(
     };
     let results = screen(call, &request.topics, |topic| &topic.name).map(grow).collect();
     CreatePartitionsResponse { results, ..Default::default() }
+}
+
+pub(super) fn delete_records(call: &Call<'_>, request: DeleteRecordsRequest) -> DeleteRecordsResponse {
+    let mut state = call.shared.state.lock();
+    let mut trim = |name: &str, wanted: &TrimPartition| {
+        call.check_fault()?;
+        let topic = state.topics.get_mut(name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+        let end = topic.led_by(call.broker, wanted.partition_index, -1)?.log.end_offset();
+        let before = if wanted.offset == -1 { end } else { wanted.offset };
+        if !topic.config.allows_deletion {
+            return Err(ErrorCode::POLICY_VIOLATION);
+        }
+        if !(0..=end).contains(&before) {
+            return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
+        }
+        let log = &mut topic.partitions[wanted.partition_index as usize].log;
+        log.raise_start_offset(before);
+        Ok(log.start_offset())
+    };
+    let topics = request.topics.into_iter().map(|TrimTopic { name, partitions }| {
+        let partitions = partitions.iter().map(|wanted| {
+            let start = trim(&name, wanted);
+            let (low_watermark, error_code) = (start.unwrap_or(-1), start.err().unwrap_or_default());
+            TrimmedPartition { partition_index: wanted.partition_index, low_watermark, error_code }
+        });
+        TrimmedTopic { partitions: partitions.collect(), name }
+    });
+    let topics = topics.collect();
+    call.shared.partitions_changed.notify_waiters();
+    DeleteRecordsResponse { topics, ..Default::default() }
 }
 
 /// Each topic of a request once, with whether to go on with it.

@@ -35,5 +35,7 @@ fn answer(call: &Call<'_>, request: &ConsumerHeartbeatRequest) -> Result<Consume
     let timing = call.shared.consumer_group_timing;
     let hosted = state.groups.get_mut(&request.group_id).ok_or(ErrorCode::GROUP_ID_NOT_FOUND)?;
     let group = hosted.consumer_group_for(request.member_epoch == JOIN_EPOCH)?;
-    Ok(group.heartbeat(Instant::now(), &Heartbeat { request, member_id, timing, find_topic: &find_topic })?)
+    let client_id = call.header.client_id.as_deref().unwrap_or_default();
+    let heartbeat = Heartbeat { request, member_id, client_id, timing, find_topic: &find_topic };
+    Ok(group.heartbeat(Instant::now(), &heartbeat)?)
 }

@@ -1,10 +1,14 @@
 //! Turns each request into its response. The files follow the families of requests.
 
+mod acls;
 mod admin;
 mod cluster;
+mod configs;
 mod consumer_group;
 mod fetch;
 mod group;
+mod group_admin;
+mod leadership;
 mod list_offsets;
 mod offsets;
 mod produce;
@@ -55,13 +59,16 @@ impl Call<'_> {
     /// The error that a fault wants. Each handler asks first, wherever its API carries errors.
     fn check_fault(&self) -> Result<(), ErrorCode> {
         match self.effect {
-            Some(Effect::Error(code)) if code.is_error() => Err(code),
+            Some(Effect::Error(code) | Effect::ThrottledError(code, _)) if code.is_error() => Err(code),
             _ => Ok(()),
         }
     }
 
     fn throttle_millis(&self) -> i32 {
-        if let Some(Effect::Throttle(time)) = self.effect { wire::millis(time) } else { 0 }
+        match self.effect {
+            Some(Effect::Throttle(time) | Effect::ThrottledError(_, time)) => wire::millis(time),
+            _ => 0,
+        }
     }
 
     /// The group, if this broker may serve the request for it.
@@ -125,6 +132,20 @@ pub(super) async fn dispatch(call: &Call<'_>, mut input: Reader) -> Result<Optio
         ApiKey::CreateTopics => encode!(admin::create_topics(call, input.read()?)),
         ApiKey::DeleteTopics => encode!(admin::delete_topics(call, input.read()?)),
         ApiKey::CreatePartitions => encode!(admin::create_partitions(call, input.read()?)),
+        ApiKey::DeleteRecords => encode!(admin::delete_records(call, input.read()?)),
+        ApiKey::DescribeConfigs => encode!(configs::describe(call, input.read()?)),
+        ApiKey::IncrementalAlterConfigs => encode!(configs::alter(call, input.read()?)),
+        ApiKey::DescribeQuorum => encode!(leadership::describe_quorum(call, input.read()?)),
+        ApiKey::ElectLeaders => encode!(leadership::elect(call, input.read()?)),
+        ApiKey::AlterPartitionReassignments => encode!(leadership::reassign(call, input.read()?)),
+        ApiKey::ListPartitionReassignments => encode!(leadership::list_reassignments(call, input.read()?)),
+        ApiKey::CreateAcls => encode!(acls::create(call, input.read()?)),
+        ApiKey::DescribeAcls => encode!(acls::describe(call, input.read()?)),
+        ApiKey::DeleteAcls => encode!(acls::delete(call, input.read()?)),
+        ApiKey::ListGroups => encode!(group_admin::list(call, input.read()?)),
+        ApiKey::ConsumerGroupDescribe => encode!(group_admin::describe(call, input.read()?)),
+        ApiKey::DeleteGroups => encode!(group_admin::delete(call, input.read()?)),
+        ApiKey::OffsetDelete => encode!(group_admin::delete_offsets(call, input.read()?)),
         ApiKey::InitProducerId => encode!(produce::init_producer_id(call, input.read()?)),
         ApiKey::Produce => match produce::produce(call, input.read()?)? {
             Some(response) => encode!(response),

@@ -5,11 +5,12 @@ mod config;
 mod epochs;
 mod log;
 mod partition;
+mod reassignment;
 mod sequences;
 mod transactions;
 mod validation;
 
-pub(super) use config::TopicConfig;
+pub(super) use config::{TOPIC_DEFAULTS, TopicConfig, check_like};
 pub(super) use log::Found;
 pub(super) use partition::{Partition, Topic};
 pub(super) use sequences::Appended;

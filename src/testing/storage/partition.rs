@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use super::TopicConfig;
 use super::log::Log;
+use super::reassignment::Move;
 use super::sequences::{Appended, Sequences};
 use super::transactions::{self, Transactions};
 use crate::ErrorCode;
@@ -44,6 +45,7 @@ impl Topic {
 #[derive(Default)]
 pub(crate) struct Partition {
     pub(crate) replicas: Vec<i32>,
+    pub(crate) moving: Option<Move>,
     pub(crate) leader: Option<i32>,
     pub(crate) leader_epoch: i32,
     pub(crate) log: Log,

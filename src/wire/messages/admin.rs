@@ -95,3 +95,37 @@ schema! {
         error_message: Option<String>,
     }
 }
+
+schema! {
+    struct DeleteRecordsRequest {
+        topics: Vec<TrimTopic>,
+        timeout_ms: i32,
+    }
+
+    struct TrimTopic {
+        name: String,
+        partitions: Vec<TrimPartition>,
+    }
+
+    /// An offset of -1 means the high watermark.
+    struct TrimPartition {
+        partition_index: u32,
+        offset: i64,
+    }
+
+    struct DeleteRecordsResponse {
+        throttle_time_ms: i32,
+        topics: Vec<TrimmedTopic>,
+    }
+
+    struct TrimmedTopic {
+        name: String,
+        partitions: Vec<TrimmedPartition>,
+    }
+
+    struct TrimmedPartition {
+        partition_index: u32,
+        low_watermark: i64,
+        error_code: ErrorCode,
+    }
+}

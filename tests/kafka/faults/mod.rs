@@ -1,5 +1,6 @@
 //! Brokers and members that fail under load. On real Kafka, `scripts/kafka` strikes the brokers.
 
+mod admin;
 mod brokers;
 mod load;
 mod members;

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+mod acls;
 mod cluster;
 mod members;
 mod records;
@@ -9,6 +10,7 @@ mod transactions;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+pub(crate) use acls::check_acl_calls;
 pub(crate) use cluster::{Kafka, script, unique};
 pub(crate) use members::{Handling, Member, settled};
 use ottla::{ClientBuilder, Event};

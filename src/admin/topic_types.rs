@@ -1,16 +1,19 @@
-//! What the admin takes and returns.
+//! Topics as the admin takes and returns them.
 
-use crate::Result;
+use std::fmt;
+
+use super::config_types::check_value;
 use crate::client::Topic;
-use crate::setting::check_range;
+use crate::setting::{check_id, check_range};
 use crate::topic::check_name;
-use crate::wire::messages::{CreatableConfig, CreatableTopic};
+use crate::wire::messages::{CreatableConfig, CreatableTopic, MetadataTopic};
+use crate::{Result, TopicPartition};
 
 /// A topic to create. What is not set takes the broker's default.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use]
 pub struct NewTopic {
-    name: String,
+    pub(super) name: String,
     partitions: Option<u32>,
     replication_factor: Option<u16>,
     configs: Vec<CreatableConfig>,
@@ -44,6 +47,10 @@ impl NewTopic {
         check_name(&self.name)?;
         check_range("the partition count", self.partitions.unwrap_or(1), 1..=i32::MAX as u32)?;
         check_range("the replication factor", self.replication_factor.unwrap_or(1), 1..=i16::MAX as u16)?;
+        for CreatableConfig { name, value } in &self.configs {
+            check_id("config's name", name)?;
+            check_value(name, value)?;
+        }
         Ok(CreatableTopic {
             name: self.name,
             num_partitions: self.partitions.map_or(-1, |count| count as i32),
@@ -54,12 +61,26 @@ impl NewTopic {
     }
 }
 
+// Only the broker knows which configs are secrets, so no value is shown.
+impl fmt::Debug for NewTopic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NewTopic")
+            .field("name", &self.name)
+            .field("partitions", &self.partitions)
+            .field("replication_factor", &self.replication_factor)
+            .field("configs", &Vec::from_iter(self.configs.iter().map(|config| &config.name)))
+            .finish()
+    }
+}
+
 /// A topic as the cluster describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TopicDescription {
     /// Its name.
     pub name: String,
+    /// Whether Kafka keeps it for itself, as it does `__consumer_offsets`.
+    pub is_internal: bool,
     /// Its partitions, in order.
     pub partitions: Vec<PartitionDescription>,
 }
@@ -72,13 +93,31 @@ pub struct PartitionDescription {
     pub partition: u32,
     /// The broker that takes its reads and writes, if there is one just now.
     pub leader: Option<i32>,
-    /// The brokers that hold it.
+    /// The brokers that hold it. The first is its preferred leader.
     pub replicas: Vec<i32>,
     /// The replicas that are up to date.
     pub in_sync_replicas: Vec<i32>,
 }
 
 impl TopicDescription {
+    /// Its partitions, as the calls about offsets and leaders take them.
+    pub fn topic_partitions(&self) -> Vec<TopicPartition> {
+        let name = self.name.as_str().into();
+        self.partitions.iter().map(|partition| TopicPartition::of(&name, partition.partition)).collect()
+    }
+
+    pub(super) fn listed(topic: MetadataTopic) -> Option<Self> {
+        let partitions = topic.partitions.into_iter().map(|listed| PartitionDescription {
+            partition: listed.partition_index,
+            leader: Some(listed.leader_id).filter(|id| *id >= 0),
+            replicas: listed.replica_nodes,
+            in_sync_replicas: listed.isr_nodes,
+        });
+        let mut partitions: Vec<_> = partitions.collect();
+        partitions.sort_by_key(|partition| partition.partition);
+        Some(Self { name: topic.name?, is_internal: topic.is_internal, partitions })
+    }
+
     pub(super) fn of(topic: &Topic) -> Self {
         let partitions = topic.partitions.iter().zip(0..).map(|(known, partition)| PartitionDescription {
             partition,
@@ -86,6 +125,10 @@ impl TopicDescription {
             replicas: known.replicas.clone(),
             in_sync_replicas: known.in_sync.clone(),
         });
-        Self { name: topic.name.to_string(), partitions: partitions.collect() }
+        Self {
+            name: topic.name.to_string(),
+            is_internal: topic.is_internal,
+            partitions: partitions.collect(),
+        }
     }
 }

@@ -1,0 +1,92 @@
+//! The brokers and their controller.
+
+use super::Admin;
+use crate::net::Address;
+use crate::wire::messages::*;
+use crate::{Error, ErrorCode, ErrorKind, Result};
+
+/// A cluster as it describes itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClusterDescription {
+    /// Its id.
+    pub id: Option<String>,
+    /// The brokers that are running, by id.
+    pub brokers: Vec<BrokerDescription>,
+    /// `None` if there is none just now, or if this client may not describe the cluster.
+    pub controller: Option<ControllerDescription>,
+}
+
+/// One broker of a [`ClusterDescription`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BrokerDescription {
+    /// Its id.
+    pub id: i32,
+    /// The host that it advertises.
+    pub host: String,
+    /// The port that it advertises.
+    pub port: u16,
+    /// Its rack, if it has one.
+    pub rack: Option<String>,
+}
+
+/// The node that leads a cluster. Under KRaft it need not be a broker.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ControllerDescription {
+    /// Its id.
+    pub id: i32,
+    /// Rises with each election. `None` where brokers do not offer DescribeQuorum, as under ZooKeeper.
+    pub epoch: Option<i32>,
+    /// The nodes that elect it, in order. Empty when `epoch` is `None`.
+    pub voters: Vec<i32>,
+}
+
+impl Admin {
+    /// The cluster's brokers with their racks, and its controller.
+    ///
+    /// Cancelling it changes nothing.
+    pub async fn describe_cluster(&self) -> Result<ClusterDescription> {
+        let attempt = || async {
+            let metadata = self.metadata(Some(Vec::new())).await?;
+            let controller = self.find_controller(metadata.controller_id).await?;
+            let brokers = metadata.brokers.into_iter().map(|broker| {
+                let Address { host, port } = Address::advertised(&broker.host, broker.port)?;
+                Ok(BrokerDescription { id: broker.node_id, host, port, rack: broker.rack })
+            });
+            let mut brokers = brokers.collect::<Result<Vec<_>>>()?;
+            brokers.sort_by_key(|broker| broker.id);
+            Ok(ClusterDescription { id: metadata.cluster_id, brokers, controller })
+        };
+        self.cluster
+            .retry(self.timeout, attempt)
+            .await
+            .map_err(|error| error.context("cannot describe the cluster"))
+    }
+
+    /// Under KRaft, metadata names a random broker as the controller. Only the quorum knows the real one.
+    async fn find_controller(&self, in_metadata: i32) -> Result<Option<ControllerDescription>> {
+        let topic =
+            QuorumTopic { topic_name: QUORUM_TOPIC.to_owned(), partitions: vec![QuorumPartition::default()] };
+        let response = match self.cluster.ask_any(&DescribeQuorumRequest { topics: vec![topic] }).await {
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                let controller = ControllerDescription { id: in_metadata, epoch: None, voters: Vec::new() };
+                return Ok(Some(controller).filter(|controller| controller.id >= 0));
+            }
+            response => response?,
+        };
+        if response.error_code == ErrorCode::CLUSTER_AUTHORIZATION_FAILED {
+            return Ok(None);
+        }
+        Error::check(response.error_code)?;
+        let quorum = response.topics.into_iter().flat_map(|topic| topic.partitions).next();
+        let quorum = quorum.ok_or_else(super::results::no_result)?;
+        Error::check(quorum.error_code)?;
+        let mut voters: Vec<_> = quorum.current_voters.iter().map(|voter| voter.replica_id).collect();
+        voters.sort_unstable();
+        let controller =
+            ControllerDescription { id: quorum.leader_id, epoch: Some(quorum.leader_epoch), voters };
+        Ok(Some(controller).filter(|controller| controller.id >= 0))
+    }
+}

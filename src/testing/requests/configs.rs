@@ -1,0 +1,216 @@
+//! DescribeConfigs and IncrementalAlterConfigs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Call;
+use crate::ErrorCode;
+use crate::testing::refusal::Refusal;
+use crate::testing::state::{State, rack_of};
+use crate::testing::storage::{TOPIC_DEFAULTS, TopicConfig, check_like};
+use crate::topic::check_name;
+use crate::wire::messages::config_resource::{BROKER, BROKER_LOGGER, TOPIC};
+use crate::wire::messages::*;
+
+/// A few of those that Kafka lets change while it runs.
+const BROKER_DEFAULTS: &[(&str, &str)] = &[
+    ("follower.replication.throttled.rate", "9223372036854775807"),
+    ("leader.replication.throttled.rate", "9223372036854775807"),
+    ("log.cleaner.backoff.ms", "15000"),
+    ("log.cleaner.threads", "1"),
+    ("max.connections", "2147483647"),
+    ("num.io.threads", "8"),
+    ("replica.alter.log.dirs.io.max.bytes.per.second", "9223372036854775807"),
+];
+const SECRET: &str = "ssl.key.password";
+const LOGGER_DEFAULTS: &[(&str, &str)] = &[("root", "INFO")];
+const LOG_LEVELS: &[&str] = &["FATAL", "ERROR", "WARN", "INFO", "DEBUG", "TRACE"];
+const LISTS: &[&str] =
+    &["cleanup.policy", "follower.replication.throttled.replicas", "leader.replication.throttled.replicas"];
+
+type Entries = BTreeMap<String, String>;
+
+pub(super) fn describe(call: &Call<'_>, request: DescribeConfigsRequest) -> DescribeConfigsResponse {
+    let state = call.shared.state.lock();
+    // Each is answered once, or a small request could ask for a huge response.
+    let mut seen = BTreeSet::new();
+    let wanted =
+        request.resources.into_iter().filter(|r| seen.insert((r.resource_type, r.resource_name.clone())));
+    let results = wanted.map(|WantedConfigs { resource_type, resource_name, configuration_keys }| {
+        let (refusal, mut configs) = match own_entries(call, &state, resource_type, &resource_name) {
+            Ok(own) => (Refusal::default(), all_configs(call, &state, resource_type, &resource_name, &own)),
+            Err(refusal) => (refusal, Vec::new()),
+        };
+        let keys = configuration_keys.unwrap_or_default();
+        configs.retain(|config| keys.is_empty() || keys.contains(&config.name));
+        configs.iter_mut().filter(|_| request.include_synonyms).for_each(|config| {
+            let (name, value) = (config.name.clone(), config.value.clone());
+            config.synonyms = vec![ConfigSynonym { name, value, source: config.config_source }];
+        });
+        DescribedConfigs {
+            error_code: refusal.code,
+            error_message: refusal.message,
+            resource_type,
+            resource_name,
+            configs,
+        }
+    });
+    DescribeConfigsResponse { results: results.collect(), ..Default::default() }
+}
+
+pub(super) fn alter(
+    call: &Call<'_>,
+    request: IncrementalAlterConfigsRequest,
+) -> IncrementalAlterConfigsResponse {
+    let mut state = call.shared.state.lock();
+    let responses = request.resources.into_iter().map(|change| {
+        let refusal = alter_one(call, &mut state, &change, request.validate_only).err().unwrap_or_default();
+        let AlterableConfigs { resource_type, resource_name, .. } = change;
+        AlteredConfigs {
+            error_code: refusal.code,
+            error_message: refusal.message,
+            resource_type,
+            resource_name,
+        }
+    });
+    IncrementalAlterConfigsResponse { responses: responses.collect(), ..Default::default() }
+}
+
+/// What has been set on a resource, if this broker may speak for it.
+fn own_entries(call: &Call<'_>, state: &State, kind: i8, name: &str) -> Result<Entries, Refusal> {
+    call.check_fault()?;
+    if kind == TOPIC {
+        check_name(name).map_err(|error| Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, error))?;
+        return Ok(state
+            .topics
+            .get(name)
+            .ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?
+            .config
+            .entries
+            .clone());
+    }
+    if [BROKER, BROKER_LOGGER].contains(&kind) && name == call.broker.to_string()
+        || (kind, name) == (BROKER, "")
+    {
+        return Ok(state.broker_configs.get(&(kind, name.to_owned())).cloned().unwrap_or_default());
+    }
+    Err(Refusal::new(
+        ErrorCode::INVALID_REQUEST,
+        format!("broker {} does not have these configs", call.broker),
+    ))
+}
+
+fn defaults_of(kind: i8) -> &'static [(&'static str, &'static str)] {
+    match kind {
+        TOPIC => TOPIC_DEFAULTS,
+        BROKER => BROKER_DEFAULTS,
+        _ => LOGGER_DEFAULTS,
+    }
+}
+
+fn all_configs(call: &Call<'_>, state: &State, kind: i8, name: &str, own: &Entries) -> Vec<DescribedConfig> {
+    let mut configs = BTreeMap::new();
+    let mut lay = |entries: &Entries, config_source| {
+        for (name, value) in entries {
+            let (is_sensitive, read_only) = (name == SECRET, config_source == config_source::BROKER_FILE);
+            let value = (!is_sensitive).then(|| value.clone());
+            let config = DescribedConfig {
+                name: name.clone(),
+                value,
+                read_only,
+                config_source,
+                is_sensitive,
+                ..Default::default()
+            };
+            configs.insert(name.clone(), config);
+        }
+    };
+    let entries =
+        |pairs: &[(&str, &str)]| pairs.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect();
+    let defaults = entries(defaults_of(kind));
+    match (kind, name) {
+        (TOPIC, _) => {
+            lay(&defaults, config_source::DEFAULT);
+            lay(own, config_source::TOPIC);
+        }
+        (BROKER, "") => lay(own, config_source::BROKER_DEFAULTS),
+        (BROKER, _) => {
+            lay(&defaults, config_source::DEFAULT);
+            lay(&entries(&[(SECRET, "")]), config_source::DEFAULT);
+            let identity = [("broker.id", name), ("node.id", name), ("broker.rack", &rack_of(call.broker))];
+            lay(&entries(&identity), config_source::BROKER_FILE);
+            if let Some(shared) = state.broker_configs.get(&(BROKER, String::new())) {
+                lay(shared, config_source::BROKER_DEFAULTS);
+            }
+            lay(own, config_source::BROKER);
+        }
+        _ => {
+            lay(&defaults, config_source::BROKER_LOGGER);
+            lay(own, config_source::BROKER_LOGGER);
+        }
+    }
+    configs.into_values().collect()
+}
+
+fn alter_one(
+    call: &Call<'_>,
+    state: &mut State,
+    change: &AlterableConfigs,
+    is_trial: bool,
+) -> Result<(), Refusal> {
+    let (kind, name) = (change.resource_type, &change.resource_name);
+    let mut entries = own_entries(call, state, kind, name)?;
+    for edit in &change.configs {
+        apply(&mut entries, kind, edit).map_err(|fault| {
+            Refusal::new(ErrorCode::INVALID_CONFIG, format_args!("the config {:.200} {fault}", edit.name))
+        })?;
+    }
+    if let Some(topic) = state.topics.get_mut(name).filter(|_| kind == TOPIC) {
+        let entries = entries.into_iter().map(|(name, value)| CreatableConfig { name, value: Some(value) });
+        let config = TopicConfig::parse(&Vec::from_iter(entries))?;
+        if !is_trial {
+            topic.config = config;
+        }
+    } else if !is_trial {
+        state.broker_configs.insert((kind, name.clone()), entries);
+    }
+    Ok(())
+}
+
+fn apply(entries: &mut Entries, kind: i8, edit: &AlterableConfig) -> Result<(), &'static str> {
+    let name = edit.name.as_str();
+    if edit.config_operation == config_operation::DELETE {
+        entries.remove(name);
+        return Ok(());
+    }
+    let default = defaults_of(kind).iter().find(|(known, _)| *known == name).map(|(_, default)| *default);
+    let default = default
+        .or((kind == BROKER && name == SECRET).then_some(""))
+        .ok_or("is unknown, or cannot be changed")?;
+    let given = edit.value.as_deref().ok_or("needs a value")?.trim();
+    let items = |list: &str| {
+        Vec::from_iter(list.split(',').map(str::trim).filter(|i| !i.is_empty()).map(String::from))
+    };
+    let mut list = items(entries.get(name).map_or(default, String::as_str));
+    let value = match edit.config_operation {
+        config_operation::SET => given.to_owned(),
+        config_operation::APPEND | config_operation::SUBTRACT if !LISTS.contains(&name) => {
+            return Err("is not a list");
+        }
+        config_operation::APPEND => {
+            let new: Vec<_> = items(given).into_iter().filter(|item| !list.contains(item)).collect();
+            [list, new].concat().join(",")
+        }
+        config_operation::SUBTRACT => {
+            let gone = items(given);
+            list.retain(|item| !gone.contains(item));
+            list.join(",")
+        }
+        _ => return Err("has an unknown operation"),
+    };
+    check_like(default, &value)?;
+    if value.len() > i16::MAX as usize || kind == BROKER_LOGGER && !LOG_LEVELS.contains(&value.as_str()) {
+        return Err("cannot have that value");
+    }
+    entries.insert(name.to_owned(), value);
+    Ok(())
+}

@@ -1,0 +1,6 @@
+mod acls;
+mod configs;
+mod groups;
+mod leadership;
+mod offsets;
+mod topics;

@@ -1,0 +1,57 @@
+use ottla::admin::OffsetSpec;
+use ottla::{ErrorKind, Record, TopicPartition};
+
+use crate::support::*;
+
+#[tokio::test]
+async fn offsets_are_found_at_both_ends_and_by_time() -> Outcome {
+    let kafka = Kafka::start().await?;
+    let (admin, topic) = (kafka.client.admin(), kafka.topic_with(3, &[("retention.ms", "-1")]).await?);
+    let producer = kafka.client.producer().await?;
+    for (partition, time) in [(0, 1000), (0, 2000), (0, 3000), (1, 1000)] {
+        producer
+            .send(Record::new(&topic).with_value("v").with_partition(partition).with_timestamp(time))
+            .await?;
+    }
+    producer.close().await?;
+
+    let partitions = admin.describe_topic(&topic).await?.topic_partitions();
+    let look_up = async |spec| {
+        let offsets = admin.list_offsets(&partitions, spec).await.all()?;
+        Outcome::Ok(Vec::from_iter(offsets.values().map(|listed| (listed.offset, listed.timestamp))))
+    };
+    assert_eq!(look_up(OffsetSpec::Earliest).await?, [(0, None); 3]);
+    assert_eq!(look_up(OffsetSpec::Latest).await?, [(3, None), (1, None), (0, None)]);
+    assert_eq!(look_up(OffsetSpec::LatestStable).await?, [(3, None), (1, None), (0, None)]);
+    assert_eq!(look_up(OffsetSpec::Timestamp(1500)).await?, [(1, Some(2000)), (1, None), (0, None)]);
+    let negative = admin.list_offsets(&partitions, OffsetSpec::Timestamp(-1)).await.all();
+    assert_fails(negative, ErrorKind::InvalidInput, &["timestamp is -1"]);
+
+    let missing = unique("missing");
+    let mixed = admin.list_offsets([(&missing, 0), (&topic, 0), (&topic, 3)], OffsetSpec::Latest).await;
+    let mut results = mixed.into_iter().map(|(_, result)| result);
+    assert_fails(results.next().ok_or("no result")?, ErrorKind::UnknownTopic, &[&missing]);
+    assert_eq!(results.next().ok_or("no result")??.offset, 3);
+    let error = assert_fails(results.next().ok_or("no result")?, ErrorKind::UnknownPartition, &["0 to 2"]);
+    assert_eq!(error.partition(), Some(&TopicPartition::new(&topic, 3)));
+    Ok(())
+}
+
+#[tokio::test]
+async fn records_are_deleted_only_below_the_offset_given() -> Outcome {
+    let kafka = Kafka::start().await?;
+    let (admin, topic) = (kafka.client.admin(), kafka.topic(3).await?);
+    let compacted = kafka.topic_with(1, &[("cleanup.policy", "compact")]).await?;
+    fill(&kafka.client, &topic, 3, 0..9).await?;
+
+    let wishes = [((&topic, 0), 2), ((&topic, 1), 4), ((&topic, 2), -1), ((&compacted, 0), 0)];
+    let starts = admin.delete_records(wishes).await;
+    let result =
+        |topic, partition| starts.get(&TopicPartition::new(topic, partition)).expect("a result").clone();
+    assert_eq!(result(&topic, 0)?, 2);
+    assert_fails(result(&topic, 1), ErrorKind::Broker, &["past the end"]);
+    assert_fails(result(&topic, 2), ErrorKind::InvalidInput, &["offset is -1"]);
+    assert_fails(result(&compacted, 0), ErrorKind::Broker, &["cleanup.policy"]);
+    assert_eq!(numbers_in(&kafka, &topic).await?, [6, 1, 4, 7, 2, 5, 8]);
+    Ok(())
+}
