@@ -64,6 +64,8 @@ pub enum ErrorKind {
     Aborted,
     /// Stored data failed its checksum or cannot be decoded.
     Corrupt,
+    /// A file cannot be read.
+    Io,
     /// The deadline passed. The text gives the last cause.
     Timeout,
     /// A broker cannot be reached, or its connection broke.

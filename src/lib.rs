@@ -46,6 +46,7 @@ pub mod partitioner;
 mod producer;
 mod properties;
 mod record;
+pub mod segment;
 mod setting;
 mod sync;
 #[cfg(feature = "testing")]

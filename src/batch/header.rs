@@ -5,6 +5,7 @@ use bytes::{Buf, BufMut};
 use super::{BatchError, Compression};
 
 pub(crate) const HEADER_BYTES: usize = 61;
+const LENGTH_AT: usize = 8;
 /// The length field counts from here.
 const LENGTH_END: usize = 12;
 const MAGIC_AT: usize = 16;
@@ -53,21 +54,26 @@ pub(crate) struct BatchHeader {
 }
 
 impl BatchHeader {
-    /// The header of the batch that `bytes` starts with, or `None` if the batch is not all there.
-    pub(crate) fn parse(bytes: &[u8]) -> Result<Option<Self>, BatchError> {
+    /// The size of the batch that `bytes` starts with, or `None` if too little of it is there to tell.
+    #[inline]
+    pub(crate) fn size_of(bytes: &[u8]) -> Result<Option<usize>, BatchError> {
         let Some(&magic) = bytes.get(MAGIC_AT) else { return Ok(None) };
         if magic as i8 != MAGIC {
             return Err(BatchError::Format(magic as i8));
         }
-        let mut rest = bytes;
-        let base_offset = rest.get_i64();
-        let size = usize::try_from(rest.get_i32()).map_or(0, |length| length + LENGTH_END);
+        let size = usize::try_from((&bytes[LENGTH_AT..]).get_i32()).map_or(0, |length| length + LENGTH_END);
         if size < HEADER_BYTES {
             return Err(BatchError::Malformed("its length is less than a header's"));
         }
-        if size > bytes.len() {
-            return Ok(None);
-        }
+        Ok(Some(size))
+    }
+
+    /// The header of the batch that `bytes` starts with, or `None` if the batch is not all there.
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Option<Self>, BatchError> {
+        let Some(size) = Self::size_of(bytes)?.filter(|size| *size <= bytes.len()) else { return Ok(None) };
+        let mut rest = bytes;
+        let base_offset = rest.get_i64();
+        rest.advance(LENGTH_END - LENGTH_AT);
         let leader_epoch = rest.get_i32();
         rest.advance(1);
         let header = Self {

@@ -6,8 +6,13 @@
 #![cfg(unix)]
 
 mod consume;
+mod dump_log;
 mod harness;
+mod kafka_tools;
 mod partition;
+#[allow(dead_code, unused_imports, reason = "shared with tests/kafka, which uses the rest")]
+#[path = "../kafka/interop/peers/mod.rs"]
+mod peers;
 mod produce;
 mod settings;
 #[allow(dead_code, unused_imports, reason = "shared with tests/kafka, which uses the rest")]

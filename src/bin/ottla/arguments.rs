@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{completions, consume, partition, produce};
+use crate::{completions, consume, dump_log, partition, produce};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,6 +33,7 @@ pub(crate) enum Command {
     Produce(produce::Produce),
     Consume(consume::Consume),
     Partition(partition::Partition),
+    DumpLog(dump_log::DumpLog),
     Completions(completions::Completions),
 }
 

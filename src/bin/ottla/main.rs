@@ -4,6 +4,7 @@ mod arguments;
 mod completions;
 mod consume;
 mod context;
+mod dump_log;
 mod failure;
 mod input;
 mod output;
@@ -42,6 +43,7 @@ async fn run(command: Command, context: &mut Context) -> Result {
         Command::Produce(command) => command.run(context).await,
         Command::Consume(command) => command.run(context).await,
         Command::Partition(command) => command.run(context).await,
+        Command::DumpLog(command) => command.run(context),
         Command::Completions(command) => command.run(context),
     }
 }

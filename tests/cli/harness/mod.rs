@@ -2,6 +2,7 @@
 
 mod running;
 mod terminal;
+mod tools;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ pub(crate) use rustix::process::Signal;
 use serde_json::Value;
 pub(crate) use terminal::Terminal;
 use tokio::process::Command;
+pub(crate) use tools::{java_tool, kcat, real_kafka};
 
 use crate::support::{Kafka, Outcome, unique};
 

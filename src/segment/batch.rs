@@ -1,0 +1,166 @@
+//! One batch of a `.log` file.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::damaged;
+use crate::batch::{BatchError, BatchHeader, RawBatch};
+use crate::message::Records;
+use crate::{Compression, Error, ErrorKind, Message, Result, TopicPartition};
+
+/// A batch as a broker stored it. Until [`verify`](Self::verify) has passed, any of it may be wrong.
+#[derive(Clone)]
+pub struct LogBatch {
+    pub(super) position: u64,
+    pub(super) header: BatchHeader,
+    pub(super) bytes: Bytes,
+}
+
+/// How a transaction ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Marker {
+    /// Its records do not count.
+    Abort,
+    /// Its records count.
+    Commit,
+}
+
+impl LogBatch {
+    /// The byte of the file at which it starts.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// Its bytes in the file, with its header.
+    pub fn size(&self) -> usize {
+        self.header.size
+    }
+
+    /// The offset of its first record as it was written. Compaction may since have removed that record.
+    pub fn base_offset(&self) -> i64 {
+        self.header.base_offset
+    }
+
+    /// The offset of its last record as it was written.
+    pub fn last_offset(&self) -> i64 {
+        self.header.next_offset() - 1
+    }
+
+    /// How many records it holds now.
+    pub fn record_count(&self) -> u32 {
+        self.header.record_count as u32
+    }
+
+    /// The epoch of the leader that took it.
+    pub fn leader_epoch(&self) -> i32 {
+        self.header.leader_epoch
+    }
+
+    /// The id of its producer, if that was idempotent or transactional.
+    pub fn producer_id(&self) -> Option<i64> {
+        Some(self.header.sequence.producer_id).filter(|id| *id >= 0)
+    }
+
+    /// The epoch of that producer.
+    pub fn producer_epoch(&self) -> Option<i16> {
+        Some(self.header.sequence.epoch).filter(|epoch| *epoch >= 0)
+    }
+
+    /// That producer's number for the first record. A marker has none.
+    pub fn base_sequence(&self) -> Option<i32> {
+        Some(self.header.sequence.first).filter(|sequence| *sequence >= 0)
+    }
+
+    /// The latest timestamp of its records, in milliseconds since 1970.
+    pub fn max_timestamp(&self) -> i64 {
+        self.header.max_timestamp
+    }
+
+    /// Whether its time is the broker's, and not the producer's.
+    pub fn has_log_append_time(&self) -> bool {
+        self.header.has_log_append_time()
+    }
+
+    /// Whether it is part of a transaction.
+    pub fn is_transactional(&self) -> bool {
+        self.header.is_transactional()
+    }
+
+    /// Whether it holds a record of Kafka's own, such as a [`marker`](Self::marker), which consumers skip.
+    pub fn is_control(&self) -> bool {
+        self.header.is_control()
+    }
+
+    /// Its codec. `None` if that is not one that we know.
+    pub fn compression(&self) -> Option<Compression> {
+        self.header.compression().ok()
+    }
+
+    /// The CRC-32C that is stored in it. It covers all but the base offset, the size and the leader epoch.
+    pub fn crc(&self) -> u32 {
+        self.header.crc
+    }
+
+    /// Fails if the stored checksum does not match its bytes.
+    pub fn verify(&self) -> Result<()> {
+        self.raw().verify().map_err(|error| self.fault(error))
+    }
+
+    /// Decompresses it, to at most 128 MiB, and gives its records, aborted or not.
+    ///
+    /// A file does not say which partition it belongs to, so the messages carry the one that you name.
+    pub fn messages(
+        &self,
+        partition: impl Into<TopicPartition>,
+    ) -> Result<impl ExactSizeIterator<Item = Message> + Send + 'static> {
+        let (buffer, entries) = self.raw().decode().map_err(|error| self.fault(error))?;
+        let buffer = match buffer {
+            Cow::Borrowed(part) => self.bytes.slice_ref(part),
+            Cow::Owned(decompressed) => decompressed.into(),
+        };
+        let records = Arc::new(Records { partition: partition.into(), buffer, entries });
+        Ok((0..records.entries.len()).map(move |index| Message::at(records.clone(), index)))
+    }
+
+    /// The end of a transaction, if this is a control batch that can be read and holds one.
+    pub fn marker(&self) -> Option<Marker> {
+        let (buffer, entries) = self.is_control().then(|| self.raw().decode().ok())??;
+        // The key is a version and a type, of 16 bits each.
+        match entries.first()?.key(&buffer)? {
+            [_, _, 0, 0, ..] => Some(Marker::Abort),
+            [_, _, 0, 1, ..] => Some(Marker::Commit),
+            _ => None,
+        }
+    }
+
+    fn raw(&self) -> RawBatch<'_> {
+        RawBatch { header: self.header, bytes: &self.bytes }
+    }
+
+    fn fault(&self, error: BatchError) -> Error {
+        unreadable(self.position, error)
+    }
+}
+
+pub(super) fn unreadable(position: u64, error: BatchError) -> Error {
+    match error {
+        BatchError::Format(0 | 1) | BatchError::ZstdDisabled => Error::new(
+            ErrorKind::Unsupported,
+            format_args!("the batch at byte {position} cannot be read: {error}"),
+        ),
+        _ => damaged("batch", position, error),
+    }
+}
+
+impl fmt::Debug for LogBatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LogBatch")
+            .field("position", &self.position)
+            .field("offsets", &(self.base_offset()..=self.last_offset()))
+            .finish_non_exhaustive()
+    }
+}

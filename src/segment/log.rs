@@ -1,0 +1,63 @@
+//! The `.log` file: batches, end to end.
+
+use std::io::Read;
+use std::iter::FusedIterator;
+
+use super::batch::unreadable;
+use super::{Input, LogBatch, damaged, fused};
+use crate::Result;
+use crate::batch::{BatchHeader, HEADER_BYTES, MAX_BATCH_BYTES};
+
+/// The batches of a `.log` file, one in memory at a time.
+///
+/// Zeros at the end, which a broker with `preallocate` leaves, are not damage. A batch with a wrong
+/// checksum does not end the reading: [`LogBatch::verify`] finds it.
+#[derive(Debug)]
+pub struct LogReader<R> {
+    input: Input<R>,
+    has_ended: bool,
+}
+
+impl<R: Read> LogReader<R> {
+    /// Reads from the start of a file, through a buffer of its own.
+    pub fn new(file: R) -> Self {
+        Self { input: Input::new(file), has_ended: false }
+    }
+}
+
+impl<R: Read> Iterator for LogReader<R> {
+    type Item = Result<LogBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        fused(&mut self.has_ended, || read_batch(&mut self.input))
+    }
+}
+
+impl<R: Read> FusedIterator for LogReader<R> {}
+
+fn read_batch(input: &mut Input<impl Read>) -> Result<Option<LogBatch>> {
+    let (position, mut bytes) = (input.position, Vec::new());
+    input.read(HEADER_BYTES, &mut bytes)?;
+    if bytes.iter().all(|byte| *byte == 0) {
+        if input.ends_in_zeros()? {
+            return Ok(None);
+        }
+        return Err(damaged(
+            "batch",
+            position,
+            format_args!("it is all zeros up to byte {}", input.position),
+        ));
+    }
+    let fault = |error| unreadable(position, error);
+    let size = BatchHeader::size_of(&bytes).map_err(fault)?.unwrap_or(HEADER_BYTES);
+    if size > HEADER_BYTES + MAX_BATCH_BYTES {
+        let cause = format_args!("it claims {size} bytes, which is over the limit of {MAX_BATCH_BYTES}");
+        return Err(damaged("batch", position, cause));
+    }
+    input.read(size - bytes.len(), &mut bytes)?;
+    let Some(header) = BatchHeader::parse(&bytes).map_err(fault)? else {
+        let cause = format_args!("the file ends after {} of its {size} or more bytes", bytes.len());
+        return Err(damaged("batch", position, cause));
+    };
+    Ok(Some(LogBatch { position, header, bytes: bytes.into() }))
+}

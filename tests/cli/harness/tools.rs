@@ -1,0 +1,32 @@
+//! The programs that the command is compared with.
+
+use std::process::Stdio;
+
+use tokio::process::Command;
+
+use super::Running;
+use crate::support::{Kafka, Outcome, script};
+
+/// Unlike `Kafka::start`, this never falls back on the embedded cluster.
+pub(crate) async fn real_kafka() -> Outcome<Kafka> {
+    let kafka = Kafka::start().await?;
+    assert!(kafka.is_real(), "this test needs real Kafka; set KAFKA_BOOTSTRAP=$(scripts/kafka up)");
+    Ok(kafka)
+}
+
+/// Starts a class under `org.apache.kafka.tools`. `words` are split at spaces.
+pub(crate) async fn java_tool(class: &str, words: &str) -> Outcome<Running> {
+    // Not through `scripts/kafka tool`, as killing the script would leave its JVM running.
+    let mut java = Command::new("java");
+    java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx256m", "-Dfile.encoding=UTF-8"])
+        .arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=error")
+        .args(["-cp", &script(&["classpath"]).await?, &format!("org.apache.kafka.tools.{class}")]);
+    Running::start(java.args(words.split_whitespace()), Stdio::piped())
+}
+
+pub(crate) fn kcat(bootstrap: &str, words: &str) -> Outcome<Running> {
+    Running::start(
+        Command::new("kcat").args(["-b", bootstrap]).args(words.split_whitespace()),
+        Stdio::piped(),
+    )
+}

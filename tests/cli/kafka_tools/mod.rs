@@ -1,0 +1,8 @@
+//! The command beside Kafka's own tools and kcat, on real Kafka.
+//!
+//! ```sh
+//! KAFKA_BOOTSTRAP=$(scripts/kafka up) cargo test --test cli -- --include-ignored
+//! ```
+
+mod consoles;
+mod segments;
