@@ -5,7 +5,10 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod db2_log;
-mod encoding;
+/// Encodings, line ends and records of several lines, as `ottla produce` reads them.
+#[allow(dead_code, reason = "the command uses the rest")]
+#[path = "../../src/bin/ottla/input/text/mod.rs"]
+mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;

@@ -54,6 +54,7 @@ impl Topic {
 pub(super) struct Metadata {
     pub(super) brokers: BTreeMap<i32, Broker>,
     pub(super) controller_id: i32,
+    pub(super) cluster_id: Option<String>,
     topics: BTreeMap<Arc<str>, Known>,
 }
 
@@ -87,6 +88,7 @@ impl Metadata {
         });
         self.brokers = brokers.collect::<Result<_>>()?;
         self.controller_id = response.controller_id;
+        self.cluster_id = response.cluster_id;
 
         let answers: BTreeMap<_, _> =
             response.topics.iter().filter_map(|topic| Some((topic.name.as_deref()?, topic))).collect();

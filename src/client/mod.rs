@@ -45,6 +45,11 @@ impl Client {
     pub fn builder(bootstrap: impl Into<String>) -> ClientBuilder {
         ClientBuilder::new(bootstrap.into())
     }
+
+    /// The id that the cluster last gave for itself, if it has one. This sends no request.
+    pub fn cluster_id(&self) -> Option<String> {
+        self.cluster.metadata.lock().cluster_id.clone()
+    }
 }
 
 impl fmt::Debug for Client {

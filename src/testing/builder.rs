@@ -9,10 +9,11 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::consumer_group::Timing;
-use super::state::{Shared, State};
+use super::state::{Policies, Shared, State};
+use super::storage::MemoryLimit;
 use super::{ApiKey, TestCluster, coordinator, network};
 use crate::clock::Clock;
-use crate::setting::check_range;
+use crate::setting::{check_id, check_range};
 use crate::{Error, Result};
 
 const DEFAULT_BROKERS: usize = 3;
@@ -39,6 +40,9 @@ const MAX_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
 #[must_use = "the cluster starts only when the builder is awaited"]
 pub struct TestClusterBuilder {
     brokers: usize,
+    port: u16,
+    policies: Policies,
+    max_log_bytes: Option<usize>,
     memory_seed: Option<u64>,
     max_versions: BTreeMap<ApiKey, i16>,
     consumer_group_timing: Timing,
@@ -49,6 +53,9 @@ impl TestClusterBuilder {
     pub(super) fn new() -> Self {
         Self {
             brokers: DEFAULT_BROKERS,
+            port: 0,
+            policies: Policies::default(),
+            max_log_bytes: None,
             memory_seed: None,
             max_versions: BTreeMap::new(),
             consumer_group_timing: DEFAULT_TIMING,
@@ -59,6 +66,38 @@ impl TestClusterBuilder {
     /// How many brokers to run, from 1 to 100. Their ids count from 1. The default is 3.
     pub fn brokers(mut self, count: usize) -> Self {
         self.brokers = count;
+        self
+    }
+
+    /// The loopback port of broker 1. The others take the next ones. The default, 0, chooses free ports.
+    pub fn port(mut self, port: u16) -> Self {
+        self.port = port;
+        self
+    }
+
+    /// The id that the cluster tells its clients.
+    pub fn cluster_id(mut self, id: impl Into<String>) -> Self {
+        self.policies.cluster_id = id.into();
+        self
+    }
+
+    /// Whether a topic is created when a client looks it up and allows that, as with Kafka's
+    /// `auto.create.topics.enable`. ottla's own clients never allow it. The default is no.
+    pub fn auto_create_topics(mut self, create: bool) -> Self {
+        self.policies.auto_creates_topics = create;
+        self
+    }
+
+    /// The partitions of a topic that is created without a number, from 1 to 10,000. The default is 1.
+    pub fn default_partitions(mut self, count: u32) -> Self {
+        self.policies.default_partitions = count as usize;
+        self
+    }
+
+    /// About how much all logs may hold together. Beyond that, the largest log loses its oldest
+    /// records, as if to retention. By default there is no limit.
+    pub fn max_log_bytes(mut self, bytes: usize) -> Self {
+        self.max_log_bytes = Some(bytes);
         self
     }
 
@@ -105,6 +144,8 @@ impl TestClusterBuilder {
 
     fn check(&self) -> Result<()> {
         check_range("transaction_version", self.transaction_version, 1..=2)?;
+        check_range("default_partitions", self.policies.default_partitions, 1..=10_000)?;
+        check_id("cluster id", &self.policies.cluster_id)?;
         let Timing { heartbeat, session } = self.consumer_group_timing;
         if !(Duration::from_millis(1)..session).contains(&heartbeat) || session > MAX_TIMEOUT {
             return Err(Error::invalid(format!(
@@ -132,12 +173,14 @@ impl TestClusterBuilder {
                 (network::made_up_addresses(self.brokers), Vec::new(), Clock::Simulated(Instant::now()))
             }
             None => {
-                let (addresses, listeners) = network::bind_loopback(self.brokers).await?;
+                let (addresses, listeners) = network::bind_loopback(self.port, self.brokers).await?;
                 (addresses, listeners, Clock::System)
             }
         };
         let mut state = State::new(addresses, self.memory_seed.unwrap_or_else(rand::random));
         state.has_transactions_v2 = self.has_transactions_v2();
+        state.policies = self.policies;
+        state.memory_limit = self.max_log_bytes.map(MemoryLimit::new);
         let shared = Arc::new(Shared::new(state, clock, self.max_versions, self.consumer_group_timing));
         let mut tasks = JoinSet::new();
         tasks.spawn(coordinator::keep_time(shared.clone()));

@@ -30,7 +30,8 @@
 //! - There are no internal topics, TLS or SASL.
 //! - A transaction's markers are written at once, and it is aborted the moment that it times out.
 //!   Transactional ids never expire, and their coordinators change whenever a broker stops or starts.
-//! - Topics are never created on first use. Records, tombstones and committed offsets never expire.
+//! - Topics are created on first use only with [`TestClusterBuilder::auto_create_topics`]. Committed
+//!   offsets never expire, and records only beyond [`TestClusterBuilder::max_log_bytes`].
 //!   A log is compacted only by [`TestCluster::compact`], and then right up to its end, or to
 //!   its first open transaction.
 //! - The topic configs that take effect are `max.message.bytes`, `message.timestamp.type`,

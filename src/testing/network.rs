@@ -17,14 +17,22 @@ use crate::{Error, ErrorKind, Result};
 const PIPE_BYTES: usize = 256 << 10;
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 
-pub(super) async fn bind_loopback(count: usize) -> Result<(Vec<Address>, Vec<TcpListener>)> {
-    let explain = |error| {
-        let text = format!("the test cluster cannot listen on loopback: {error}; run it in memory");
-        Error::new(ErrorKind::Network, text)
-    };
+/// A `first_port` of 0 chooses free ports.
+pub(super) async fn bind_loopback(first_port: u16, count: usize) -> Result<(Vec<Address>, Vec<TcpListener>)> {
     let (mut addresses, mut listeners) = (Vec::new(), Vec::new());
-    for _ in 0..count {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(explain)?;
+    for index in 0..count {
+        let port = if first_port == 0 { Ok(0) } else { u16::try_from(usize::from(first_port) + index) };
+        let port = port.map_err(|_| {
+            Error::invalid(format!(
+                "{count} brokers do not fit from port {first_port} on; choose a lower port"
+            ))
+        })?;
+        let explain = |error| {
+            let remedy = if port == 0 { "run it in memory" } else { "choose another port" };
+            let text = format!("broker {} cannot listen on 127.0.0.1:{port}: {error}; {remedy}", index + 1);
+            Error::new(ErrorKind::Network, text)
+        };
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(explain)?;
         let bound = listener.local_addr().map_err(explain)?;
         addresses.push(Address { host: bound.ip().to_string(), port: bound.port() });
         listeners.push(listener);

@@ -15,7 +15,7 @@ use super::consumer_group::Timing;
 use super::coordinator::{HostedGroup, choose_coordinator};
 use super::fault::FaultQueue;
 use super::fetch_session::FetchSessions;
-use super::storage::Topic;
+use super::storage::{MemoryLimit, Topic};
 use super::transaction::TransactionalId;
 use crate::clock::Clock;
 use crate::net::Address;
@@ -83,7 +83,27 @@ impl Broker {
     }
 }
 
+/// What `server.properties` would say.
+#[derive(Clone, Debug)]
+pub(super) struct Policies {
+    pub(super) cluster_id: String,
+    pub(super) auto_creates_topics: bool,
+    pub(super) default_partitions: usize,
+}
+
+impl Default for Policies {
+    fn default() -> Self {
+        Self {
+            cluster_id: "ottla-test-cluster-000".to_owned(),
+            auto_creates_topics: false,
+            default_partitions: 1,
+        }
+    }
+}
+
 pub(super) struct State {
+    pub(super) policies: Policies,
+    pub(super) memory_limit: Option<MemoryLimit>,
     pub(super) brokers: BTreeMap<i32, Broker>,
     pub(super) topics: BTreeMap<String, Topic>,
     pub(super) groups: BTreeMap<String, HostedGroup>,
@@ -107,6 +127,8 @@ impl State {
     pub(super) fn new(addresses: Vec<Address>, seed: u64) -> Self {
         let start = |address| Broker { address, connections: Some(JoinSet::new()) };
         Self {
+            policies: Policies::default(),
+            memory_limit: None,
             brokers: (1..).zip(addresses.into_iter().map(start)).collect(),
             topics: BTreeMap::new(),
             groups: BTreeMap::new(),

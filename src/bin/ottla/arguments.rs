@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{completions, consume, dump_log, partition, produce};
+use crate::{completions, consume, dump_log, partition, produce, sandbox};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,6 +34,7 @@ pub(crate) enum Command {
     Consume(consume::Consume),
     Partition(partition::Partition),
     DumpLog(dump_log::DumpLog),
+    Sandbox(sandbox::Sandbox),
     Completions(completions::Completions),
 }
 

@@ -11,6 +11,7 @@ mod output;
 mod partition;
 mod placement;
 mod produce;
+mod sandbox;
 mod stop;
 mod time;
 
@@ -44,6 +45,7 @@ async fn run(command: Command, context: &mut Context) -> Result {
         Command::Consume(command) => command.run(context).await,
         Command::Partition(command) => command.run(context).await,
         Command::DumpLog(command) => command.run(context),
+        Command::Sandbox(command) => command.run(context).await,
         Command::Completions(command) => command.run(context),
     }
 }

@@ -133,6 +133,19 @@ fn delete_topic(state: &mut State, name: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
+/// If that fails, the client learns from its metadata that there is no such topic.
+pub(super) fn create_on_first_use(state: &mut State, name: &str) {
+    let wanted = CreatableTopic {
+        name: name.to_owned(),
+        num_partitions: -1,
+        replication_factor: -1,
+        ..Default::default()
+    };
+    if let Ok(topic) = plan_topic(state, &wanted) {
+        state.topics.insert(wanted.name, topic);
+    }
+}
+
 fn plan_topic(state: &mut State, wanted: &CreatableTopic) -> Result<Topic, Refusal> {
     check_new_name(state, &wanted.name)?;
     let config = TopicConfig::parse(&wanted.configs)?;
@@ -141,7 +154,11 @@ fn plan_topic(state: &mut State, wanted: &CreatableTopic) -> Result<Topic, Refus
             -1 => DEFAULT_REPLICATION_FACTOR.min(state.running_brokers().len()),
             factor => factor.max(0) as usize,
         };
-        let count = if wanted.num_partitions == -1 { 1 } else { wanted.num_partitions.max(0) as usize };
+        let count = if wanted.num_partitions == -1 {
+            state.policies.default_partitions
+        } else {
+            wanted.num_partitions.max(0) as usize
+        };
         // Going on where the last topic ended spreads the leaders of small topics too.
         spread(state, count, factor, partition_count(state))?
     } else {

@@ -12,7 +12,6 @@ use crate::topic::check_name;
 use crate::wire::Uuid;
 use crate::wire::messages::*;
 
-const CLUSTER_ID: &str = "ottla-test-cluster-000";
 const GROUP_KEY_TYPE: i8 = 0;
 const TRANSACTION_KEY_TYPE: i8 = 1;
 
@@ -52,7 +51,11 @@ pub(super) fn metadata(call: &Call<'_>, request: MetadataRequest) -> MetadataRes
     if call.version() >= 13 && call.check_fault() == Err(ErrorCode::REBOOTSTRAP_REQUIRED) {
         return MetadataResponse { error_code: ErrorCode::REBOOTSTRAP_REQUIRED, ..Default::default() };
     }
-    let state = call.shared.state.lock();
+    let mut state = call.shared.state.lock();
+    if state.policies.auto_creates_topics && request.allow_auto_topic_creation {
+        let names = request.topics.iter().flatten().filter_map(|topic| topic.name.as_ref());
+        names.for_each(|name| super::admin::create_on_first_use(&mut state, name));
+    }
     // Version 0 has no null, and asks for all topics with an empty list.
     let wanted: BTreeSet<_> = match request.topics.filter(|topics| call.version() > 0 || !topics.is_empty()) {
         Some(topics) => topics.into_iter().map(|topic| identify(&state, topic)).collect(),
@@ -75,7 +78,7 @@ pub(super) fn metadata(call: &Call<'_>, request: MetadataRequest) -> MetadataRes
     };
     MetadataResponse {
         brokers: running.iter().map(describe_broker).collect(),
-        cluster_id: Some(CLUSTER_ID.to_owned()),
+        cluster_id: Some(state.policies.cluster_id.clone()),
         controller_id: running.first().copied().unwrap_or(-1),
         topics: wanted.into_iter().map(describe).collect(),
         ..Default::default()

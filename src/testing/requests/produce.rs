@@ -28,6 +28,10 @@ pub(super) fn produce(call: &Call<'_>, request: ProduceRequest) -> Result<Option
         });
         response.topics.push(ProducedTopic { name: topic.name.clone(), partitions: partitions.collect() });
     }
+    if let State { memory_limit: Some(limit), topics, .. } = &mut *state {
+        let partitions = request.topics.iter().flat_map(|topic| &topic.partitions);
+        limit.after_writing(partitions.filter_map(|data| Some(data.records.as_deref()?.len())).sum(), topics);
+    }
     drop(state);
     call.shared.partitions_changed.notify_waiters();
     if request.acks != ACKS_NONE {

@@ -70,6 +70,22 @@ impl Log {
         self.epochs.raise_start(self.start_offset);
     }
 
+    pub(super) fn memory(&self) -> usize {
+        self.bytes.len() + size_of_val(&*self.batches)
+    }
+
+    /// Frees at least one batch, and moves the start past it.
+    pub(super) fn discard_oldest_quarter(&mut self) {
+        let count = self.batches.partition_point(|batch| batch.position <= self.bytes.len() / 4);
+        let Some(last) = self.batches.drain(..count).next_back() else { return };
+        let freed = last.span().end;
+        self.bytes.drain(..freed);
+        self.bytes.shrink_to_fit();
+        self.batches.iter_mut().for_each(|batch| batch.position -= freed);
+        self.batches.shrink_to_fit();
+        self.raise_start_offset(last.header.next_offset());
+    }
+
     /// Stores a batch at the next offset, under its header as the broker has amended it.
     pub(super) fn append(&mut self, batch: RawBatch<'_>, leader_epoch: i32) {
         let header = BatchHeader { base_offset: self.end_offset(), leader_epoch, ..batch.header };

@@ -4,6 +4,7 @@ mod compaction;
 mod config;
 mod epochs;
 mod log;
+mod memory;
 mod partition;
 mod reassignment;
 mod sequences;
@@ -12,6 +13,7 @@ mod validation;
 
 pub(super) use config::{TOPIC_DEFAULTS, TopicConfig, check_like};
 pub(super) use log::Found;
+pub(super) use memory::MemoryLimit;
 pub(super) use partition::{Partition, Topic};
 pub(super) use sequences::Appended;
 pub(super) use validation::validate_batch;

@@ -45,6 +45,10 @@ impl Transactions {
         }
     }
 
+    pub(super) fn forget_before(&mut self, offset: i64) {
+        self.aborted.retain(|(_, marker)| *marker >= offset);
+    }
+
     /// Those that a reader meets from `offset` on.
     pub(crate) fn aborted_from(&self, offset: i64) -> impl Iterator<Item = &AbortedTransaction> {
         self.aborted[self.aborted.partition_point(|(_, marker)| *marker < offset)..].iter().map(|(it, _)| it)

@@ -14,6 +14,7 @@ use sink::Sink;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::output::{Progress, note, warn};
+use crate::sandbox::create_on_first_use;
 use crate::stop::Stop;
 use crate::time::parse_time;
 
@@ -97,7 +98,11 @@ impl Consume {
         }
         let start =
             self.start().or(context.setting("auto.offset.reset").is_none().then_some(StartAt::Latest));
-        let mut consumer = self.settings(&context.connect().await?, start).await?;
+        let client = context.connect().await?;
+        if !self.until_end {
+            create_on_first_use(&client, &self.topics).await?;
+        }
+        let mut consumer = self.settings(&client, start).await?;
         let stop = context.stop_on_signal();
         if start == Some(StartAt::Latest) && self.group.is_none() && io::stderr().is_terminal() {
             note("Waiting for new records. --from-beginning shows the older ones too, and Ctrl-C ends this.");

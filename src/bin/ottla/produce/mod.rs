@@ -6,6 +6,7 @@ mod tally;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::slice;
 
 use clap::{Args, ValueEnum};
 use keys::Keys;
@@ -18,6 +19,7 @@ use crate::failure::{Failure, Result};
 use crate::input::Source;
 use crate::output::{Progress, note, warn};
 use crate::placement::PartitionerName;
+use crate::sandbox::create_on_first_use;
 
 const EXAMPLES: &str = r"Examples:
   echo 'ada:paid' | ottla produce orders --key-separator :
@@ -90,7 +92,9 @@ impl Produce {
             [] => vec![Source::standard_input()],
             files => files.iter().map(|path| Source::named(path)).collect::<Result<_>>()?,
         };
-        let producer = self.settings(&context.connect().await?).await?;
+        let client = context.connect().await?;
+        let producer = self.settings(&client).await?;
+        create_on_first_use(&client, slice::from_ref(&self.topic)).await?;
         if context.setting("acks") == Some("0") {
             warn("with acks=0 no broker confirms anything, so a record counts as stored once it is sent");
         }
