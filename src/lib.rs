@@ -29,6 +29,7 @@
 //! |---|---|---|
 //! | `zstd` | on | The zstd codec. It compiles C. |
 //! | `testing` | off | `ottla::testing`, a Kafka cluster inside the process. |
+//! | `cli` | off | The `ottla` command. |
 
 pub mod admin;
 pub mod assignor;
