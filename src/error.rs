@@ -10,6 +10,9 @@ const MAY_BE_WRITTEN: &str = "; the record may have been written";
 /// A `Result` whose error is ottla's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Any error of yours, as the traits that you implement return it.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
 /// Anything that can go wrong. Its text names the cause and the remedy; match on [`kind`](Self::kind).
 #[derive(Clone)]
 pub struct Error(Arc<Details>);
@@ -26,6 +29,7 @@ struct Details {
     partition: Option<TopicPartition>,
     offset: Option<i64>,
     failures: Option<(u64, Error)>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 /// The class of an [`Error`].
@@ -58,6 +62,10 @@ pub enum ErrorKind {
     NotAssigned,
     /// The consumer left its group because it took no message for too long.
     Stalled,
+    /// A run's handler has failed for the last time. The error's `source` is the handler's own.
+    Handler,
+    /// An [`OffsetStore`](crate::OffsetStore) has failed, or holds another offset than expected.
+    Store,
     /// A newer producer has taken the transactional id. Always fatal.
     Fenced,
     /// The record's transaction was aborted before the record was stored.
@@ -135,6 +143,7 @@ impl Error {
             partition: None,
             offset: None,
             failures: None,
+            source: None,
         }))
     }
 
@@ -205,6 +214,10 @@ impl Error {
 
     pub(crate) fn at(self, partition: &TopicPartition, offset: i64) -> Self {
         self.in_partition(partition).edit(|details| details.offset = Some(offset))
+    }
+
+    pub(crate) fn caused_by(self, source: BoxError) -> Self {
+        self.edit(|details| details.source = Some(source.into()))
     }
 
     pub(crate) fn fatal(self) -> Self {
@@ -280,7 +293,11 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}
 
 #[cfg(test)]
 mod tests {

@@ -74,6 +74,20 @@ pub enum Event {
         /// Why.
         error: Error,
     },
+    /// A run has skipped a message, or a batch, whose handler failed.
+    #[non_exhaustive]
+    Skipped {
+        /// Names the message and the cause.
+        error: Error,
+    },
+    /// A run has sent a message, or a batch, to its dead-letter topic.
+    #[non_exhaustive]
+    DeadLettered {
+        /// The dead-letter topic.
+        topic: String,
+        /// Names the message and the cause.
+        error: Error,
+    },
     /// A broker no longer has records that it had acknowledged, as after an unclean leader election.
     #[non_exhaustive]
     PossibleLoss {
@@ -116,6 +130,8 @@ impl fmt::Display for Event {
             Self::PartitionsLost { group, partitions, error } => {
                 write!(f, "group {group:?}: lost {partitions:?} without a last commit: {error}")
             }
+            Self::Skipped { error } => write!(f, "skipped: {error}"),
+            Self::DeadLettered { topic, error } => write!(f, "sent to topic {topic:?}: {error}"),
             Self::PossibleLoss { partition } => {
                 write!(f, "the leader of {partition} may have lost records that were acknowledged")
             }

@@ -44,6 +44,7 @@ mod membership;
 mod message;
 mod net;
 pub mod partitioner;
+mod processing;
 mod producer;
 mod properties;
 mod record;
@@ -61,14 +62,17 @@ pub use async_trait::async_trait;
 pub use batch::Compression;
 pub use client::{Client, ClientBuilder, Isolation};
 pub use consumer::{
-    Ack, Batch, Consumer, ConsumerBuilder, Control, GroupProtocol, Guarantee, RebalanceListener, Received,
-    StartAt,
+    Ack, AnyGuarantee, Batch, Consumer, ConsumerBuilder, Control, GroupProtocol, Guarantee,
+    RebalanceListener, Received, StartAt,
 };
-pub use error::{Error, ErrorKind, Result};
+pub use error::{BoxError, Error, ErrorKind, Result};
 pub use error_code::ErrorCode;
 pub use event::Event;
 pub use membership::Membership;
 pub use message::{Message, MessageRef};
+pub use processing::{
+    Checkpoint, Commit, ExactlyOnceKafka, ExactlyOnceStore, Failure, OffsetStore, OnFailure, Output, Run,
+};
 pub use producer::{Acks, Delivery, Producer, ProducerBuilder, Stored, Transaction, TransactionalProducer};
 pub use properties::Properties;
 pub use record::{Header, Payload, Record};

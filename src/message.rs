@@ -1,6 +1,7 @@
 //! What a consumer reads.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -20,6 +21,16 @@ impl Records {
     #[inline]
     pub(crate) fn view<'a>(&'a self, entry: &'a Entry) -> MessageRef<'a> {
         MessageRef { partition: &self.partition, buffer: &self.buffer, entry }
+    }
+
+    /// Those at `range`, in a buffer of their own.
+    pub(crate) fn copy(&self, range: Range<usize>) -> Self {
+        let (buffer, entries) = Entry::detach(&self.entries[range], &self.buffer);
+        Self { partition: self.partition.clone(), buffer: buffer.into(), entries }
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.buffer.len() + size_of_val(&*self.entries)
     }
 }
 
@@ -96,8 +107,8 @@ macro_rules! accessors {
         /// A copy that holds only this message's bytes.
         pub fn detach(&$this) -> Message {
             let view = $view;
-            let (buffer, entry) = view.entry.detach(view.buffer);
-            let records = Records { partition: view.partition.clone(), buffer: buffer.into(), entries: vec![entry] };
+            let (buffer, entries) = Entry::detach(std::slice::from_ref(view.entry), view.buffer);
+            let records = Records { partition: view.partition.clone(), buffer: buffer.into(), entries };
             Message::at(Arc::new(records), 0)
         }
     };

@@ -57,14 +57,16 @@ impl Entry {
         Headers { buffer, at, left }
     }
 
-    /// A copy of this record's bytes alone, and its entry in that copy.
-    pub(crate) fn detach(mut self, buffer: &[u8]) -> (Vec<u8>, Self) {
-        let mut headers = self.headers(buffer);
+    /// A copy of the bytes of these neighbouring records alone, and their entries in that copy.
+    pub(crate) fn detach(entries: &[Self], buffer: &[u8]) -> (Vec<u8>, Vec<Self>) {
+        let Some((first, last)) = entries.first().zip(entries.last()) else { return Default::default() };
+        let mut headers = last.headers(buffer);
         headers.by_ref().for_each(drop);
-        let start = self.key.start;
-        self.key.start -= start;
-        self.value.start -= start;
-        (buffer[start as usize..headers.at].to_vec(), self)
+        let start = first.key.start;
+        let moved = |span: Span| Span { start: span.start - start, ..span };
+        let entries =
+            entries.iter().map(|entry| Self { key: moved(entry.key), value: moved(entry.value), ..*entry });
+        (buffer[start as usize..headers.at].to_vec(), entries.collect())
     }
 
     /// The record as a producer would send it.

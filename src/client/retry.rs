@@ -1,5 +1,6 @@
 //! The one backoff and the one retry loop.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until, timeout_at};
@@ -20,7 +21,17 @@ pub(crate) struct Backoff {
 impl Backoff {
     /// Counts a failure, and returns when to try again. `draw` is any random number.
     pub(crate) fn fail(&mut self, now: Instant, draw: u64) -> Instant {
-        let pause = LONGEST_PAUSE.min(FIRST_PAUSE * (1 << self.failures.min(16)));
+        self.fail_within(FIRST_PAUSE..=LONGEST_PAUSE, now, draw)
+    }
+
+    /// Like [`fail`](Self::fail), with the first and the longest pause given.
+    pub(crate) fn fail_within(
+        &mut self,
+        pauses: RangeInclusive<Duration>,
+        now: Instant,
+        draw: u64,
+    ) -> Instant {
+        let pause = pauses.start().saturating_mul(1 << self.failures.min(31)).min(*pauses.end());
         self.failures = self.failures.saturating_add(1);
         *self.until.insert(now + pause * (80 + (draw % 41) as u32) / 100)
     }

@@ -66,6 +66,10 @@ impl Bounds {
         self.0.get(partition).map_or(0, |extent| extent.end)
     }
 
+    pub(super) fn has_records(&self, partition: &TopicPartition) -> bool {
+        self.0.get(partition).is_some_and(|extent| !extent.is_empty)
+    }
+
     /// The partitions that had records, with their ends.
     pub(super) fn ends(&self) -> impl Iterator<Item = (&TopicPartition, i64)> {
         self.0

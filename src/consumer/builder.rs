@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_core::future::BoxFuture;
 
 use super::settings::{Settings, subscription};
-use super::{Consumer, GroupProtocol, Guarantee, RebalanceListener, StartAt, task};
+use super::{AnyGuarantee, Consumer, GroupProtocol, Guarantee, RebalanceListener, StartAt, task};
 use crate::assignor::Assignor;
 use crate::client::Cluster;
 use crate::setting::require;
@@ -19,7 +19,8 @@ use crate::{Client, Isolation, Result, TopicPartition};
 /// Awaiting checks the settings and the topics. Joining the group goes on in the background.
 #[derive(Clone)]
 #[must_use = "await the builder to start the consumer"]
-pub struct ConsumerBuilder {
+pub struct ConsumerBuilder<G = Guarantee> {
+    guarantee: G,
     pub(super) cluster: Arc<Cluster>,
     pub(super) settings: Settings,
     topics: Vec<String>,
@@ -42,11 +43,19 @@ impl Client {
 impl ConsumerBuilder {
     fn new(client: &Client, group: Option<String>) -> Self {
         let (cluster, settings) = (client.cluster.clone(), Settings::new(group));
-        let defaults =
-            Self { cluster, settings, topics: Vec::new(), pattern: None, partitions: BTreeSet::new() };
+        let defaults = Self {
+            guarantee: Guarantee::default(),
+            cluster,
+            settings,
+            topics: Vec::new(),
+            pattern: None,
+            partitions: BTreeSet::new(),
+        };
         client.cluster.inherited.iter().fold(defaults, Self::properties)
     }
+}
 
+impl<G> ConsumerBuilder<G> {
     /// Adds topics to read. In a group the consumer gets a share of their partitions, and without one, all.
     pub fn subscribe(mut self, topics: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.topics.extend(topics.into_iter().map(|topic| topic.as_ref().to_owned()));
@@ -98,8 +107,18 @@ impl ConsumerBuilder {
     }
 
     /// What a crash may cost. Default: [`Guarantee::AtLeastOnce`].
-    pub fn guarantee(mut self, guarantee: Guarantee) -> Self {
-        self.settings.guarantee = guarantee;
+    ///
+    /// An exactly-once form makes a consumer of another type, which has `run` and no `recv`.
+    pub fn guarantee<H: AnyGuarantee>(self, guarantee: H) -> ConsumerBuilder<H> {
+        let Self { cluster, mut settings, topics, pattern, partitions, guarantee: _ } = self;
+        settings.keeping = guarantee.keeping();
+        ConsumerBuilder { guarantee, cluster, settings, topics, pattern, partitions }
+    }
+
+    /// Commits nothing but what you name, in [`Control::commit_offsets`](crate::Control::commit_offsets)
+    /// or [`Transaction::send_offsets`](crate::Transaction::send_offsets). Messages need no ack.
+    pub fn commit_manually(mut self) -> Self {
+        self.settings.commits_manually = true;
         self
     }
 
@@ -110,9 +129,9 @@ impl ConsumerBuilder {
         self
     }
 
-    /// How often acked offsets are committed. Default: 5 s.
+    /// How often acked offsets are committed. Default: 5 s, or 100 ms for transactions.
     pub fn commit_interval(mut self, interval: Duration) -> Self {
-        self.settings.commit_interval = interval;
+        self.settings.commit_interval = Some(interval);
         self
     }
 
@@ -190,7 +209,7 @@ impl ConsumerBuilder {
         self
     }
 
-    async fn start(mut self) -> Result<Consumer> {
+    async fn start(mut self) -> Result<Consumer<G>> {
         let subscribes = !self.topics.is_empty() || self.pattern.is_some();
         let assigns = !self.partitions.is_empty();
         require(subscribes || assigns, || {
@@ -204,12 +223,14 @@ impl ConsumerBuilder {
         let mut names = self.topics;
         names.extend(self.partitions.iter().map(|partition| partition.topic().to_owned()));
         let wanted = subscription(&names, self.pattern.as_deref())?;
-        task::start(self.cluster, self.settings, wanted, assigns.then_some(self.partitions)).await
+        let lifeline =
+            task::start(self.cluster, self.settings, wanted, assigns.then_some(self.partitions)).await?;
+        Ok(Consumer::new(lifeline, self.guarantee))
     }
 }
 
-impl IntoFuture for ConsumerBuilder {
-    type Output = Result<Consumer>;
+impl<G: AnyGuarantee> IntoFuture for ConsumerBuilder<G> {
+    type Output = Result<Consumer<G>>;
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
@@ -217,7 +238,7 @@ impl IntoFuture for ConsumerBuilder {
     }
 }
 
-impl fmt::Debug for ConsumerBuilder {
+impl<G> fmt::Debug for ConsumerBuilder<G> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ConsumerBuilder")
             .field("group", &self.settings.group)

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use tokio::time::timeout;
 
+use super::StartAt;
 use super::group::{Commit, Offsets};
 use super::settings::subscription;
 use super::shared::Shared;
 use super::state::Phase;
-use super::{Guarantee, StartAt};
 use crate::setting::require;
 use crate::wire::messages::LATEST_TIMESTAMP;
 use crate::{Error, ErrorKind, Result, TopicPartition};
@@ -57,9 +57,13 @@ impl Control {
     }
 
     /// Makes the next message of a partition the one at `to`. The next commit follows, backwards
-    /// too, and messages from before the seek need no ack.
+    /// too, and messages from before the seek need no ack. Exactly once refuses this.
     pub fn seek(&self, partition: impl Into<TopicPartition>, to: StartAt) -> Result<()> {
         to.check()?;
+        require(!self.shared.settings.keeping.is_exactly_once(), || {
+            "a seek would break exactly once; stop the consumer, and change the offset where it is kept"
+                .to_owned()
+        })?;
         let partition = partition.into();
         self.shared.with(|state| state.require(&partition).map(|slot| state.seek(slot, to)))
     }
@@ -98,18 +102,24 @@ impl Control {
 
     /// Commits all that has been acked, without waiting for the interval.
     pub async fn commit(&self) -> Result<()> {
+        require(!self.shared.settings.commits_manually, || {
+            "under commit_manually no ack says what is done; use commit_offsets".to_owned()
+        })?;
         let sought = self.shared.seeks_found(self.shared.cluster.request_timeout).await;
         self.send_commit(Commit::Progress).await.and(sought)
     }
 
     /// Commits offsets of your choice, each being the next to read. Reading is not moved, and an
-    /// offset stands until acks pass it. At most once refuses this.
+    /// offset stands until acks pass it. At most once and exactly once refuse this.
     pub async fn commit_offsets(
         &self,
         offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, i64)>,
     ) -> Result<()> {
-        require(self.shared.settings.guarantee != Guarantee::AtMostOnce, || {
+        require(self.shared.settings.loss_limit().is_none(), || {
             "an offset of your choice would break Guarantee::AtMostOnce; use seek instead".to_owned()
+        })?;
+        require(!self.shared.settings.keeping.is_exactly_once(), || {
+            "an offset of your choice would break exactly once; leave commits to run".to_owned()
         })?;
         let offsets: BTreeMap<_, _> =
             offsets.into_iter().map(|(partition, offset)| (partition.into(), offset)).collect();

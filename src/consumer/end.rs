@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
+use super::Keeping;
 use super::shared::Shared;
 use super::state::{Phase, State};
 use crate::wire::messages::LATEST_TIMESTAMP;
@@ -81,6 +82,15 @@ fn ends_left_to_others(shared: &Shared, state: &State) -> Option<BTreeMap<TopicP
 
 async fn have_committed(shared: &Shared, ends: &BTreeMap<TopicPartition, i64>) -> bool {
     let Some(offsets) = &shared.offsets else { return true };
+    if let Keeping::InStore(load) = &shared.settings.keeping {
+        // Kafka's copy may be from a store that has since been emptied or restored.
+        for (partition, end) in ends {
+            if load(partition.clone()).await.is_none_or(|stored| stored < *end) {
+                return false;
+            }
+        }
+        return true;
+    }
     // The others may be waiting for us in the same way.
     shared.wake_committer.notify_one();
     let Ok(committed) = offsets.fetch(&shared.cluster, &Vec::from_iter(ends.keys().cloned())).await else {

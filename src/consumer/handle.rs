@@ -7,17 +7,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures_core::Stream;
 use futures_util::stream;
 use tokio::sync::oneshot;
-use tokio::task::yield_now;
 use tokio::time::{Instant, timeout_at};
 
+use super::reader::Reader;
 use super::shared::Shared;
-use super::state::{Decoding, Handover, Step};
-use super::{Batch, Control, Received};
+use super::state::{Handover, Step};
+use super::{Batch, Control, Guarantee, Received};
 use crate::setting::check_range;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Membership, Result};
 
-/// A reader lets other tasks run after this many decodings, as well as on every tick of the clock.
-const DECODINGS_BETWEEN_YIELDS: u32 = 8;
 /// One call decodes no more than this, however many messages were asked for.
 const MAX_BATCH_BYTES: usize = 4 << 20;
 
@@ -40,25 +38,68 @@ const MAX_BATCH_BYTES: usize = 4 << 20;
 ///
 /// End with [`close`](Self::close). A consumer that is dropped does the same in the background, but
 /// only for as long as the runtime lives.
-pub struct Consumer {
-    shared: Arc<Shared>,
-    outcome: oneshot::Receiver<Result<()>>,
-    last_yield_millis: i64,
-    decodings: u32,
+pub struct Consumer<G = Guarantee> {
+    pub(super) reader: Reader,
+    pub(super) lifeline: Lifeline,
+    pub(super) guarantee: G,
+    /// Under manual commits, who we were when messages were last handed over.
+    membership: Option<Membership>,
+}
+
+/// Closes the consumer when it is dropped.
+pub(super) struct Lifeline {
+    pub(super) shared: Arc<Shared>,
+    pub(super) outcome: oneshot::Receiver<Result<()>>,
+}
+
+impl Lifeline {
+    pub(super) async fn close(mut self) -> Result<()> {
+        self.begin_close();
+        (&mut self.outcome).await.unwrap_or_else(|_| Err(Error::closed("consumer")))
+    }
+
+    fn begin_close(&self) {
+        self.shared.with(|state| {
+            state.closing = true;
+            state.wake_all();
+        });
+    }
+}
+
+impl Drop for Lifeline {
+    fn drop(&mut self) {
+        self.begin_close();
+    }
+}
+
+impl<G> Consumer<G> {
+    pub(super) fn new(lifeline: Lifeline, guarantee: G) -> Self {
+        Self { reader: Reader::new(lifeline.shared.clone()), lifeline, guarantee, membership: None }
+    }
+
+    /// A handle that pauses, seeks and commits, from any task.
+    pub fn control(&self) -> Control {
+        Control::new(self.reader.shared.clone())
+    }
+
+    /// Waits for outstanding acks, up to [`ack_timeout`](crate::ConsumerBuilder::ack_timeout). Then
+    /// commits, and leaves the group.
+    ///
+    /// Fails with [`ErrorKind::Unacked`] if a message was not done by then; all before it is still
+    /// committed. If this is cancelled, closing goes on in the background.
+    pub async fn close(self) -> Result<()> {
+        self.lifeline.close().await
+    }
 }
 
 impl Consumer {
-    pub(super) fn new(shared: Arc<Shared>, outcome: oneshot::Receiver<Result<()>>) -> Self {
-        Self { shared, outcome, last_yield_millis: 0, decodings: 0 }
-    }
-
     /// The next message. It waits for ever if there is none, unless
     /// [`until_end`](crate::ConsumerBuilder::until_end) was set: then `None` is the end.
     ///
     /// After an error that is not [fatal](Error::is_fatal), the consumer can go on. Cancelling
     /// this loses no message.
     pub async fn recv(&mut self) -> Result<Option<Received>> {
-        Ok(self.next(1).await?.map(|handover| Received::new(&self.shared, handover)))
+        Ok(self.next(1).await?.map(|handover| Received::new(&self.reader.shared, handover)))
     }
 
     /// Like [`recv`](Self::recv), but with as many as are at hand, up to `max_messages`. This is the
@@ -66,13 +107,13 @@ impl Consumer {
     pub async fn recv_batch(&mut self, max_messages: usize) -> Result<Option<Batch>> {
         check_range("max_messages", max_messages, 1..=usize::MAX)?;
         let Some(first) = self.next(max_messages).await? else { return Ok(None) };
-        let mut batch = Batch::new(&self.shared);
+        let mut batch = Batch::new(&self.reader.shared);
         batch.push(first);
         let mut decoded_bytes = 0;
         while batch.len() < max_messages && decoded_bytes < MAX_BATCH_BYTES {
-            match self.shared.with(|state| state.next_step(max_messages - batch.len(), false)) {
+            match self.reader.shared.with(|state| state.next_step(max_messages - batch.len(), false)) {
                 Step::Take(handover) => batch.push(handover),
-                Step::Decode(decoding) => decoded_bytes += self.decode(&decoding),
+                Step::Decode(decoding) => decoded_bytes += self.reader.decode(&decoding),
                 _ => break,
             }
         }
@@ -89,41 +130,36 @@ impl Consumer {
         }))
     }
 
-    /// A handle that pauses, seeks and commits, from any task.
-    pub fn control(&self) -> Control {
-        Control::new(self.shared.clone())
-    }
-
-    /// Waits for outstanding acks, up to [`ack_timeout`](crate::ConsumerBuilder::ack_timeout). Then
-    /// commits, and leaves the group.
+    /// Who this consumer was in its group when it last handed over messages, for
+    /// [`Transaction::send_offsets`](crate::Transaction::send_offsets). Needs
+    /// [`commit_manually`](crate::ConsumerBuilder::commit_manually).
     ///
-    /// Fails with [`ErrorKind::Unacked`] if a message was not done by then; all before it is still
-    /// committed. If this is cancelled, closing goes on in the background.
-    pub async fn close(mut self) -> Result<()> {
-        self.begin_close();
-        (&mut self.outcome).await.unwrap_or_else(|_| Err(Error::closed("consumer")))
-    }
-
-    fn begin_close(&self) {
-        self.shared.with(|state| {
-            state.closing = true;
-            state.wake_all();
-        });
+    /// Take it after the first messages of a transaction. If their partitions move meanwhile, the
+    /// group then refuses the offsets.
+    pub fn membership(&self) -> Result<Membership> {
+        self.membership.clone().ok_or_else(|| {
+            Error::invalid(
+                "there is no membership to commit with; build the consumer with a group and commit_manually, and \
+                 receive a message first",
+            )
+        })
     }
 
     #[inline]
     async fn next(&mut self, limit: usize) -> Result<Option<Handover>> {
         let mut ack_deadline = None;
         loop {
-            // A loop that always finds messages would starve fetches and heartbeats on this thread.
-            let millis = self.shared.cluster.clock.now_millis();
-            if millis != self.last_yield_millis || self.decodings >= DECODINGS_BETWEEN_YIELDS {
-                (self.last_yield_millis, self.decodings) = (millis, 0);
-                yield_now().await;
-            }
-            match self.shared.with(|state| state.next_step(limit, true)) {
+            self.reader.let_others_run().await;
+            let step = self.reader.shared.with(|state| {
+                let step = state.next_step(limit, true);
+                if !state.mode.needs_acks && matches!(step, Step::Take(_)) {
+                    self.membership.clone_from(&state.membership);
+                }
+                step
+            });
+            match step {
                 Step::Take(handover) => return Ok(Some(handover)),
-                Step::Decode(decoding) => drop(self.decode(&decoding)),
+                Step::Decode(decoding) => drop(self.reader.decode(&decoding)),
                 Step::Fail(error) => return Err(error),
                 Step::End => return Ok(None),
                 Step::Wait => {
@@ -132,20 +168,11 @@ impl Consumer {
                 }
                 Step::WaitForAck => {
                     let deadline = *ack_deadline
-                        .get_or_insert_with(|| Instant::now() + self.shared.settings.ack_timeout());
+                        .get_or_insert_with(|| Instant::now() + self.reader.shared.settings.ack_timeout());
                     Box::pin(timeout_at(deadline, self.wait())).await.map_err(|_| self.at_loss_limit())?;
                 }
             }
         }
-    }
-
-    /// Returns how many bytes that made.
-    fn decode(&mut self, decoding: &Decoding) -> usize {
-        let run = decoding.run();
-        let bytes = run.as_ref().map_or(0, |run| run.size());
-        self.shared.with(|state| state.decoded(decoding, run));
-        self.decodings += 1;
-        bytes
     }
 
     async fn wait(&self) {
@@ -157,13 +184,13 @@ impl Consumer {
             }
         }
 
-        self.shared.reader_is_waiting.store(true, Ordering::Relaxed);
-        let _waiting = Waiting(&self.shared.reader_is_waiting);
-        self.shared.wake_reader.notified().await;
+        self.reader.shared.reader_is_waiting.store(true, Ordering::Relaxed);
+        let _waiting = Waiting(&self.reader.shared.reader_is_waiting);
+        self.reader.shared.wake_reader.notified().await;
     }
 
     fn at_loss_limit(&self) -> Error {
-        let settings = &self.shared.settings;
+        let settings = &self.reader.shared.settings;
         let text = format!(
             "{} message(s), all that max_loss allows, have been held for {:?}; ack or drop messages before \
              asking for more, or raise max_loss",
@@ -174,14 +201,8 @@ impl Consumer {
     }
 }
 
-impl Drop for Consumer {
-    fn drop(&mut self) {
-        self.begin_close();
-    }
-}
-
-impl fmt::Debug for Consumer {
+impl<G> fmt::Debug for Consumer<G> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Consumer").field("group", &self.shared.settings.group).finish_non_exhaustive()
+        f.debug_struct("Consumer").field("group", &self.reader.shared.settings.group).finish_non_exhaustive()
     }
 }

@@ -38,7 +38,7 @@ impl Client {
     }
 }
 
-impl ConsumerBuilder {
+impl<G> ConsumerBuilder<G> {
     /// Takes the consumer's settings from `properties`, over those that the client was given.
     /// Later calls override them.
     ///

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use regex::bytes::RegexBuilder;
 
-use super::RebalanceListener;
 use super::properties::Deferred;
+use super::{Keeping, RebalanceListener};
 use crate::assignor::Assignor;
 use crate::client::Wanted;
 use crate::setting::{check_duration, check_id, check_range, require};
@@ -16,19 +16,10 @@ use crate::{Error, Isolation, Result};
 const DEFAULT_SESSION_TIMEOUT: Duration = Duration::from_secs(45);
 const DEFAULT_HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
 const DEFAULT_ACK_TIMEOUT: Duration = Duration::from_secs(15);
+const DEFAULT_COMMIT_INTERVAL: Duration = Duration::from_secs(5);
+/// Readers downstream see nothing of a transaction until it commits.
+const DEFAULT_TRANSACTION_INTERVAL: Duration = Duration::from_millis(100);
 const DEFAULT_MAX_LOSS: usize = 1000;
-
-/// What a crash may cost a consumer in a group.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Guarantee {
-    /// Only acked messages are committed. A crash loses nothing, and repeats what was not yet committed.
-    #[default]
-    AtLeastOnce,
-    /// Messages are committed before they are handed over. A crash repeats nothing, and loses up to
-    /// [`max_loss`](crate::ConsumerBuilder::max_loss) messages.
-    AtMostOnce,
-}
 
 /// A place in a partition.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -74,9 +65,10 @@ pub(super) struct Settings {
     pub(super) buffer_bytes: usize,
     pub(super) rack: Option<String>,
     pub(super) allow_missing_topics: bool,
-    pub(super) guarantee: Guarantee,
+    pub(super) keeping: Keeping,
+    pub(super) commits_manually: bool,
     pub(super) max_loss: Option<usize>,
-    pub(super) commit_interval: Duration,
+    pub(super) commit_interval: Option<Duration>,
     pub(super) ack_timeout: Option<Duration>,
     pub(super) max_poll_interval: Duration,
     pub(super) protocol: Option<GroupProtocol>,
@@ -99,9 +91,10 @@ impl Settings {
             buffer_bytes: 32 << 20,
             rack: None,
             allow_missing_topics: false,
-            guarantee: Guarantee::AtLeastOnce,
+            keeping: Keeping::AfterAck,
+            commits_manually: false,
             max_loss: None,
-            commit_interval: Duration::from_secs(5),
+            commit_interval: None,
             ack_timeout: None,
             max_poll_interval: Duration::from_secs(300),
             protocol: None,
@@ -129,7 +122,26 @@ impl Settings {
 
     /// `None` unless the guarantee is at most once.
     pub(super) fn loss_limit(&self) -> Option<usize> {
-        (self.guarantee == Guarantee::AtMostOnce).then(|| self.max_loss.unwrap_or(DEFAULT_MAX_LOSS))
+        matches!(self.keeping, Keeping::BeforeHandover).then(|| self.max_loss.unwrap_or(DEFAULT_MAX_LOSS))
+    }
+
+    pub(super) fn commits_in_transactions(&self) -> bool {
+        matches!(self.keeping, Keeping::InTransactions)
+    }
+
+    pub(super) fn commit_interval(&self) -> Duration {
+        let default = if self.commits_in_transactions() {
+            DEFAULT_TRANSACTION_INTERVAL
+        } else {
+            DEFAULT_COMMIT_INTERVAL
+        };
+        self.commit_interval.unwrap_or(default)
+    }
+
+    /// The time between the committer's own rounds. A run commits its transactions by itself, and
+    /// these rounds only move an idle partition past the markers of others.
+    pub(super) fn round_interval(&self) -> Duration {
+        if self.commits_in_transactions() { DEFAULT_COMMIT_INTERVAL } else { self.commit_interval() }
     }
 
     /// The protocol that the user named, or that another setting implies.
@@ -170,15 +182,7 @@ impl Settings {
         ids.iter().try_for_each(|(name, id)| id.as_ref().map_or(Ok(()), |id| check_id(name, id)))?;
         self.assignors.iter().try_for_each(|assignor| check_id("assignor's name", assignor.name()))?;
         self.check_times()?;
-
-        let at_most_once = self.guarantee == Guarantee::AtMostOnce;
-        require(self.max_loss.is_none() || at_most_once, || {
-            "max_loss applies only to Guarantee::AtMostOnce; choose that guarantee, or drop max_loss"
-                .to_owned()
-        })?;
-        require(self.group.is_some() || !at_most_once, || {
-            "Guarantee::AtMostOnce needs a group to commit to; start from client.consumer(group)".to_owned()
-        })?;
+        self.check_guarantee(joins)?;
         if let Some(name) = self.member_setting().filter(|_| !joins) {
             return Err(Error::invalid(format!(
                 "{name} applies only to a member of a group; use client.consumer(group) with subscribe, or drop it"
@@ -197,8 +201,30 @@ impl Settings {
         })
     }
 
+    fn check_guarantee(&self, joins: bool) -> Result<()> {
+        let (at_most_once, exactly_once) = (self.loss_limit().is_some(), self.keeping.is_exactly_once());
+        let name = if at_most_once { "Guarantee::AtMostOnce" } else { "exactly once" };
+        require(self.max_loss.is_none() || at_most_once, || {
+            "max_loss applies only to Guarantee::AtMostOnce; choose that guarantee, or drop max_loss"
+                .to_owned()
+        })?;
+        require(self.group.is_some() || !(at_most_once || exactly_once), || {
+            format!("{name} needs a group to commit to; start from client.consumer(group)")
+        })?;
+        require(!self.commits_manually || !(at_most_once || exactly_once), || {
+            format!("{name} must decide when to commit; drop commit_manually")
+        })?;
+        require(!exactly_once || self.isolation == Isolation::ReadCommitted, || {
+            "exactly once would handle aborted records too; drop Isolation::ReadUncommitted".to_owned()
+        })?;
+        require(joins || !self.commits_in_transactions(), || {
+            "exactly_once_kafka relies on the group to fence a zombie; use subscribe in place of assign"
+                .to_owned()
+        })
+    }
+
     fn check_times(&self) -> Result<()> {
-        check_duration("commit_interval", self.commit_interval)?;
+        check_duration("commit_interval", self.commit_interval())?;
         for ((short_name, short), (long_name, long)) in [
             (("heartbeat_interval", self.heartbeat_interval()), ("session_timeout", self.session_timeout())),
             (("ack_timeout", self.ack_timeout()), ("max_poll_interval", self.max_poll_interval)),

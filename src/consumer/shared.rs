@@ -41,6 +41,7 @@ impl Shared {
         Self {
             state: Mutex::new(State::new(Mode {
                 commits,
+                needs_acks: commits && !settings.commits_manually,
                 loss_limit: settings.loss_limit(),
                 until_end,
                 decoded_limit,

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use super::fetch::Fetcher;
+use super::handle::Lifeline;
 use super::settings::Settings;
 use super::shared::Shared;
 use super::topics::Topics;
-use super::{Consumer, end, group};
+use super::{end, group};
 use crate::client::{Cluster, Wanted};
 use crate::{Error, ErrorKind, Event, Result, TopicPartition};
 
@@ -18,7 +19,7 @@ pub(super) async fn start(
     mut settings: Settings,
     subscription: Wanted,
     assigned: Option<BTreeSet<TopicPartition>>,
-) -> Result<Consumer> {
+) -> Result<Lifeline> {
     // A listener may keep a `Control`, so if the shared state kept the listener, neither would be freed.
     let listener = settings.listener.take();
     let shared = Arc::new(Shared::new(cluster, settings, Topics::assigning(assigned)));
@@ -47,7 +48,7 @@ pub(super) async fn start(
             });
         }
     });
-    Ok(Consumer::new(shared, outcome))
+    Ok(Lifeline { shared, outcome })
 }
 
 /// If the runtime stops under the task, a reader on another one gets an error instead of a hang.

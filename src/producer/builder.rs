@@ -252,6 +252,17 @@ impl ProducerBuilder {
         TransactionalProducer::start(Arc::new(shared), gate).await
     }
 
+    pub(crate) fn longest_transaction(&self) -> Duration {
+        self.transaction_timeout
+    }
+
+    /// A dead letter must be stored for certain, and is as large as its topic's broker let the message be.
+    pub(crate) fn for_dead_letters(mut self) -> Self {
+        self.settings.acks = Acks::All;
+        self.settings.max_record_bytes.get_or_insert(self.settings.buffer_bytes.min(MAX_BATCH_BYTES));
+        self
+    }
+
     async fn start(self) -> Result<Producer> {
         self.fault.or(self.needs_transactions).map_or(Ok(()), Err)?;
         self.settings.check()?;

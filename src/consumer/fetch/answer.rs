@@ -111,7 +111,7 @@ impl Reception<'_> {
             match found {
                 Some((chunk, end)) => {
                     reached = end.offset;
-                    partition.push(chunk, end);
+                    partition.push(chunk, end, self.now);
                     partition.fetching.last_served = self.serial;
                     partition.fetching.backoff.reset();
                 }

@@ -1,6 +1,7 @@
 //! Keeps one fetch under way at each broker, as far as memory allows.
 
 mod answer;
+mod budget;
 mod locate;
 mod plan;
 mod session;
@@ -16,11 +17,12 @@ use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, timeout};
 
 use self::answer::{Aftermath, Reception};
+use self::budget::Budget;
 use self::plan::{Ask, Plan, Read};
 use self::session::Session;
 use super::StartAt;
 use super::shared::Shared;
-use super::state::State;
+use super::state::{LANE_PATIENCE, State};
 use crate::client::{Backoff, Broker, Pool};
 use crate::sync::{Alarm, keep_earliest};
 use crate::wire::messages::{FetchPartition, FetchRequest, FetchResponse};
@@ -31,7 +33,6 @@ const LONG_POLL: Duration = Duration::from_millis(500);
 /// How often quiet partitions are fetched while others of their broker cannot be.
 const SHORT_POLL: Duration = Duration::from_millis(25);
 const MAX_FETCH_BYTES: usize = 4 << 20;
-const MIN_PARTITION_BYTES: usize = 1 << 20;
 /// After a follower has failed us, we read from leaders for this long.
 const FOLLOWER_DISTRUST: Duration = Duration::from_secs(30);
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
@@ -49,7 +50,7 @@ struct Source {
 struct Limits {
     wait: Duration,
     max_bytes: usize,
-    share: usize,
+    partition_bytes: usize,
 }
 
 enum Done {
@@ -121,10 +122,11 @@ impl<'a> Fetcher<'a> {
 
     /// Starts all that can start, and returns when to look again.
     fn start_jobs(&mut self, now: Instant, state: &mut State) -> Option<Instant> {
-        let (shared, cap) = (self.shared, self.shared.settings.buffer_bytes);
+        let shared = self.shared;
+        let budget = Budget::new(shared.settings.buffer_bytes, state, self.largest_batch);
         let is_busy =
             |broker: &Broker| self.sources.get(broker).is_some_and(|source| source.reserved.is_some());
-        let plan = Plan::draw(now, state, &shared.topics.lock(), &shared.cluster, cap, is_busy);
+        let plan = Plan::draw(now, state, &shared.topics.lock(), &shared.cluster, budget.buffers, is_busy);
         let Plan { errands, share, mut due, needs_metadata, needs_room, is_behind } = plan;
         if needs_metadata {
             shared.refresher.request();
@@ -135,10 +137,10 @@ impl<'a> Fetcher<'a> {
         errands.sort_by_key(|(broker, _)| self.sources.get(broker).and_then(|source| source.last_asked));
         let brokers =
             errands.len() + self.sources.values().filter(|source| source.reserved.is_some()).count();
-        // Long polls at all brokers together set aside half of the memory at most.
-        let max_bytes = (cap / 2 / brokers.max(1)).min(MAX_FETCH_BYTES);
+        let max_bytes = (budget.polls / brokers.max(1)).min(MAX_FETCH_BYTES);
+        let partition_bytes = share.max(budget.least_for_a_partition).min(MAX_FETCH_BYTES);
         // With batches larger than that, a long poll would keep the memory from a broker that has a backlog.
-        let is_tight = is_behind && self.largest_batch > cap / 2 / brokers.max(1);
+        let is_tight = is_behind && self.largest_batch > budget.polls / brokers.max(1);
         for (broker, mut errands) in errands {
             self.start_lookup(state, std::mem::take(&mut errands.lookups));
             let source = self.sources.entry(broker.clone()).or_default();
@@ -151,29 +153,39 @@ impl<'a> Fetcher<'a> {
             }
             if ready_at > now {
                 keep_earliest(&mut due, ready_at);
-            } else if self.has_room(state, max_bytes.max(self.largest_batch)) {
+            } else if self.has_room(now, state, &budget, max_bytes.max(self.largest_batch)) {
                 let wait = match (is_tight, errands.more_is_coming) {
                     (true, _) => Duration::ZERO,
                     (_, true) => SHORT_POLL,
                     _ => LONG_POLL,
                 };
-                self.start_fetch(now, state, broker, errands.reads, Limits { wait, max_bytes, share });
+                self.start_fetch(
+                    now,
+                    state,
+                    broker,
+                    errands.reads,
+                    Limits { wait, max_bytes, partition_bytes },
+                );
             } else {
                 state.fetcher_needs_room = true;
+                // Nothing wakes us when a lane turns out to be slow.
+                state.lanes.iter().for_each(|_| keep_earliest(&mut due, now + LANE_PATIENCE));
             }
         }
         due
     }
 
-    fn has_room(&self, state: &mut State, bytes: usize) -> bool {
+    fn has_room(&self, now: Instant, state: &mut State, budget: &Budget, bytes: usize) -> bool {
         let cap = self.shared.settings.buffer_bytes;
         let reserved: usize = self.sources.values().filter_map(|source| source.reserved).sum();
         let fits = || self.shared.memory.bytes() + reserved + bytes <= cap;
         if !fits() {
-            state.relieve(cap / 2);
+            state.relieve(budget.held_up, now);
         }
         // If waiting would free nothing, one fetch goes ahead.
-        fits() || reserved == 0 && !state.partitions().any(|(_, p)| p.is_flowing() && p.buffered_bytes > 0)
+        fits()
+            || reserved == 0
+                && !state.partitions().any(|(_, p)| p.buffered_bytes > 0 && !state.is_held_up(p, now))
     }
 
     fn start_fetch(
@@ -185,7 +197,7 @@ impl<'a> Fetcher<'a> {
         limits: Limits,
     ) {
         let (cluster, settings) = (&self.shared.cluster, &self.shared.settings);
-        let Limits { wait, max_bytes, share } = limits;
+        let Limits { wait, max_bytes, partition_bytes } = limits;
         // A broker fills a response in order, so those that have waited longest go first.
         asks.sort_by_key(|ask| ask.what.last_served);
         mark_asked(state, &asks, true);
@@ -195,7 +207,7 @@ impl<'a> Fetcher<'a> {
                 current_leader_epoch: ask.what.leader_epoch,
                 fetch_offset: ask.what.from.offset,
                 last_fetched_epoch: ask.what.from.epoch,
-                partition_max_bytes: share.clamp(MIN_PARTITION_BYTES, MAX_FETCH_BYTES) as i32,
+                partition_max_bytes: partition_bytes as i32,
                 ..Default::default()
             };
             (ask.name.clone(), (ask.what.topic_id, partition))

@@ -68,7 +68,11 @@ impl Plan {
         for (slot, partition) in state.partitions() {
             let wants_lookup = matches!(partition.cursor, Cursor::Find(_));
             let is_fetched_out = matches!(partition.cursor, Cursor::At(at) if at.offset >= partition.until);
-            if partition.halted || is_fetched_out || !(partition.is_flowing() || wants_lookup) {
+            if partition.halted
+                || partition.was_evicted
+                || is_fetched_out
+                || !(partition.is_flowing() || wants_lookup)
+            {
                 continue;
             }
             plan.is_behind |= partition.fetching.is_behind;

@@ -193,6 +193,7 @@ impl Classic<'_> {
             return Err(Error::broker(ErrorCode::ILLEGAL_GENERATION, None));
         }
         *self.ownership.offsets.identity.lock() = self.identity.clone();
+        self.shared.with(|state| state.is_between_generations = true);
         let (share, counts) = self.sync(&*assignor, joined).await?;
         Ok(Generation { share, is_cooperative: assignor.is_cooperative(), subscribed, counts })
     }
@@ -272,12 +273,14 @@ impl Classic<'_> {
         let held = ownership.held();
         let (going, coming) = (&held - &share.partitions, &share.partitions - &held);
         if generation.is_cooperative || share.leader_is_careful {
+            ownership.act_as(self.identity.clone());
             ownership.revoke(&going).await;
             ownership.forget_released(&share.partitions);
         } else {
             ownership
                 .lose(&going, &Error::new(ErrorKind::Broker, "the group has changed to an eager assignor"))
                 .await;
+            ownership.act_as(self.identity.clone());
         }
         let exit = match exit {
             Some(exit) => Some(exit),

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 
 use super::offsets::{Commit, CommitRequest, Offsets};
 use crate::client::Backoff;
 use crate::consumer::shared::Shared;
-use crate::consumer::state::{Partition, Phase, Position, Slot, State, not_assigned};
+use crate::consumer::state::{Partition, Position, Progress, Slot, State, not_assigned};
 use crate::topic::group_by_topic;
 use crate::wire::messages::{
     OffsetCommitPartition, OffsetCommitRequest, OffsetCommitResponse, OffsetCommitTopic,
@@ -15,11 +16,36 @@ use crate::wire::messages::{
 use crate::{Error, ErrorCode, ErrorKind, Event, Result, TopicPartition};
 
 /// One partition in one commit.
-struct Entry {
-    name: TopicPartition,
+pub(crate) struct Entry {
+    pub(crate) name: TopicPartition,
+    pub(crate) position: Position,
     slot: Slot,
     tenure: u64,
-    position: Position,
+}
+
+impl Entry {
+    fn new(slot: Slot, partition: &Partition, position: Position) -> Self {
+        Self { name: partition.name.clone(), position, slot, tenure: partition.tenure }
+    }
+
+    /// Whatever the guarantee allows by now.
+    pub(crate) fn due(state: &mut State) -> Vec<Self> {
+        let at_most_once = state.mode.loss_limit.is_some();
+        let slots = Vec::from_iter(state.partitions().filter(|(_, p)| p.is_ours()).map(|(slot, _)| slot));
+        let due = slots.into_iter().filter_map(|slot| {
+            state.update(slot, |partition| {
+                partition.progress.begin_commit(at_most_once).map(|at| Self::new(slot, partition, at))
+            })?
+        });
+        due.collect()
+    }
+
+    /// Changes the partition's progress, unless it has left us since.
+    pub(crate) fn apply(&self, state: &mut State, change: impl FnOnce(&mut Progress)) {
+        if state.get(self.slot).is_some_and(|partition| partition.tenure == self.tenure) {
+            state.update(self.slot, |partition| change(&mut partition.progress));
+        }
+    }
 }
 
 pub(super) struct Committer<'a> {
@@ -32,7 +58,7 @@ impl Committer<'_> {
     pub(super) async fn run(&self) {
         let (shared, cluster) = (self.shared, &self.shared.cluster);
         let Some(mut inbox) = self.offsets.inbox.lock().take() else { return };
-        let mut due = Instant::now() + shared.settings.commit_interval;
+        let mut due = Instant::now() + shared.settings.round_interval();
         let (mut backoff, mut failing_since) = (Backoff::default(), None);
         loop {
             tokio::select! {
@@ -47,7 +73,7 @@ impl Committer<'_> {
             let (outcome, now) = (self.attempt(&Commit::Progress).await, Instant::now());
             let Err(error) = outcome else {
                 (backoff, failing_since) = (Backoff::default(), None);
-                due = now + shared.settings.commit_interval;
+                due = now + shared.settings.round_interval();
                 continue;
             };
             due = backoff.fail(now, cluster.random());
@@ -92,6 +118,9 @@ impl Committer<'_> {
 
     /// Reads the state anew each time, so a retry is never older than what went before.
     async fn attempt(&self, commit: &Commit) -> Result<()> {
+        if self.shared.settings.commits_in_transactions() {
+            return self.ask_for_transaction().await;
+        }
         let _gate = self.offsets.gate.lock().await;
         let entries = self.shared.with(|state| Self::collect(state, commit))?;
         if entries.is_empty() {
@@ -105,18 +134,13 @@ impl Committer<'_> {
             .collect();
         let mut outcome = Ok(());
         self.shared.with(|state| {
-            for Entry { name, slot, tenure, position } in &entries {
+            for entry @ Entry { name, position, .. } in &entries {
                 let code = codes.get(&(name.topic(), name.partition())).copied();
                 match code.unwrap_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) {
-                    ErrorCode::NONE
-                        if state.get(*slot).is_some_and(|partition| partition.tenure == *tenure) =>
-                    {
-                        state.update(*slot, |partition| match commit {
-                            Commit::Progress => partition.progress.confirm_commit(position.offset),
-                            Commit::Offsets(_) => partition.progress.overrule_commit(position.offset),
-                        });
-                    }
-                    ErrorCode::NONE => {}
+                    ErrorCode::NONE => entry.apply(state, |progress| match commit {
+                        Commit::Progress => progress.confirm_commit(position.offset),
+                        Commit::Offsets(_) => progress.overrule_commit(position.offset),
+                    }),
                     code => outcome = outcome.clone().and_then(|()| Err(self.on_refusal(name, code))),
                 }
             }
@@ -124,32 +148,26 @@ impl Committer<'_> {
         outcome
     }
 
+    /// A plain commit could land after a transaction's later one, and undo it.
+    async fn ask_for_transaction(&self) -> Result<()> {
+        let Some(wishes) = self.offsets.delegate.get() else { return Ok(()) };
+        let (wish, outcome) = oneshot::channel();
+        let _ = wishes.send(wish).await;
+        // An abort rewinds, so a second try would succeed with nothing to commit.
+        outcome
+            .await
+            .unwrap_or_else(|_| Err(Error::closed("transactional producer")))
+            .map_err(Error::definite)
+    }
+
     fn collect(state: &mut State, commit: &Commit) -> Result<Vec<Entry>> {
-        let is_ours = |partition: &Partition| partition.phase != Phase::Released && !partition.is_missing;
-        let entry = |slot, partition: &Partition, position| Entry {
-            name: partition.name.clone(),
-            slot,
-            tenure: partition.tenure,
-            position,
-        };
         let Commit::Offsets(offsets) = commit else {
-            let at_most_once = state.mode.loss_limit.is_some();
-            let slots = Vec::from_iter(
-                state.partitions().filter(|(_, partition)| is_ours(partition)).map(|(slot, _)| slot),
-            );
-            let due = slots.into_iter().filter_map(|slot| {
-                state.update(slot, |partition| {
-                    partition.progress.begin_commit(at_most_once).map(|at| entry(slot, partition, at))
-                })?
-            });
-            return Ok(due.collect());
+            return Ok(if state.mode.needs_acks { Entry::due(state) } else { Vec::new() });
         };
         let explicit = offsets.iter().map(|(name, offset)| {
-            let (slot, partition) = state
-                .find(name)
-                .filter(|(_, partition)| is_ours(partition))
-                .ok_or_else(|| not_assigned(name))?;
-            Ok(entry(slot, partition, Position::at(*offset)))
+            let (slot, partition) =
+                state.find(name).filter(|(_, p)| p.is_ours()).ok_or_else(|| not_assigned(name))?;
+            Ok(Entry::new(slot, partition, Position::at(*offset)))
         });
         explicit.collect()
     }

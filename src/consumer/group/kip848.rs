@@ -183,7 +183,8 @@ impl Member<'_> {
 
     fn take_in(&self, response: ConsumerHeartbeatResponse) {
         let identity = Identity { member_id: self.member_id.clone(), generation: response.member_epoch };
-        *self.ownership.offsets.identity.lock() = identity;
+        *self.ownership.offsets.identity.lock() = identity.clone();
+        self.ownership.act_as(identity);
         self.ownership.set_member(true);
         let mut view = self.view.lock();
         view.epoch = response.member_epoch;

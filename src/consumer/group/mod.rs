@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::committer::Committer;
+pub(super) use self::committer::Entry;
 pub(super) use self::offsets::{Commit, Offsets};
 use self::ownership::{Exit, Ownership};
 use super::shared::Shared;
@@ -44,6 +45,7 @@ pub(super) async fn run(shared: &Arc<Shared>, listener: Option<Arc<dyn Rebalance
         if joins {
             return be_member(&ownership).await;
         }
+        ownership.act_as(Default::default());
         shared.wait_until(|state| state.closing).await;
         ownership.revoke_all(Exit::Closed).await
     };

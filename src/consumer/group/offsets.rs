@@ -1,18 +1,20 @@
 //! A group's committed offsets: asking for them, and asking to change them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 use crate::client::{Backoff, Cluster, Coordinator};
+use crate::consumer::Keeping;
 use crate::consumer::shared::Shared;
 use crate::consumer::state::{Cursor, Phase, Position};
+use crate::consumer::supply::CommitWish;
 use crate::sync::Mutex;
 use crate::topic::group_by_topic;
 use crate::wire::messages::{OffsetFetchGroup, OffsetFetchRequest, OffsetFetchResponse, OffsetFetchTopic};
-use crate::{Error, ErrorCode, ErrorKind, Result, TopicPartition};
+use crate::{Error, ErrorCode, ErrorKind, Membership, Result, TopicPartition};
 
 const MAX_QUEUED_COMMITS: usize = 64;
 
@@ -41,6 +43,17 @@ impl Default for Identity {
     }
 }
 
+impl Identity {
+    pub(super) fn membership(self, group: &str, instance_id: Option<String>) -> Membership {
+        Membership {
+            group: group.to_owned(),
+            member_id: self.member_id,
+            generation: self.generation,
+            instance_id,
+        }
+    }
+}
+
 pub(crate) struct Offsets {
     pub(super) group: String,
     /// Not the membership's connection, which a JoinGroup can block for minutes.
@@ -48,7 +61,9 @@ pub(crate) struct Offsets {
     pub(super) identity: Mutex<Identity>,
     /// Held by each commit, and from JoinGroup to SyncGroup, when a commit would be refused.
     pub(super) gate: tokio::sync::Mutex<()>,
-    pub(super) heartbeat_now: Notify,
+    pub(crate) heartbeat_now: Notify,
+    /// The run whose transactions carry the commits.
+    pub(super) delegate: OnceLock<mpsc::Sender<CommitWish>>,
     requests: mpsc::Sender<CommitRequest>,
     pub(super) inbox: Mutex<Option<mpsc::Receiver<CommitRequest>>>,
 }
@@ -62,9 +77,14 @@ impl Offsets {
             identity: Mutex::default(),
             gate: tokio::sync::Mutex::default(),
             heartbeat_now: Notify::new(),
+            delegate: OnceLock::new(),
             requests,
             inbox: Mutex::new(Some(inbox)),
         }
+    }
+
+    pub(crate) fn delegate(&self, wishes: mpsc::Sender<CommitWish>) {
+        let _ = self.delegate.set(wishes);
     }
 
     /// The committer does the work, so a caller that gives up cancels nothing in flight.
@@ -137,6 +157,10 @@ impl Offsets {
 
     /// Gives each partition that lacks a position its committed one, until it is dropped.
     pub(super) async fn load(&self, shared: &Shared) {
+        if matches!(shared.settings.keeping, Keeping::InStore(_)) {
+            // Each partition's lane asks the store.
+            return std::future::pending().await;
+        }
         let mut backoff = Backoff::default();
         loop {
             let waiting = shared.wait_for(|state| {

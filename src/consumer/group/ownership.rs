@@ -8,12 +8,15 @@ use std::time::Duration;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::offsets::{Commit, Offsets};
+use super::offsets::{Commit, Identity, Offsets};
 use crate::consumer::shared::Shared;
-use crate::consumer::state::{Phase, State};
+use crate::consumer::state::{Partition, Phase};
 use crate::consumer::{Control, RebalanceListener};
 use crate::sync::Mutex;
-use crate::{Error, ErrorKind, Event, Result, TopicPartition};
+use crate::{Error, Event, Result, TopicPartition};
+
+/// A lane that does not end when it is cancelled is blocking its thread.
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) type Partitions = BTreeSet<TopicPartition>;
 
@@ -65,6 +68,15 @@ impl<'a> Ownership<'a> {
         self.shared.with(|state| state.is_member = is_member);
     }
 
+    /// From now on, all that we hold is ours under `identity`.
+    pub(super) fn act_as(&self, identity: Identity) {
+        let membership = identity.membership(&self.offsets.group, self.shared.settings.instance_id.clone());
+        self.shared.with(|state| {
+            state.wake.watchers |= std::mem::take(&mut state.is_between_generations);
+            state.membership = Some(membership);
+        });
+    }
+
     pub(super) async fn assign(&self, partitions: &Partitions) {
         self.shared.with(|state| partitions.iter().for_each(|partition| state.add(partition)));
         self.tell_listener(Change::Assigned, partitions).await;
@@ -95,13 +107,33 @@ impl<'a> Ownership<'a> {
         }
         let shared = self.shared;
         shared.with(|state| state.set_phase(partitions, Phase::Leaving));
-        self.tell_listener(Change::Revoked, partitions).await;
-        let acks = timeout(patience, shared.wait_until(|state| unacked(state, patience).is_none()));
-        let (_, sought) = tokio::join!(biased; acks, shared.seeks_found(patience));
-        let unacked = shared.with(|state| unacked(state, patience));
+        let (unacked, sought) = if shared.with(|state| state.lanes.is_some()) {
+            // The handlers end first, so that the listener can flush what they have done.
+            let unacked = self.wait_for_acks(patience).await;
+            if unacked.is_some() {
+                shared.with(|state| state.cut_off_leaving());
+                self.wait_for_acks(CANCEL_TIMEOUT).await;
+            }
+            self.tell_listener(Change::Revoked, partitions).await;
+            (unacked, shared.seeks_found(patience).await)
+        } else {
+            self.tell_listener(Change::Revoked, partitions).await;
+            tokio::join!(biased; self.wait_for_acks(patience), shared.seeks_found(patience))
+        };
         let committed = self.offsets.commit(&shared.cluster, Commit::Progress).await.and(sought);
         shared.with(|state| state.set_phase(partitions, Phase::Released));
         (unacked, committed)
+    }
+
+    /// Names the first message of a leaving partition that is still not acked after `patience`.
+    async fn wait_for_acks(&self, patience: Duration) -> Option<Error> {
+        let is_leaving = |partition: &Partition| partition.phase == Phase::Leaving;
+        let is_awaited =
+            |partition: &Partition| is_leaving(partition) && partition.progress.outstanding_messages() > 0;
+        let acks =
+            self.shared.wait_until(|state| !state.partitions().any(|(_, partition)| is_awaited(partition)));
+        let _ = timeout(patience, acks).await;
+        self.shared.with(|state| state.unacked(is_leaving, patience))
     }
 
     /// Drops what was kept of released partitions, but for those that are coming back.
@@ -169,11 +201,12 @@ impl<'a> Ownership<'a> {
     async fn stalled(&self) {
         let limit = self.shared.settings.max_poll_interval;
         loop {
-            let (activity, has_work) = self.shared.with(|state| {
+            let (activity, has_work, grace) = self.shared.with(|state| {
                 let holds_messages = || {
                     state.partitions().any(|(_, p)| p.is_flowing() && p.progress.outstanding_messages() > 0)
                 };
-                (state.activity, state.has_work() || holds_messages())
+                let grace = state.lanes.as_ref().map_or(Duration::ZERO, |lanes| lanes.grace);
+                (state.activity, state.has_work() || holds_messages(), grace)
             });
             let is_neglected = has_work && !self.shared.reader_is_waiting.load(Ordering::Relaxed);
             let idle_for = {
@@ -183,28 +216,10 @@ impl<'a> Ownership<'a> {
                 }
                 last.1.elapsed()
             };
-            if idle_for >= limit {
+            if idle_for >= limit + grace {
                 return;
             }
             sleep((limit / 8).min(Duration::from_secs(1))).await;
         }
     }
-}
-
-/// Names the first message of a leaving partition that is still in the user's hands.
-fn unacked(state: &State, patience: Duration) -> Option<Error> {
-    let leaving = || state.partitions().map(|(_, partition)| partition).filter(|p| p.phase == Phase::Leaving);
-    let (name, offset) =
-        leaving().find_map(|p| Some((&p.name, p.progress.first_outstanding()?.first_offset)))?;
-    let count: usize = leaving().map(|partition| partition.progress.outstanding_messages()).sum();
-    let fate = if state.mode.loss_limit.is_some() {
-        "will not be delivered again"
-    } else {
-        "may be delivered again"
-    };
-    let text = format!(
-        "{count} message(s) were not acked within {patience:?}, and {fate}; the first is offset {offset} of {name}; \
-         ack sooner, or raise ack_timeout"
-    );
-    Some(Error::new(ErrorKind::Unacked, text).at(name, offset))
 }

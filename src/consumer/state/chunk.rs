@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
+use tokio::time::Instant;
 
 use super::Position;
 use crate::TopicPartition;
@@ -37,6 +38,12 @@ impl Meter {
     }
 }
 
+impl Lease {
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
 impl Drop for Lease {
     fn drop(&mut self) {
         self.meter.0.fetch_sub(self.bytes, Ordering::Relaxed);
@@ -50,7 +57,8 @@ pub(crate) struct Chunk {
     /// The base offsets of the batches that belong to aborted transactions.
     aborted: Option<Arc<BTreeSet<i64>>>,
     lease: Arc<Lease>,
-    is_detached: bool,
+    pub(super) is_detached: bool,
+    pub(super) arrived: Option<Instant>,
 }
 
 /// What the headers of a response's batches say.
@@ -84,6 +92,15 @@ impl Run {
     #[inline]
     pub(super) fn left(&self) -> usize {
         self.records.entries.len() - self.taken
+    }
+
+    /// About how many of its messages fit in `bytes`, and at least one.
+    #[inline]
+    pub(super) fn count_within(&self, bytes: usize) -> usize {
+        if bytes >= self.size() {
+            return usize::MAX;
+        }
+        (bytes / self.size().div_ceil(self.records.entries.len().max(1))).max(1)
     }
 
     /// The position once `count` more messages are taken.
@@ -133,7 +150,7 @@ impl Chunk {
             end = Some(Position { offset: header.next_offset(), epoch: header.leader_epoch });
         };
         let aborted = (!aborted.is_empty()).then(|| Arc::new(aborted));
-        let chunk = Self { bytes: bytes.slice(..length), aborted, lease, is_detached: false };
+        let chunk = Self { bytes: bytes.slice(..length), aborted, lease, is_detached: false, arrived: None };
         Scan { found: end.filter(|end| end.offset > from).map(|end| (chunk, end)), largest_batch, fault }
     }
 

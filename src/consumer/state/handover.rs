@@ -24,16 +24,19 @@ pub(crate) enum Step {
 pub(crate) struct Handover {
     pub(crate) records: Arc<Records>,
     pub(crate) range: Range<usize>,
-    /// `None` if nothing is committed.
+    /// `None` if no ack is needed.
     pub(crate) ticket: Option<Ticket>,
+    /// The leader epoch of its messages, and the position after them.
+    pub(crate) epoch: i32,
+    pub(crate) end: Position,
 }
 
 /// Names one hand-over.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ticket {
-    slot: Slot,
-    offset_before: i64,
-    serial: u64,
+    pub(crate) slot: Slot,
+    pub(super) offset_before: i64,
+    pub(super) serial: u64,
 }
 
 pub(crate) struct Decoding {
@@ -56,6 +59,11 @@ impl State {
     /// With `may_fail` off, an error stays for the next call.
     #[inline]
     pub(crate) fn next_step(&mut self, limit: usize, may_fail: bool) -> Step {
+        self.next_step_within(limit, usize::MAX, may_fail)
+    }
+
+    #[inline]
+    pub(super) fn next_step_within(&mut self, limit: usize, bytes: usize, may_fail: bool) -> Step {
         self.activity += 1;
         if self.fatal.is_some() || !self.errors.is_empty() {
             let error = may_fail.then(|| self.errors.pop_front().or_else(|| self.fatal.clone())).flatten();
@@ -63,44 +71,69 @@ impl State {
             return error.map_or(Step::Wait, Step::Fail);
         }
         while let Some(&slot) = self.ready.front() {
-            let Some(partition) = self.get(slot).filter(|partition| partition.has_work()) else {
+            if !self.get(slot).is_some_and(Partition::has_work) {
                 self.ready.pop_front();
                 self.update(slot, |partition| partition.is_queued = false);
-                continue;
-            };
-            let needs_claim = self.mode.loss_limit.is_some() && partition.progress.claim.is_none();
-            let claimable = self.mode.loss_limit.map_or(0, |limit| limit.saturating_sub(self.exposure));
-            match (&partition.run, partition.chunks.front(), partition.progress.position) {
-                (_, Some(_), _) if needs_claim && claimable == 0 => return self.wait_for_claims(),
-                (Some(_), ..) if needs_claim => self.claim(slot, claimable),
-                (Some(_), ..) => return self.take(slot, limit).map_or(Step::Wait, Step::Take),
-                (None, Some(_), _) if self.decoded_bytes > self.mode.decoded_limit => {
-                    // A run can be decoded again, unless a claim counts on it. Then its commit is on the way.
-                    self.update_each(|other| other.progress.claim.is_none(), |other| other.run = None);
-                    if self.decoded_bytes > self.mode.decoded_limit {
-                        return Step::Wait;
-                    }
-                }
-                (None, Some(chunk), Some(from)) => {
-                    let Partition { generation, until, ref name, .. } = *partition;
-                    let decoding = Decoding {
-                        slot,
-                        generation,
-                        chunk: chunk.clone(),
-                        partition: name.clone(),
-                        from,
-                        until,
-                    };
-                    return Step::Decode(Box::new(decoding));
-                }
-                (None, ..) => {
-                    let fault =
-                        may_fail.then(|| self.update(slot, |partition| partition.fault.take())).flatten();
-                    return fault.flatten().map_or(Step::Wait, Step::Fail);
-                }
+            } else if let Some(step) = self.step_at(slot, limit, bytes, may_fail) {
+                return step;
             }
         }
         if self.finished { Step::End } else { Step::Wait }
+    }
+
+    /// For a partition that has work. `None` means that something has changed, so look again.
+    #[inline]
+    pub(super) fn step_at(&mut self, slot: Slot, limit: usize, bytes: usize, may_fail: bool) -> Option<Step> {
+        let partition = self.get(slot)?;
+        let claimable = self.claimable(partition);
+        match (&partition.run, partition.chunks.front(), partition.progress.position, claimable) {
+            (_, Some(_), _, Some(0)) => return Some(self.wait_for_claims()),
+            (Some(_), _, _, Some(most)) => self.claim(slot, most),
+            (Some(run), ..) => {
+                let limit = limit.min(run.count_within(bytes));
+                return Some(self.take(slot, limit).map_or(Step::Wait, Step::Take));
+            }
+            (None, Some(_), ..) if self.decoded_bytes > self.mode.decoded_limit => {
+                // A run can be decoded again. A claimed one is about to be taken, unless its lane is slow.
+                let spares_claims = self.lanes.is_none();
+                self.update_each(
+                    |other| !spares_claims || other.progress.claim.is_none(),
+                    |other| other.run = None,
+                );
+                return (self.decoded_bytes > self.mode.decoded_limit).then_some(Step::Wait);
+            }
+            (None, Some(chunk), Some(from), _) => {
+                let Partition { generation, until, ref name, .. } = *partition;
+                let (chunk, partition) = (chunk.clone(), name.clone());
+                return Some(Step::Decode(Box::new(Decoding {
+                    slot,
+                    generation,
+                    chunk,
+                    partition,
+                    from,
+                    until,
+                })));
+            }
+            (None, ..) => {
+                let fault = may_fail.then(|| self.update(slot, |partition| partition.fault.take())).flatten();
+                return Some(fault.flatten().map_or(Step::Wait, Step::Fail));
+            }
+        }
+        None
+    }
+
+    /// How many messages a partition may claim. `None` if it needs no new claim.
+    #[inline]
+    fn claimable(&self, partition: &Partition) -> Option<usize> {
+        let limit = self.mode.loss_limit.filter(|_| partition.progress.claim.is_none())?;
+        // A slow lane must not hold the whole allowance.
+        let sharers = if self.lanes.as_ref().is_some_and(|lanes| lanes.is_by_partition) {
+            self.partition_count()
+        } else {
+            1
+        };
+        let own_room = (limit / sharers).max(1).saturating_sub(partition.progress.exposure());
+        Some(own_room.min(limit.saturating_sub(self.exposure)))
     }
 
     fn wait_for_claims(&self) -> Step {
@@ -120,19 +153,23 @@ impl State {
 
     #[inline]
     fn take(&mut self, slot: Slot, limit: usize) -> Option<Handover> {
-        let (serial, commits) = (self.next_serial(), self.mode.commits);
+        let (serial, needs_acks) = (self.next_serial(), self.mode.needs_acks);
         let (handover, is_spent) = self.update(slot, |partition| {
             let (run, progress) = (partition.run.as_mut()?, &mut partition.progress);
             let count = limit.min(run.left()).min(progress.claim.map_or(usize::MAX, |claim| claim.left));
-            let before = progress.position.replace(run.position_after(count))?;
+            let end = run.position_after(count);
+            let before = progress.position.replace(end)?;
             let range = run.taken..run.taken + count;
             run.taken = range.end;
-            let ticket = commits.then(|| {
+            let ticket = needs_acks.then(|| {
                 let first_offset = run.records.entries[range.start].offset;
-                progress.hand_over(Outstanding { serial, before, first_offset, count });
+                progress.hand_over(Outstanding::new(serial, before, first_offset, count));
                 Ticket { slot, offset_before: before.offset, serial }
             });
-            Some((Handover { records: run.records.clone(), range, ticket }, run.left() == 0))
+            Some((
+                Handover { records: run.records.clone(), range, ticket, epoch: run.epoch, end },
+                run.left() == 0,
+            ))
         })??;
         if is_spent {
             self.finish_run(slot);
@@ -177,6 +214,10 @@ impl State {
         });
         let Some(Some((handed, is_awaited))) = settled else { return };
         self.wake.watchers |= is_awaited;
+        if let Some(lanes) = &self.lanes {
+            let may_unblock = self.mode.loss_limit.is_some() && !self.ready.is_empty();
+            self.wake.reader |= lanes.is_stopping || self.finished || may_unblock;
+        }
         match self.mode.loss_limit {
             Some(limit) => self.wake.reader |= self.exposure + handed.count >= limit,
             None if !acked => self.redeliver(ticket.slot, handed),

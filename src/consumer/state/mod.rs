@@ -3,20 +3,25 @@
 
 mod chunk;
 mod handover;
+mod lanes;
 mod partition;
 mod progress;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
 
-pub(super) use chunk::{Chunk, Meter, Scan, Unreadable};
+use tokio::time::Instant;
+
+pub(super) use chunk::{Chunk, Lease, Meter, Scan, Unreadable};
 pub(super) use handover::{Decoding, Handover, Step, Ticket};
-pub(super) use partition::{Cursor, Partition, Phase};
-pub(super) use progress::Position;
-use progress::Progress;
+pub(crate) use lanes::Scope;
+pub(super) use lanes::{Cut, Lanes};
+pub(super) use partition::{Cursor, LANE_PATIENCE, Partition, Phase};
+pub(super) use progress::{Position, Progress};
 
 use super::StartAt;
 use super::bounds::Bounds;
-use crate::{Error, ErrorKind, Result, TopicPartition};
+use crate::{Error, ErrorKind, Membership, Result, TopicPartition};
 
 /// Errors that wait for `recv`. More than this would tell the user nothing new.
 const MAX_PENDING_ERRORS: usize = 16;
@@ -35,6 +40,7 @@ pub(super) struct Wake {
 #[derive(Clone, Copy)]
 pub(super) struct Mode {
     pub(super) commits: bool,
+    pub(super) needs_acks: bool,
     /// `Some` under at most once.
     pub(super) loss_limit: Option<usize>,
     pub(super) until_end: bool,
@@ -53,6 +59,11 @@ pub(super) struct State {
     pub(super) closing: bool,
     /// The group counts us in, with or without partitions.
     pub(super) is_member: bool,
+    /// Who we were when we last knew what is ours. `None` without a group.
+    pub(super) membership: Option<Membership>,
+    /// The group has a new generation, and we have yet to act on our share of it.
+    pub(super) is_between_generations: bool,
+    pub(super) lanes: Option<Lanes>,
     pub(super) fatal: Option<Error>,
     /// Everything up to the end has been read, here and in the rest of the group.
     pub(super) finished: bool,
@@ -81,6 +92,9 @@ impl State {
             bounds: Bounds::default(),
             closing: false,
             is_member: false,
+            membership: None,
+            is_between_generations: false,
+            lanes: None,
             fatal: None,
             finished: false,
             activity: 0,
@@ -104,6 +118,7 @@ impl State {
     /// For a change that anybody might care about.
     pub(super) fn wake_all(&mut self) {
         self.wake = Wake { reader: true, fetcher: true, watchers: true, ..self.wake };
+        self.lanes.iter_mut().for_each(|lanes| lanes.upheavals += 1);
     }
 
     pub(super) fn partition_count(&self) -> usize {
@@ -198,6 +213,9 @@ impl State {
             if let Some(partition) = self.table[slot].take() {
                 self.exposure -= partition.progress.exposure();
                 self.decoded_bytes -= partition.decoded_bytes();
+                if partition.progress.outstanding_messages() > 0 {
+                    self.count_cut_off();
+                }
             }
             self.free_slots.push(slot);
         }
@@ -268,9 +286,15 @@ impl State {
         self.wake_all();
     }
 
-    /// Makes room when memory is short. Partitions that are not flowing may keep `allowance` bytes.
-    pub(super) fn relieve(&mut self, allowance: usize) {
-        let stopped = self.partitions().filter(|(_, p)| !p.is_flowing() && p.buffered_bytes > 0);
+    /// Whether a partition's buffer will not be emptied soon: it is not flowing, or its lane is slow.
+    pub(super) fn is_held_up(&self, partition: &Partition, now: Instant) -> bool {
+        let has_own_lane = self.lanes.as_ref().is_some_and(|lanes| lanes.is_by_partition);
+        !partition.is_flowing() || has_own_lane && partition.is_lagging(now)
+    }
+
+    /// Makes room when memory is short. Partitions that are held up may keep `allowance` bytes.
+    pub(super) fn relieve(&mut self, allowance: usize, now: Instant) {
+        let stopped = self.partitions().filter(|(_, p)| p.buffered_bytes > 0 && self.is_held_up(p, now));
         let stopped: Vec<_> = stopped.map(|(slot, partition)| (slot, partition.buffered_bytes)).collect();
         let mut kept = 0;
         for (slot, bytes) in stopped {
@@ -279,7 +303,10 @@ impl State {
                 self.update(slot, Partition::shrink);
             } else {
                 let generation = self.next_serial();
-                self.update(slot, |partition| partition.flush(generation));
+                self.update(slot, |partition| {
+                    partition.was_evicted = partition.is_flowing();
+                    partition.flush(generation);
+                });
             }
         }
     }
@@ -300,6 +327,30 @@ impl State {
 
     pub(super) fn has_untold_errors(&self) -> bool {
         !self.errors.is_empty()
+    }
+
+    /// Names the first message of the `wanted` partitions that is still in the user's hands.
+    pub(super) fn unacked(&self, wanted: impl Fn(&Partition) -> bool, patience: Duration) -> Option<Error> {
+        let partitions = || self.partitions().map(|(_, partition)| partition).filter(|p| wanted(p));
+        let (name, offset) =
+            partitions().find_map(|p| Some((&p.name, p.progress.first_outstanding()?.first_offset)))?;
+        let count: usize = partitions().map(|partition| partition.progress.outstanding_messages()).sum();
+        let fate = if self.mode.loss_limit.is_some() {
+            "will not be delivered again"
+        } else {
+            "may be delivered again"
+        };
+        let text = match self.lanes {
+            Some(_) => format!(
+                "offset {offset} of {name} was not done within {patience:?}, so its handler was cancelled, and it \
+                 {fate}; work in smaller steps, or raise ack_timeout"
+            ),
+            None => format!(
+                "{count} message(s) were not acked within {patience:?}, and {fate}; the first is offset {offset} of \
+                 {name}; ack sooner, or raise ack_timeout"
+            ),
+        };
+        Some(Error::new(ErrorKind::Unacked, text).at(name, offset))
     }
 
     /// A message that was dropped unacked, and that no `recv` has told of.

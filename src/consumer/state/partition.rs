@@ -1,8 +1,10 @@
 //! All that a consumer knows of one partition that it owns. Pure.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use bytes::Buf;
+use tokio::time::Instant;
 
 use super::chunk::{Chunk, Run, Unreadable};
 use super::{Position, Progress};
@@ -10,6 +12,9 @@ use crate::batch::BatchError;
 use crate::client::Backoff;
 use crate::consumer::StartAt;
 use crate::{Error, ErrorKind, TopicPartition};
+
+/// A lane that leaves fetched bytes untouched for this long is slow.
+pub(crate) const LANE_PATIENCE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -38,6 +43,8 @@ pub(crate) struct Partition {
     pub(crate) generation: u64,
     /// The generation that it was assigned in.
     pub(crate) tenure: u64,
+    /// Changes when its lane must be cancelled.
+    pub(crate) stint: u64,
     pub(crate) phase: Phase,
     pub(crate) paused: bool,
     /// The cluster does not list its topic. Its offsets must not reach another that takes the name.
@@ -53,6 +60,8 @@ pub(crate) struct Partition {
     pub(crate) until: i64,
     pub(crate) progress: Progress,
     pub(crate) fetching: Fetching,
+    /// Its lane was too slow to keep its buffer, so nothing is fetched until that asks again.
+    pub(crate) was_evicted: bool,
     pub(super) chunks: VecDeque<Chunk>,
     pub(crate) buffered_bytes: usize,
     /// The front of the first chunk, decoded.
@@ -71,7 +80,7 @@ pub(crate) struct Fetching {
     /// The broker has more than we have fetched.
     pub(crate) is_behind: bool,
     /// The follower that the leader sent us to, and until when.
-    pub(crate) replica: Option<(i32, tokio::time::Instant)>,
+    pub(crate) replica: Option<(i32, Instant)>,
 }
 
 impl Partition {
@@ -80,6 +89,7 @@ impl Partition {
             name,
             generation,
             tenure: generation,
+            stint: generation,
             phase: Phase::Arriving,
             paused: false,
             is_missing: false,
@@ -90,6 +100,7 @@ impl Partition {
             until,
             progress: Progress::default(),
             fetching: Fetching::default(),
+            was_evicted: false,
             chunks: VecDeque::new(),
             buffered_bytes: 0,
             run: None,
@@ -101,6 +112,18 @@ impl Partition {
     #[inline]
     pub(crate) fn is_flowing(&self) -> bool {
         self.phase == Phase::Active && !self.paused && !self.is_missing
+    }
+
+    /// Whether we may commit its offset.
+    pub(crate) fn is_ours(&self) -> bool {
+        self.phase != Phase::Released && !self.is_missing
+    }
+
+    pub(super) fn is_lagging(&self, now: Instant) -> bool {
+        self.chunks
+            .front()
+            .and_then(|chunk| chunk.arrived)
+            .is_some_and(|arrived| now >= arrived + LANE_PATIENCE)
     }
 
     /// Whether `recv` can get further with it, without waiting for a broker.
@@ -137,6 +160,11 @@ impl Partition {
         self.progress.resume_from_commit(committed);
     }
 
+    /// Goes back to whatever is committed.
+    pub(crate) fn reload(&mut self) {
+        (self.cursor, self.progress) = (Cursor::Committed, Progress::default());
+    }
+
     /// An offset is taken on trust until a fetch says otherwise. Past the end there is no fetch to do that.
     fn cursor_at(&self, position: Position) -> Cursor {
         if position.offset > self.until {
@@ -158,7 +186,8 @@ impl Partition {
         }
     }
 
-    pub(crate) fn push(&mut self, chunk: Chunk, end: Position) {
+    pub(crate) fn push(&mut self, mut chunk: Chunk, end: Position, now: Instant) {
+        chunk.arrived = Some(now);
         self.buffered_bytes += chunk.bytes.len();
         self.chunks.push_back(chunk);
         self.cursor = Cursor::At(end);
@@ -177,7 +206,10 @@ impl Partition {
 
     /// Frees all memory but that of its own fetched bytes.
     pub(super) fn shrink(&mut self) {
-        self.run = None;
+        // A lane will want its run again, and one from a detached chunk pins nothing else.
+        if !self.is_flowing() || self.chunks.front().is_some_and(|chunk| !chunk.is_detached) {
+            self.run = None;
+        }
         self.chunks.iter_mut().for_each(Chunk::detach);
     }
 

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::Cut;
+
 /// The next offset to read, with the leader epoch of the record before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Position {
@@ -23,6 +25,15 @@ pub(crate) struct Outstanding {
     pub(crate) before: Position,
     pub(crate) first_offset: i64,
     pub(crate) count: usize,
+    /// A rewind has voided what lies from this offset on.
+    void_from: i64,
+}
+
+impl Outstanding {
+    #[inline]
+    pub(crate) fn new(serial: u64, before: Position, first_offset: i64, count: usize) -> Self {
+        Self { serial, before, first_offset, count, void_from: i64::MAX }
+    }
 }
 
 /// At most once: messages that are committed, or about to be, before they are handed over.
@@ -62,6 +73,9 @@ impl Progress {
     pub(crate) fn rewind(&mut self, to: Position) {
         let forgotten = self.outstanding.split_off(&to.offset);
         self.outstanding_messages -= forgotten.values().map(|handed| handed.count).sum::<usize>();
+        if let Some(last) = self.outstanding.values_mut().next_back() {
+            last.void_from = last.void_from.min(to.offset);
+        }
         (self.position, self.claim) = (Some(to), None);
     }
 
@@ -85,6 +99,33 @@ impl Progress {
         let handed = (entry.get().serial == serial).then(|| entry.remove())?;
         self.outstanding_messages -= handed.count;
         Some(handed)
+    }
+
+    #[inline]
+    pub(crate) fn holds(&self, offset_before: i64, serial: u64) -> bool {
+        self.outstanding.get(&offset_before).is_some_and(|handed| handed.serial == serial)
+    }
+
+    /// Makes a hand-over of its own, numbered `rest_serial`, of what comes after `cut`.
+    #[inline]
+    pub(crate) fn divide(&mut self, offset_before: i64, serial: u64, cut: Cut, rest_serial: u64) {
+        let Some(front) = self.outstanding.get_mut(&offset_before).filter(|front| front.serial == serial)
+        else {
+            return;
+        };
+        let count = std::mem::replace(&mut front.count, cut.count) - cut.count;
+        let rest = Outstanding {
+            serial: rest_serial,
+            before: cut.at,
+            first_offset: cut.next_offset,
+            count,
+            ..*front
+        };
+        if cut.at.offset < rest.void_from {
+            self.outstanding.insert(cut.at.offset, rest);
+        } else {
+            self.outstanding_messages -= count;
+        }
     }
 
     pub(crate) fn first_outstanding(&self) -> Option<&Outstanding> {
@@ -111,12 +152,16 @@ impl Progress {
         held_back.or(self.position)
     }
 
+    pub(crate) fn has_news(&self, at_most_once: bool) -> bool {
+        self.commit_point(at_most_once).is_some_and(|Position { offset, .. }| {
+            Some(offset) != self.committed_point && self.floor.is_none_or(|floor| offset > floor)
+        })
+    }
+
     /// What to commit, if anything. Until it is confirmed, the coordinator may have either offset.
     pub(crate) fn begin_commit(&mut self, at_most_once: bool) -> Option<Position> {
         let point = self.commit_point(at_most_once)?;
-        let is_news =
-            Some(point.offset) != self.committed_point && self.floor.is_none_or(|floor| point.offset > floor);
-        let is_due = is_news || self.claim.is_some_and(|claim| !claim.is_committed);
+        let is_due = self.has_news(at_most_once) || self.claim.is_some_and(|claim| !claim.is_committed);
         is_due.then(|| {
             self.committed_point = None;
             point
@@ -146,7 +191,7 @@ mod tests {
     fn hand_over(progress: &mut Progress, offsets: std::ops::Range<i64>) {
         for offset in offsets {
             let before = Position::at(offset);
-            progress.hand_over(Outstanding { serial: offset as u64, before, first_offset: offset, count: 1 });
+            progress.hand_over(Outstanding::new(offset as u64, before, offset, 1));
             progress.position = Some(Position::at(offset + 1));
         }
     }
@@ -175,10 +220,22 @@ mod tests {
         let mut progress = Progress::default();
         hand_over(&mut progress, 0..2);
         progress.rewind(Position::at(1));
-        progress.hand_over(Outstanding { serial: 9, before: Position::at(1), first_offset: 1, count: 1 });
+        progress.hand_over(Outstanding::new(9, Position::at(1), 1, 1));
         assert!(progress.settle(1, 1).is_none());
         assert!(progress.settle(0, 0).is_some());
         assert_eq!(progress.outstanding_messages(), 1);
+    }
+
+    #[test]
+    fn dividing_a_hand_over_does_not_revive_the_part_that_a_rewind_voided() {
+        let mut progress = Progress::default();
+        progress.hand_over(Outstanding::new(1, Position::at(0), 0, 10));
+        progress.rewind(Position::at(4));
+        let cut = |count, offset| Cut { count, at: Position::at(offset), next_offset: offset };
+        progress.divide(0, 1, cut(3, 3), 2);
+        progress.divide(3, 2, cut(1, 4), 3);
+        assert_eq!([progress.holds(0, 1), progress.holds(3, 2), progress.holds(4, 3)], [true, true, false]);
+        assert_eq!(progress.outstanding_messages(), 4);
     }
 
     #[test]

@@ -3,7 +3,9 @@
 mod admin;
 mod bad_input;
 mod commits;
+mod exactly_once;
 mod groups;
+mod processing;
 mod producing;
 mod reading;
 mod records;

@@ -3,6 +3,7 @@
 mod admin;
 mod fetching;
 mod groups;
+mod processing;
 mod producing;
 mod repeatable;
 mod transactions;

@@ -4,6 +4,8 @@ mod acls;
 mod cluster;
 mod members;
 mod records;
+mod runs;
+mod store;
 mod team;
 mod transactions;
 
@@ -17,6 +19,8 @@ use ottla::{ClientBuilder, Event};
 pub(crate) use records::{
     ack_numbers, ack_offsets, fill, number_of, numbered, numbers_in, read_to_end, take,
 };
+pub(crate) use runs::{Crowd, Running, assert_lanes_in_order, commits_of, fill_keyed, sorted};
+pub(crate) use store::{MemoryStore, Mishap};
 pub(crate) use team::{SESSION, Style, Team};
 use tokio::time::{Instant, sleep, timeout};
 pub(crate) use transactions::{commit_numbers, shows_committed, store_numbers};

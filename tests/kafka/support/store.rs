@@ -1,0 +1,74 @@
+//! An offset store in memory, which can be made to fail.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex};
+
+use ottla::{BoxError, Checkpoint, Commit, OffsetStore, TopicPartition, async_trait};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mishap {
+    Load,
+    Begin,
+    BeforeCommit,
+    /// The commit happens, and its answer is lost.
+    AfterCommit,
+    Panic,
+}
+
+#[derive(Default)]
+pub(crate) struct Contents {
+    pub(crate) offsets: BTreeMap<TopicPartition, i64>,
+    pub(crate) numbers: Vec<u32>,
+    pub(crate) stale_commits: usize,
+    /// Each strikes once, when its turn and its call have come.
+    pub(crate) mishaps: VecDeque<Mishap>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct MemoryStore(Arc<Mutex<Contents>>);
+
+impl MemoryStore {
+    pub(crate) fn with<T>(&self, work: impl FnOnce(&mut Contents) -> T) -> T {
+        work(&mut self.0.lock().unwrap())
+    }
+
+    pub(crate) fn sorted_numbers(&self) -> Vec<u32> {
+        super::sorted(self.with(|contents| contents.numbers.clone()))
+    }
+
+    fn suffer(&self, mishap: Mishap) -> Result<(), BoxError> {
+        let strikes = self.with(|contents| {
+            contents.mishaps.front() == Some(&mishap) && contents.mishaps.pop_front().is_some()
+        });
+        if strikes { Err(format!("{mishap:?} went wrong").into()) } else { Ok(()) }
+    }
+}
+
+#[async_trait]
+impl OffsetStore for MemoryStore {
+    type Tx = Vec<u32>;
+
+    async fn load(&self, partition: &TopicPartition) -> Result<Option<i64>, BoxError> {
+        self.suffer(Mishap::Load)?;
+        Ok(self.with(|contents| contents.offsets.get(partition).copied()))
+    }
+
+    async fn begin(&self) -> Result<Vec<u32>, BoxError> {
+        self.suffer(Mishap::Begin).map(|()| Vec::new())
+    }
+
+    async fn commit(&self, numbers: Vec<u32>, at: &Checkpoint) -> Result<Commit, BoxError> {
+        self.suffer(Mishap::BeforeCommit)?;
+        self.suffer(Mishap::Panic).unwrap();
+        let commit = self.with(|contents| {
+            if contents.offsets.get(&at.partition).copied() != at.expected {
+                contents.stale_commits += 1;
+                return Commit::Stale;
+            }
+            contents.offsets.insert(at.partition.clone(), at.next);
+            contents.numbers.extend(numbers);
+            Commit::Done
+        });
+        self.suffer(Mishap::AfterCommit).map(|()| commit)
+    }
+}
