@@ -23,7 +23,9 @@ async fn handle_slowly(
     let (log, counter) = (handled.clone(), crowd.clone());
     let run = settings.await?.run(async move |message| {
         let _present = counter.enter();
-        eventually("the crowd is full", async || counter.peak() >= crowd_size).await;
+        while counter.peak() < crowd_size {
+            sleep(millis(20)).await;
+        }
         sleep(millis(u64::from(number_of(message.value()) % 3))).await;
         log.push(number_of(message.value()));
         Ok(())

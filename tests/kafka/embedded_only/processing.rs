@@ -185,7 +185,7 @@ async fn at_most_once_repeats_nothing_when_a_run_is_cancelled_or_fails() -> Outc
         let run = settings.guarantee(Guarantee::AtMostOnce).await?.run(async move |message| {
             let number = number_of(message.value());
             log.push(number);
-            sleep(millis(if number % 10 == 0 { 50 } else { 1 })).await;
+            sleep(millis(if number.is_multiple_of(10) { 50 } else { 1 })).await;
             if number % 700 == 3 { Err("poison".into()) } else { Ok(()) }
         });
         let run = if round % 2 == 0 { run.per_key(8) } else { run };
