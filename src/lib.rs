@@ -28,6 +28,7 @@
 //! | Feature | Default | |
 //! |---|---|---|
 //! | `zstd` | on | The zstd codec. It compiles C. |
+//! | `metrics` | off | Publishes the [statistics](stats) through the `metrics` crate. |
 //! | `testing` | off | `ottla::testing`, a Kafka cluster inside the process. |
 //! | `cli` | off | The `ottla` command. |
 
@@ -42,6 +43,7 @@ mod error_code;
 mod event;
 mod membership;
 mod message;
+mod monitoring;
 mod net;
 pub mod partitioner;
 mod processing;
@@ -50,6 +52,7 @@ mod properties;
 mod record;
 pub mod segment;
 mod setting;
+pub mod stats;
 mod sync;
 #[cfg(feature = "testing")]
 pub mod testing;
@@ -85,5 +88,6 @@ pub use topic::TopicPartition;
 #[doc = include_str!("../docs/transactions.md")]
 #[doc = include_str!("../docs/consuming.md")]
 #[doc = include_str!("../docs/admin.md")]
+#[doc = include_str!("../docs/monitoring.md")]
 #[doc = include_str!("../docs/testing.md")]
 struct Manual;

@@ -12,6 +12,7 @@ use super::cluster::OnEvent;
 use super::lookup::Lookup;
 use super::{Client, Cluster, Pool};
 use crate::clock::Clock;
+use crate::monitoring::Traffic;
 use crate::net::{Address, ConnectionSettings, Connector, TcpConnector};
 use crate::setting::{check_duration, check_id};
 use crate::sync::Mutex;
@@ -99,6 +100,7 @@ impl ClientBuilder {
             seeds: Address::parse_list(&self.bootstrap)?,
             connection_settings: ConnectionSettings {
                 connector: self.connector,
+                traffic: Arc::new(Traffic::new(&self.client_id)),
                 client_id: self.client_id.into(),
                 connect_timeout: self.connect_timeout,
             },

@@ -11,6 +11,7 @@ use super::Pool;
 use super::lookup::Lookup;
 use super::metadata::Metadata;
 use crate::clock::Clock;
+use crate::monitoring::{Traffic, trace};
 use crate::net::{Address, Connection, ConnectionSettings};
 use crate::sync::{Mutex, call_user};
 use crate::{Event, Properties, Result};
@@ -40,8 +41,15 @@ impl Cluster {
     pub(crate) async fn connect(&self, address: &Address) -> Result<Connection> {
         let connection = Connection::open(address, &self.connection_settings).await;
         match &connection {
-            Ok(_) => drop(self.unreachable.lock().remove(address)),
+            Ok(_) => {
+                self.traffic().connections.add(1);
+                let is_news = self.unreachable.lock().remove(address);
+                if is_news {
+                    trace::broker_reachable(address);
+                }
+            }
             Err(error) => {
+                self.traffic().failed_connections.add(1);
                 let is_news = self.unreachable.lock().insert(address.clone());
                 if is_news {
                     self.tell(Event::BrokerUnreachable {
@@ -56,10 +64,19 @@ impl Cluster {
 
     /// Runs the user's callback, so hold no lock.
     pub(crate) fn tell(&self, event: Event) {
+        self.traffic().count_event(trace::name_of(&event));
         match &self.on_event {
             Some(callback) => drop(call_user("the on_event callback", || callback(event))),
-            None => tracing::warn!("{event}"),
+            None => trace::event(&event),
         }
+    }
+
+    pub(crate) fn client_id(&self) -> &str {
+        &self.connection_settings.client_id
+    }
+
+    pub(crate) fn traffic(&self) -> &Traffic {
+        &self.connection_settings.traffic
     }
 
     pub(crate) fn random(&self) -> u64 {

@@ -1,11 +1,12 @@
 //! What we believe of the cluster, and which answers may change that. Pure.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::monitoring::trace;
 use crate::net::Address;
 use crate::wire::Uuid;
 use crate::wire::messages::{MetadataResponse, MetadataTopic};
@@ -86,7 +87,10 @@ impl Metadata {
             let address = Arc::new(Address::advertised(&broker.host, broker.port)?);
             Ok((broker.node_id, Broker { id: broker.node_id, address }))
         });
-        self.brokers = brokers.collect::<Result<_>>()?;
+        let before = std::mem::replace(&mut self.brokers, brokers.collect::<Result<_>>()?);
+        if !before.is_empty() && before != self.brokers {
+            trace::brokers_changed(&names_of(&before), &names_of(&self.brokers));
+        }
         self.controller_id = response.controller_id;
         self.cluster_id = response.cluster_id;
 
@@ -148,6 +152,10 @@ impl Metadata {
         });
         Ok(partitions.collect())
     }
+}
+
+fn names_of(brokers: &BTreeMap<i32, Broker>) -> BTreeSet<String> {
+    brokers.values().map(|broker| format!("{}@{}", broker.id, broker.address)).collect()
 }
 
 /// Puts back what we knew better than the broker that answered, and says whether there was any.

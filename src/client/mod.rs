@@ -25,6 +25,7 @@ pub(crate) use refresher::Refresher;
 pub(crate) use retry::Backoff;
 
 use crate::Result;
+use crate::stats::ClientStats;
 
 /// The way in to one Kafka cluster. Cheap to clone and to share.
 ///
@@ -49,6 +50,11 @@ impl Client {
     /// The id that the cluster last gave for itself, if it has one. This sends no request.
     pub fn cluster_id(&self) -> Option<String> {
         self.cluster.metadata.lock().cluster_id.clone()
+    }
+
+    /// Connections, requests and events so far, of this client and of all that it has made.
+    pub fn stats(&self) -> ClientStats {
+        self.cluster.traffic().snapshot()
     }
 }
 

@@ -12,6 +12,7 @@ use super::settings::subscription;
 use super::shared::Shared;
 use super::state::Phase;
 use crate::setting::require;
+use crate::stats::ConsumerStats;
 use crate::wire::messages::LATEST_TIMESTAMP;
 use crate::{Error, ErrorKind, Result, TopicPartition};
 
@@ -40,6 +41,11 @@ impl Control {
     /// one that has yet to join, as neither owns anything.
     pub fn is_member(&self) -> bool {
         self.shared.with(|state| state.is_member && state.fatal.is_none())
+    }
+
+    /// What the consumer has read so far, and where each partition stands. It asks no broker.
+    pub fn stats(&self) -> ConsumerStats {
+        self.shared.stats()
     }
 
     /// Stops handing over a partition's messages, until it is resumed or goes to another member.

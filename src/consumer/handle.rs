@@ -14,6 +14,7 @@ use super::shared::Shared;
 use super::state::{Handover, Step};
 use super::{Batch, Control, Guarantee, Received};
 use crate::setting::check_range;
+use crate::stats::ConsumerStats;
 use crate::{Error, ErrorKind, Membership, Result};
 
 /// One call decodes no more than this, however many messages were asked for.
@@ -75,6 +76,11 @@ impl Drop for Lifeline {
 impl<G> Consumer<G> {
     pub(super) fn new(lifeline: Lifeline, guarantee: G) -> Self {
         Self { reader: Reader::new(lifeline.shared.clone()), lifeline, guarantee, membership: None }
+    }
+
+    /// The same as [`Control::stats`].
+    pub fn stats(&self) -> ConsumerStats {
+        self.reader.shared.stats()
     }
 
     /// A handle that pauses, seeks and commits, from any task.

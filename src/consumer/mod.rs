@@ -14,6 +14,7 @@ mod group;
 mod guarantee;
 mod handle;
 mod listener;
+mod monitor;
 mod properties;
 mod reader;
 mod received;

@@ -13,6 +13,7 @@ use super::settings::Settings;
 use super::state::{Meter, Mode, State, Wake};
 use super::topics::Topics;
 use crate::client::{Cluster, Refresher};
+use crate::monitoring::ConsumerMeters;
 use crate::sync::Mutex;
 use crate::{Error, ErrorKind, Result};
 
@@ -25,6 +26,7 @@ pub(super) struct Shared {
     pub(super) topics: Mutex<Topics>,
     pub(super) refresher: Refresher,
     pub(super) memory: Meter,
+    pub(super) meters: ConsumerMeters,
     pub(super) reader_is_waiting: AtomicBool,
     pub(super) wake_reader: Notify,
     pub(super) wake_fetcher: Notify,
@@ -47,6 +49,7 @@ impl Shared {
                 decoded_limit,
             })),
             offsets: settings.group.as_ref().map(|group| Offsets::new(&cluster, group)),
+            meters: ConsumerMeters::new(cluster.traffic(), settings.group.as_deref()),
             cluster,
             settings,
             topics: Mutex::new(topics),

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
+use tracing::Instrument;
 
 use super::fetch::Fetcher;
 use super::handle::Lifeline;
@@ -12,6 +13,7 @@ use super::shared::Shared;
 use super::topics::Topics;
 use super::{end, group};
 use crate::client::{Cluster, Wanted};
+use crate::monitoring::trace;
 use crate::{Error, ErrorKind, Event, Result, TopicPartition};
 
 pub(super) async fn start(
@@ -26,7 +28,8 @@ pub(super) async fn start(
     shared.subscribe(subscription).await?;
     let (report, outcome) = oneshot::channel();
     let running = Running(shared.clone());
-    tokio::spawn(async move {
+    let span = trace::consumer_span(shared.cluster.client_id(), shared.settings.group.as_deref());
+    let task = async move {
         let shared = &running.0;
         let mut fetcher = Fetcher::new(shared);
         let outcome = tokio::select! {
@@ -35,6 +38,7 @@ pub(super) async fn start(
             () = fetcher.run() => Ok(()),
             () = shared.follow_topics() => Ok(()),
             () = end::watch(shared), if shared.settings.until_end => Ok(()),
+            () = shared.publish_gauges() => Ok(()),
         };
         let was_asked_for = shared.with(|state| state.closing);
         stop(shared, outcome.clone().err().filter(|_| !was_asked_for));
@@ -47,7 +51,8 @@ pub(super) async fn start(
                 Event::CommitFailed { group, error }
             });
         }
-    });
+    };
+    tokio::spawn(task.instrument(span));
     Ok(Lifeline { shared, outcome })
 }
 

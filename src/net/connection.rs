@@ -7,10 +7,11 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::socket_task::{Call, OnResponse, SocketTask};
 use super::{Address, Connector};
+use crate::monitoring::Traffic;
 use crate::wire::messages::ApiVersionsRequest;
 use crate::wire::{self, ApiKey, Request};
 use crate::{Error, ErrorCode, ErrorKind, Result};
@@ -20,6 +21,7 @@ const MAX_QUEUED_CALLS: usize = 1024;
 
 pub(crate) struct ConnectionSettings {
     pub(crate) connector: Arc<dyn Connector>,
+    pub(crate) traffic: Arc<Traffic>,
     pub(crate) client_id: Arc<str>,
     pub(crate) connect_timeout: Duration,
 }
@@ -28,6 +30,7 @@ pub(crate) struct ConnectionSettings {
 #[derive(Clone)]
 pub(crate) struct Connection {
     line: Arc<Line>,
+    traffic: Arc<Traffic>,
     /// What the broker at the other end speaks, by API key.
     versions: Arc<BTreeMap<i16, RangeInclusive<i16>>>,
     /// The cluster's finalized `transaction.version` when the connection opened, or 0.
@@ -58,7 +61,12 @@ impl Connection {
         let client_id = settings.client_id.clone();
         let line =
             Line { address: address.clone(), client_id, calls, next_correlation_id: AtomicI32::new(0) };
-        let mut connection = Self { line: Arc::new(line), versions: Arc::default(), transaction_version: 0 };
+        let mut connection = Self {
+            line: Arc::new(line),
+            traffic: settings.traffic.clone(),
+            versions: Arc::default(),
+            transaction_version: 0,
+        };
         connection.negotiate(settings.connect_timeout).await?;
         Ok(connection)
     }
@@ -177,8 +185,19 @@ impl Connection {
                     R::API
                 ))
             })?;
+        let on_response = self.measured(R::API, frame.iter().map(|part| part.len()).sum(), on_response);
         let call = Call { correlation_id, frame, timeout, expects_response, on_response };
         self.line.calls.try_send(call).map_err(|_| self.unusable())
+    }
+
+    fn measured(&self, api: ApiKey, sent: usize, on_response: OnResponse) -> OnResponse {
+        let (requests, queued) = (self.traffic.requests(api), Instant::now());
+        Box::new(move |bytes| {
+            let (received, latency) = (bytes.as_ref().map_or(0, |bytes| bytes.len()), queued.elapsed());
+            let throttle = on_response(bytes);
+            requests.record(sent, received, latency, throttle.as_ref().ok().copied());
+            throttle
+        })
     }
 
     async fn wait<T>(self, queued: Result<()>, outcome: oneshot::Receiver<Result<T>>) -> Result<T> {

@@ -9,6 +9,7 @@ use futures_core::future::BoxFuture;
 use futures_util::FutureExt;
 use tokio::task::yield_now;
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use super::lane::{Lane, Workshop};
 use super::router::Router;
@@ -16,6 +17,7 @@ use super::shared::Shared;
 use super::sink::{Lanes, Progress, Sink};
 use crate::batch::{Compressor, Sequence};
 use crate::client::{Backoff, Broker, Cluster};
+use crate::monitoring::{publish_gauges, trace};
 use crate::sync::{Alarm, keep_earliest};
 use crate::wire::messages::{InitProducerIdRequest, ProduceResponse, ProducedPartition};
 use crate::{Error, ErrorKind, Result};
@@ -46,15 +48,19 @@ pub(super) fn spawn(
         next_expiry: None,
         next_producer: None,
     };
-    tokio::spawn(async move {
+    let transactional_id = shared.transaction.as_ref().map(|gate| gate.id.as_str());
+    let span = trace::producer_span(shared.cluster.client_id(), transactional_id);
+    let task = async move {
         tokio::select! {
             biased;
             () = Router::new(&shared).run() => {}
             () = steward => {}
             () = driver.run() => {}
             () = shared.ledger.closed_and_settled() => {}
+            () = publish_gauges(|| shared.meters.publish(&shared.stats())) => {}
         }
-    });
+    };
+    tokio::spawn(task.instrument(span));
 }
 
 struct Driver {

@@ -14,6 +14,7 @@ use super::intake::{Intake, Measured, Prepaid, Refusal};
 use super::ledger::Mark;
 use super::shared::Shared;
 use crate::batch::{HEADER_BYTES, record_size_bound};
+use crate::stats::ProducerStats;
 use crate::sync::Mutex;
 use crate::{Error, ErrorKind, Record, Result};
 
@@ -142,6 +143,11 @@ impl Producer {
     pub async fn close(&self) -> Result<()> {
         self.shared.close();
         self.flush().await
+    }
+
+    /// What this producer and its clones have sent so far, and how full their buffer is.
+    pub fn stats(&self) -> ProducerStats {
+        self.shared.stats()
     }
 
     #[inline]

@@ -157,7 +157,7 @@ impl Lane {
             self.sequencer.doubt_leader();
         }
         let (attempt, sequence, batch) = self.sequencer.send(workshop.producer)?;
-        let bytes = batch.bytes_for(sequence, workshop.shared.transaction.is_some());
+        let bytes = batch.bytes_for(&workshop.shared, sequence);
         Some(Shipment { attempt, bytes, raw_size: batch.raw_size })
     }
 
@@ -177,10 +177,13 @@ impl Lane {
             (Verdict::Stored(batch), Ok(response)) => {
                 shared.transaction.as_ref().inspect(|gate| gate.on_stored());
                 let known = |value: i64| Some(value).filter(|value| *value >= 0);
-                batch.succeed(Written {
-                    base_offset: known(response.base_offset),
-                    append_time: known(response.log_append_time_ms),
-                });
+                batch.succeed(
+                    shared,
+                    Written {
+                        base_offset: known(response.base_offset),
+                        append_time: known(response.log_append_time_ms),
+                    },
+                );
                 self.backoff.reset();
                 self.trouble = None;
             }

@@ -106,6 +106,7 @@ impl<'a> Router<'a> {
         });
         if let Err(error) = &placed {
             shared.report_failure(record.with_timestamp(timestamp), error);
+            shared.meters.failed_records.add(1);
             ticket.record_failure(1, error);
         }
         let _ = place.send(placed);

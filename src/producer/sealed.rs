@@ -46,21 +46,25 @@ impl SealedBatch {
     }
 
     /// The bytes to send. A resend under the same sequence costs no second checksum.
-    pub(super) fn bytes_for(&mut self, sequence: Sequence, is_transactional: bool) -> Bytes {
+    pub(super) fn bytes_for(&mut self, shared: &Shared, sequence: Sequence) -> Bytes {
         if self.stamped.replace(sequence) != Some(sequence) {
             let mut bytes = Vec::from(mem::take(&mut self.bytes));
-            if is_transactional {
+            if shared.transaction.is_some() {
                 mark_transactional(&mut bytes);
             }
             stamp(&mut bytes, sequence);
             self.bytes = bytes.into();
+        }
+        if self.receipt.was_sent {
+            shared.meters.retries.add(1);
         }
         self.attempts += 1;
         self.receipt.was_sent = true;
         self.bytes.clone()
     }
 
-    pub(super) fn succeed(mut self, mut written: Written) {
+    pub(super) fn succeed(mut self, shared: &Shared, mut written: Written) {
+        shared.meters.on_stored(self.records, self.bytes.len(), self.raw_size);
         // For a repeat, a broker gives the batch's own latest timestamp in place of an append time.
         if self.attempts > 1
             && let Ok(Some(header)) = BatchHeader::parse(&self.bytes)
@@ -72,6 +76,7 @@ impl SealedBatch {
     }
 
     pub(super) fn fail(mut self, shared: &Shared, partition: &TopicPartition, error: Error) {
+        shared.meters.failed_records.add(self.records.into());
         if shared.on_failure.is_some() {
             for_each_record(&self.bytes, partition.topic(), |record| {
                 shared.report_failure(record.with_partition(partition.partition()), &error);

@@ -13,7 +13,9 @@ use super::lookups::Lookups;
 use super::route::Route;
 use super::transaction::Gate;
 use crate::client::Cluster;
+use crate::monitoring::ProducerMeters;
 use crate::partitioner::Partitioner;
+use crate::stats::ProducerStats;
 use crate::sync::{Mutex, call_user};
 use crate::{Error, Event, Record};
 
@@ -30,6 +32,7 @@ pub(super) struct Shared {
     /// One permit for each byte of the buffer.
     pub(super) memory: Arc<Semaphore>,
     pub(super) ledger: Arc<Ledger>,
+    pub(super) meters: ProducerMeters,
     pub(super) news: Mutex<News>,
     pub(super) wake_driver: Notify,
     pub(super) transaction: Option<Arc<Gate>>,
@@ -56,6 +59,7 @@ impl Shared {
         transaction: Option<Arc<Gate>>,
     ) -> Self {
         Self {
+            meters: ProducerMeters::new(cluster.traffic()),
             cluster,
             memory: Arc::new(Semaphore::new(settings.buffer_bytes)),
             settings,
@@ -68,6 +72,10 @@ impl Shared {
             wake_driver: Notify::new(),
             transaction,
         }
+    }
+
+    pub(super) fn stats(&self) -> ProducerStats {
+        self.meters.snapshot(self.settings.buffer_bytes - self.memory.available_permits())
     }
 
     pub(super) fn tell_driver(&self, add: impl FnOnce(&mut News)) {

@@ -23,6 +23,8 @@ pub(super) struct Aftermath {
     pub(super) needs_metadata: bool,
     pub(super) follower_failed: bool,
     pub(super) largest_batch: usize,
+    pub(super) bytes: usize,
+    pub(super) errors: u64,
 }
 
 pub(super) struct Reception<'a> {
@@ -76,6 +78,8 @@ impl Reception<'_> {
                 self.apply(state, ask, &answer, scan);
             }
         });
+        self.shared.meters.bytes.add(self.aftermath.bytes as u64);
+        self.shared.meters.fetch_errors.add(self.aftermath.errors);
     }
 
     fn apply(&mut self, state: &mut State, ask: &Ask<Read>, answer: &FetchedPartition, scan: Option<Scan>) {
@@ -111,7 +115,9 @@ impl Reception<'_> {
             match found {
                 Some((chunk, end)) => {
                     reached = end.offset;
+                    let before = partition.buffered_bytes;
                     partition.push(chunk, end, self.now);
+                    self.aftermath.bytes += partition.buffered_bytes - before;
                     partition.fetching.last_served = self.serial;
                     partition.fetching.backoff.reset();
                 }
@@ -124,8 +130,9 @@ impl Reception<'_> {
             }
         }
         let is_filtered = self.shared.settings.isolation == Isolation::ReadCommitted;
-        partition.fetching.is_behind =
-            reached < if is_filtered { answer.last_stable_offset } else { answer.high_watermark };
+        let end = if is_filtered { answer.last_stable_offset } else { answer.high_watermark };
+        partition.fetching.is_behind = reached < end;
+        partition.fetching.end = Some(end).filter(|end| *end >= 0).or(partition.fetching.end);
     }
 
     /// The leader's log parts from what we have read, at or before the offset that we asked for.
@@ -152,6 +159,7 @@ impl Reception<'_> {
     }
 
     fn on_error(&mut self, state: &mut State, ask: &Ask<Read>, code: ErrorCode) {
+        self.aftermath.errors += 1;
         self.aftermath.needs_metadata |= code.outdates_leader();
         let is_current = state.update_if(ask.slot, ask.generation, |partition| {
             self.back_off(partition);

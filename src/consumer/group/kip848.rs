@@ -215,6 +215,7 @@ impl Member<'_> {
                     self.look_for_recreated_topics(&ids).await;
                     ownership.revoke(&partitions).await;
                     ownership.forget_released(&Partitions::new());
+                    shared.note_assignment();
                     self.view.lock().owned.retain(|id, _| !ids.contains(id));
                     shared.announce();
                 }

@@ -79,6 +79,7 @@ impl<'a> Ownership<'a> {
 
     pub(super) async fn assign(&self, partitions: &Partitions) {
         self.shared.with(|state| partitions.iter().for_each(|partition| state.add(partition)));
+        self.shared.note_assignment();
         self.tell_listener(Change::Assigned, partitions).await;
         self.shared.with(|state| state.set_phase(partitions, Phase::Active));
     }
@@ -97,6 +98,7 @@ impl<'a> Ownership<'a> {
         let (unacked, committed) = self.release(&self.held(), patience).await;
         self.set_member(false);
         self.forget_released(&Partitions::new());
+        self.shared.note_assignment();
         committed.and(unacked.map_or(Ok(()), Err))
     }
 
@@ -157,6 +159,7 @@ impl<'a> Ownership<'a> {
         self.set_member(false);
         self.forget_released(&Partitions::new());
         self.lose(&self.held(), error).await;
+        self.shared.note_assignment();
     }
 
     /// The listener gets a task of its own, so that neither its work nor its panic stops heartbeats.

@@ -171,6 +171,7 @@ impl State {
                 run.left() == 0,
             ))
         })??;
+        self.handed_over += handover.range.len() as u64;
         if is_spent {
             self.finish_run(slot);
         }

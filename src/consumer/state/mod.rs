@@ -69,6 +69,7 @@ pub(super) struct State {
     pub(super) finished: bool,
     /// Grows whenever the user asks for messages or acks them.
     pub(super) activity: u64,
+    pub(super) handed_over: u64,
     /// Set while the fetcher waits for buffers to drain.
     pub(super) fetcher_needs_room: bool,
     table: Vec<Option<Partition>>,
@@ -98,6 +99,7 @@ impl State {
             fatal: None,
             finished: false,
             activity: 0,
+            handed_over: 0,
             fetcher_needs_room: false,
             table: Vec::new(),
             free_slots: Vec::new(),

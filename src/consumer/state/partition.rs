@@ -79,6 +79,8 @@ pub(crate) struct Fetching {
     pub(crate) last_served: u64,
     /// The broker has more than we have fetched.
     pub(crate) is_behind: bool,
+    /// Where the latest answer said that it ends.
+    pub(crate) end: Option<i64>,
     /// The follower that the leader sent us to, and until when.
     pub(crate) replica: Option<(i32, Instant)>,
 }

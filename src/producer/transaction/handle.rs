@@ -13,6 +13,7 @@ use super::steward::{Action, Command, Steward, aborted};
 use crate::producer::shared::Shared;
 use crate::producer::{Delivery, Producer, driver};
 use crate::setting::require;
+use crate::stats::ProducerStats;
 use crate::topic::check_name;
 use crate::{Error, Membership, Record, Result, TopicPartition};
 
@@ -73,6 +74,11 @@ impl TransactionalProducer {
     /// If this is cancelled, an abort or a commit that is under way goes on in the background.
     pub async fn close(self) -> Result<()> {
         self.in_turn(Action::Close).await
+    }
+
+    /// What it has sent, committed and aborted so far, and how full its buffer is.
+    pub fn stats(&self) -> ProducerStats {
+        self.shared.stats()
     }
 
     async fn in_turn(&self, action: Action) -> Result<()> {

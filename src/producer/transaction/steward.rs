@@ -203,6 +203,7 @@ impl Steward {
 
     async fn ask_to_commit(&mut self) -> Result<()> {
         let outcome = self.requests.end(self.gate.producer(), true).await;
+        self.shared.meters.committed_transactions.add(outcome.is_ok().into());
         self.debt = match &outcome {
             Ok(next) => self.go_on_as(*next),
             Err(error) if is_stale_epoch(error) || is_unknown_transaction(error) => Debt::Abort,
@@ -223,6 +224,7 @@ impl Steward {
             outcome = self.requests.end(fence, false).await;
             self.gate.spoil_epoch();
         }
+        self.shared.meters.aborted_transactions.add(outcome.is_ok().into());
         self.debt = match outcome {
             Ok(next) => self.go_on_as(next),
             Err(error) if is_stale_epoch(&error) => self.fenced(),

@@ -36,6 +36,7 @@ fn address(cluster: &TestCluster, broker: i32) -> Address {
 async fn connect(cluster: &TestCluster, broker: i32) -> Result<Connection> {
     let settings = ConnectionSettings {
         connector: connector(cluster),
+        traffic: Arc::new(crate::monitoring::Traffic::new("test")),
         client_id: "test".into(),
         connect_timeout: LIMIT,
     };

@@ -10,5 +10,6 @@ mod producing;
 mod reading;
 mod records;
 mod settings;
+mod stats;
 mod subscriptions;
 mod transactions;
