@@ -14,6 +14,7 @@ mod partition;
 #[path = "../kafka/interop/peers/mod.rs"]
 mod peers;
 mod produce;
+mod produce_streams;
 mod sandbox;
 mod settings;
 #[allow(dead_code, unused_imports, reason = "shared with tests/kafka, which uses the rest")]

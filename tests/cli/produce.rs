@@ -2,27 +2,22 @@
 
 use std::fs;
 
-use ottla::testing::{ApiKey, Fault, TestCluster};
-use ottla::{ErrorCode, Message};
+use ottla::Message;
 use serde_json::json;
 
-use crate::harness::{DB2_LOG, Ottla, Scratch, Signal};
-use crate::support::{Kafka, Outcome, eventually, read_to_end, unique};
+use crate::harness::{DB2_LOG, Ottla, Scratch};
+use crate::support::{Kafka, Outcome, read_to_end, unique};
 
 const DB2_FLAGS: &str =
     r"--record-start ^\d{4}-\d\d-\d\d- --key-regex PID\s*:\s*(\d+)\s*TID --partitioner java-string";
 
 /// `PARTITION KEY=VALUE` for each record, with `-` for no key.
-async fn contents(kafka: &Kafka, topic: &str) -> Outcome<Vec<String>> {
+pub(crate) async fn contents(kafka: &Kafka, topic: &str) -> Outcome<Vec<String>> {
     let spell = |message: &Message| {
         let (key, value) = (message.key().unwrap_or(b"-"), message.value().expect("a value"));
         format!("{} {}={}", message.partition(), key.escape_ascii(), value.escape_ascii())
     };
     Ok(read_to_end(&kafka.client, topic).await?.iter().map(spell).collect())
-}
-
-async fn wait_for_records(kafka: &Kafka, topic: &str, count: usize) {
-    eventually("the records are stored", async || contents(kafka, topic).await.unwrap().len() >= count).await;
 }
 
 #[tokio::test]
@@ -155,6 +150,10 @@ async fn summary_accounts_for_all_of_the_input() -> Outcome {
     let remarks = ["1 record(s) have no key", "2 line(s) before the first record", "3 blank line(s)"];
     Ottla::on(&kafka, &words).run_with(input).await?.exits(0, &remarks);
     Ottla::on(&kafka, &words).run_with("a,b\n").await?.exits(1, &["no line of standard input matches"]);
+    Ottla::on(&kafka, &words)
+        .run_with("a\n".repeat(1000) + "@")
+        .await?
+        .exits(0, &["warning: none of the first"]);
     Ottla::on(&kafka, &words).run().await?.exits(0, &["Stored 0 "]);
     Ok(())
 }
@@ -201,54 +200,15 @@ async fn nothing_is_sent_if_a_file_cannot_be_read() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_missing_topic_or_partition_is_a_failure() -> Outcome {
+async fn a_missing_topic_or_partition_fails_before_any_input_comes() -> Outcome {
     let kafka = Kafka::start().await?;
     let (topic, missing) = (kafka.topic(1).await?, unique("missing"));
-    Ottla::on(&kafka, &format!("produce {missing}")).run_with("a\n").await?.exits(1, &[&missing, "line 1"]);
-    Ottla::on(&kafka, &format!("produce {topic} --partition 4"))
-        .run_with("a\n")
-        .await?
-        .exits(1, &["partition 4"]);
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_refusal_ends_it_while_its_input_is_still_open() -> Outcome {
-    let kafka = Kafka::embed(TestCluster::start(3).await?).await?;
-    let topic = kafka.topic(1).await?;
-    kafka.embedded().inject(Fault::error(ApiKey::Produce, ErrorCode::TOPIC_AUTHORIZATION_FAILED));
-    let mut running = Ottla::on(&kafka, &format!("produce {topic}")).start()?;
-    running.write("a\n").await?;
-    running.wait().await?.exits(1, &["line 1 ", "TOPIC_AUTHORIZATION_FAILED", "Stored 0 "]);
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_followed_log_goes_out_when_it_is_quiet_and_a_signal_loses_nothing() -> Outcome {
-    let kafka = Kafka::start().await?;
-    let topic = kafka.topic(1).await?;
-    let mut running =
-        Ottla::on(&kafka, &format!(r"produce {topic} --record-start ^@ --key-regex @(\d)")).start()?;
-    running.write("@1\nfirst\n").await?;
-    wait_for_records(&kafka, &topic, 1).await;
-    running.write("late\n@2\nunfinished").await?;
-    running.signal(Signal::TERM)?;
-    running.wait().await?.exits(0, &["Stored 3 ", "1 record(s) are the rest of one"]);
-    assert_eq!(contents(&kafka, &topic).await?, [r"0 1=@1\nfirst", "0 1=late", r"0 2=@2\nunfinished"]);
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_signal_within_a_file_is_a_failure_that_says_how_far_it_got() -> Outcome {
-    let (kafka, scratch) = (Kafka::embed(TestCluster::start(3).await?).await?, Scratch::new()?);
-    let topic = kafka.topic(1).await?;
-    let file = scratch.file("long", "a line of a log\n".repeat(500_000))?;
-    let running = Ottla::on(&kafka, &format!("produce {topic} --json")).arg(file).start()?;
-    eventually("it has begun", async || kafka.embedded().request_count(ApiKey::Produce) > 0).await;
-    running.signal(Signal::INT)?;
-    let ended = running.wait().await?;
-    let stored = read_to_end(&kafka.client, &topic).await?.len();
-    assert_eq!(ended.objects()[0]["stored"], stored);
-    ended.exits(1, &[&format!("nothing after the record on line {stored} of")]);
+    for (words, code, cause) in [
+        (&*missing, 1, &*missing),
+        (&format!("{topic} --partition 1"), 1, "no partition 1"),
+        ("not/legal", 2, "'/'"),
+    ] {
+        Ottla::on(&kafka, &format!("produce {words}")).start()?.wait().await?.exits(code, &[cause]);
+    }
     Ok(())
 }

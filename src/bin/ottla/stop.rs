@@ -8,7 +8,7 @@ use std::{io, process};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use crate::output::note;
+use crate::output::{clear_progress, note};
 
 /// A stop that takes longer than this is explained.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -45,6 +45,7 @@ impl Signals {
                 });
                 next_signal.wait().await;
             }
+            clear_progress();
             note("error: interrupted");
             process::exit(1);
         });

@@ -40,6 +40,16 @@ impl Running {
         Ok(line.trim_end_matches('\n').to_owned())
     }
 
+    /// Reads standard error up to the end of `text`. That part is not in [`Ended`].
+    pub(crate) async fn wait_for_note(&mut self, text: &str) -> Outcome {
+        let mut said = Vec::new();
+        while !said.ends_with(text.as_bytes()) {
+            let byte = soon(text, self.stderr.read_u8()).await;
+            said.push(byte.map_err(|_| format!("it never said {text:?}, but {}", said.escape_ascii()))?);
+        }
+        Ok(())
+    }
+
     /// As `head` does when it has had enough.
     pub(crate) fn close_output(&mut self) {
         self.stdout = None;

@@ -11,7 +11,7 @@ use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 
 pub(crate) use escape::{escaped, push_for_terminal};
 pub(crate) use json::{JsonHeader, Lossless, push_json};
-pub(crate) use notes::{Progress, note, warn};
+pub(crate) use notes::{Progress, clear_progress, note, warn};
 use serde::Serialize;
 pub(crate) use table::{Table, bar};
 

@@ -21,6 +21,13 @@ pub(crate) fn warn(text: impl Display) {
     note(format_args!("warning: {text}"));
 }
 
+/// For an exit that drops nothing.
+pub(crate) fn clear_progress() {
+    if let Some(bar) = BAR.get().filter(|bar| !bar.is_finished()) {
+        bar.finish_and_clear();
+    }
+}
+
 fn write(text: &str) {
     // There is nowhere to report that standard error is closed.
     let write = || drop(io::stderr().write_all(text.as_bytes()));
@@ -65,8 +72,6 @@ impl Progress {
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if let Some(bar) = &self.0 {
-            bar.finish_and_clear();
-        }
+        clear_progress();
     }
 }

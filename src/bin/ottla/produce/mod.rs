@@ -29,6 +29,8 @@ const EXAMPLES: &str = r"Examples:
 
 /// A broker's default `message.max.bytes`.
 const DEFAULT_MAX_RECORD_BYTES: usize = 1_048_588;
+/// No setting lifts the producer above this.
+const MAX_RECORD_BYTES: usize = 128 << 20;
 
 /// Write each line of files or standard input to a topic, as a record
 ///
@@ -95,6 +97,7 @@ impl Produce {
         let client = context.connect().await?;
         let producer = self.settings(&client).await?;
         create_on_first_use(&client, slice::from_ref(&self.topic)).await?;
+        self.check_target(&client).await?;
         if context.setting("acks") == Some("0") {
             warn("with acks=0 no broker confirms anything, so a record counts as stored once it is sent");
         }
@@ -111,13 +114,25 @@ impl Produce {
             record_start: self.record_start,
             partition: self.partition,
             headers: self.header,
-            max_record_bytes: max_record_bytes.unwrap_or(DEFAULT_MAX_RECORD_BYTES),
+            max_record_bytes: max_record_bytes.unwrap_or(DEFAULT_MAX_RECORD_BYTES).min(MAX_RECORD_BYTES),
         };
         let (tally, outcome) =
             Shipper::new(producer, recipe, progress, context.stop_on_signal()).ship(&sources).await;
         let printed = tally.print(&mut context.out);
         // A closed pipe must not turn lost records into a success.
         outcome.and(tally.verdict()).and(printed)
+    }
+
+    /// Now, and not when the first line comes, which may be much later.
+    async fn check_target(&self, client: &Client) -> Result {
+        let count = client.admin().describe_topic(&self.topic).await?.partitions.len();
+        match self.partition.filter(|partition| *partition as usize >= count) {
+            Some(partition) => Err(Failure::new(format_args!(
+                "topic {:?} has no partition {partition}; choose one below {count}",
+                self.topic
+            ))),
+            None => Ok(()),
+        }
     }
 
     fn settings(&self, client: &Client) -> ProducerBuilder {
@@ -154,8 +169,4 @@ fn parse_header(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) =
         text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
-}
-
-fn interrupted(source: &Source, line: u64) -> Failure {
-    Failure::new(format_args!("interrupted; nothing after the record on line {line} of {source} was sent"))
 }

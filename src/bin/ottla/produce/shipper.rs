@@ -8,14 +8,13 @@ use std::time::Duration;
 
 use ottla::{Delivery, ErrorKind, Producer, Record};
 use regex::bytes::Regex;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
-use super::interrupted;
 use super::keys::Keys;
 use super::tally::Tally;
 use crate::failure::{Failure, Result};
 use crate::input::{Entry, Pieces, Source, Splitter};
-use crate::output::Progress;
+use crate::output::{Progress, warn};
 use crate::stop::Stop;
 
 /// How long a record of several lines waits for more of them from a pipe.
@@ -25,6 +24,12 @@ const QUIET_WITHIN_A_LINE: Duration = Duration::from_secs(5);
 /// After a signal, a pipe that is silent for this long has been emptied.
 const DRAINED: Duration = Duration::from_millis(200);
 const DRAIN_LIMIT: Duration = Duration::from_secs(1);
+/// So much with no pause between lines is a copy in full flow, and not a log that is being followed.
+const FLOOD_BYTES: usize = 64 << 10;
+/// Ctrl-C also ends a pipe's writer, and we may hear of that first.
+const SIGNAL_LAG: Duration = Duration::from_millis(50);
+/// A record's tail is shorter than this, so the pattern is likely wrong.
+const SUSPICIOUS_LINES: u64 = 1000;
 /// The producer bounds the bytes in flight. This bounds what is kept for each record, however small.
 const MAX_IN_FLIGHT: usize = 1 << 17;
 
@@ -48,6 +53,8 @@ pub(super) struct Shipper<'a> {
     /// The key of the last record, for its rest to follow it if it went out early.
     last_key: Option<Vec<u8>>,
     last_line: u64,
+    last_input: Instant,
+    bytes_since_pause: usize,
 }
 
 impl<'a> Shipper<'a> {
@@ -62,6 +69,8 @@ impl<'a> Shipper<'a> {
             tally,
             last_key: None,
             last_line: 0,
+            last_input: Instant::now(),
+            bytes_since_pause: 0,
         }
     }
 
@@ -94,9 +103,9 @@ impl<'a> Shipper<'a> {
     async fn read(&mut self, source: &'a Source, splitter: &mut Splitter) -> Result {
         let (mut pieces, stop) = (source.read()?, self.stop.clone());
         let is_stream = source.size().is_none();
-        let mut last_input = Instant::now();
         loop {
             let quiet = if splitter.is_within_a_line() { QUIET_WITHIN_A_LINE } else { QUIET };
+            let release_at = self.last_input + quiet;
             let may_release = is_stream && splitter.holds_a_record();
             tokio::select! {
                 biased;
@@ -110,15 +119,19 @@ impl<'a> Shipper<'a> {
                 piece = pieces.next() => {
                     let Some(piece) = piece? else { break };
                     self.feed(source, splitter, piece).await?;
-                    last_input = Instant::now();
                 }
-                () = async { sleep(quiet.saturating_sub(last_input.elapsed())).await }, if may_release => {
+                () = sleep_until(release_at), if may_release => {
                     splitter.release();
                     self.send_all(source, splitter).await?;
                 }
                 // So that a failure ends `tail -F` now, and not when the next line comes.
                 settled = poll_fn(|context| self.poll_oldest(context)) => settled.and_then(|()| self.settle_ready())?,
             }
+        }
+        let may_be_cut_off =
+            is_stream && splitter.is_within_a_line() && self.bytes_since_pause >= FLOOD_BYTES;
+        if may_be_cut_off && timeout(SIGNAL_LAG, stop.requested()).await.is_ok() {
+            return Err(interrupted(source, self.last_line));
         }
         splitter.finish();
         self.send_all(source, splitter).await
@@ -138,9 +151,20 @@ impl<'a> Shipper<'a> {
     }
 
     async fn feed(&mut self, source: &'a Source, splitter: &mut Splitter, piece: Vec<u8>) -> Result {
-        let bytes = piece.len();
+        let (bytes, left_out) = (piece.len(), splitter.left_out().before_first_record);
+        if self.last_input.elapsed() > DRAINED && !splitter.is_within_a_line() {
+            self.bytes_since_pause = 0;
+        }
+        self.bytes_since_pause = self.bytes_since_pause.saturating_add(bytes);
         splitter.feed(piece);
         self.send_all(source, splitter).await?;
+        self.last_input = Instant::now();
+        // The summary tells this too, but behind `tail -F` it may never come.
+        if (left_out + 1..=splitter.left_out().before_first_record).contains(&SUSPICIOUS_LINES) {
+            warn(format_args!(
+                "none of the first {SUSPICIOUS_LINES} lines of {source} matches --record-start"
+            ));
+        }
         self.settle_ready()?;
         self.progress.advance(bytes, self.tally.stored() + self.in_flight.len() as u64);
         Ok(())
@@ -227,11 +251,13 @@ impl<'a> Shipper<'a> {
             return Ok(());
         }
         self.tally.failed += 1;
-        let text = format!("line {line} of {source}: {error}");
-        Err(if error.kind() == ErrorKind::InvalidTopic {
-            Failure::Usage(text)
-        } else {
-            Failure::Failed(text)
-        })
+        Err(Failure::new(format_args!("line {line} of {source}: {error}")))
     }
+}
+
+fn interrupted(source: &Source, last_line: u64) -> Failure {
+    Failure::new(match last_line {
+        0 => format!("interrupted; nothing of {source} was sent"),
+        line => format!("interrupted; nothing after the record on line {line} of {source} was sent"),
+    })
 }
