@@ -5,6 +5,7 @@
 
 #![cfg(unix)]
 
+mod admin;
 mod consume;
 mod dump_log;
 mod harness;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{completions, consume, dump_log, partition, produce, sandbox};
+use crate::{admin, completions, consume, dump_log, partition, produce, sandbox};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -30,8 +30,12 @@ pub(crate) struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
+    Topics(admin::Topics),
     Produce(produce::Produce),
     Consume(consume::Consume),
+    Groups(admin::Groups),
+    Cluster(admin::Cluster),
+    ElectLeaders(admin::ElectLeaders),
     Partition(partition::Partition),
     DumpLog(dump_log::DumpLog),
     Sandbox(sandbox::Sandbox),

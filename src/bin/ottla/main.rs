@@ -1,5 +1,6 @@
 //! The `ottla` command. It uses the library's public API alone.
 
+mod admin;
 mod arguments;
 mod completions;
 mod consume;
@@ -41,6 +42,10 @@ fn start(cli: Cli) -> Result {
 
 async fn run(command: Command, context: &mut Context) -> Result {
     match command {
+        Command::Topics(command) => command.run(context).await,
+        Command::Groups(command) => command.run(context).await,
+        Command::Cluster(command) => command.run(context).await,
+        Command::ElectLeaders(command) => command.run(context).await,
         Command::Produce(command) => command.run(context).await,
         Command::Consume(command) => command.run(context).await,
         Command::Partition(command) => command.run(context).await,

@@ -14,7 +14,7 @@ pub(crate) use rustix::process::Signal;
 use serde_json::Value;
 pub(crate) use terminal::Terminal;
 use tokio::process::Command;
-pub(crate) use tools::{java_tool, kcat, real_kafka};
+pub(crate) use tools::{java, java_tool, kcat, real_kafka};
 
 use crate::support::{Kafka, Outcome, unique};
 

@@ -16,11 +16,16 @@ pub(crate) async fn real_kafka() -> Outcome<Kafka> {
 
 /// Starts a class under `org.apache.kafka.tools`. `words` are split at spaces.
 pub(crate) async fn java_tool(class: &str, words: &str) -> Outcome<Running> {
+    java(&format!("org.apache.kafka.tools.{class}"), words).await
+}
+
+/// Starts a class or a source file, with Kafka's jars.
+pub(crate) async fn java(program: &str, words: &str) -> Outcome<Running> {
     // Not through `scripts/kafka tool`, as killing the script would leave its JVM running.
     let mut java = Command::new("java");
     java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx256m", "-Dfile.encoding=UTF-8"])
         .arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=error")
-        .args(["-cp", &script(&["classpath"]).await?, &format!("org.apache.kafka.tools.{class}")]);
+        .args(["-cp", &script(&["classpath"]).await?, program]);
     Running::start(java.args(words.split_whitespace()), Stdio::piped())
 }
 

@@ -4,5 +4,6 @@
 //! KAFKA_BOOTSTRAP=$(scripts/kafka up) cargo test --test cli -- --include-ignored
 //! ```
 
+mod admin;
 mod consoles;
 mod segments;

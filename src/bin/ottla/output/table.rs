@@ -23,7 +23,7 @@ impl Table {
         self.0.push(cells.into_iter().map(escaped).collect());
     }
 
-    pub(super) fn render(&self) -> String {
+    pub(crate) fn render(&self) -> String {
         let layout = Vec::from_iter((0..self.0[0].len()).map(|index| {
             let column = || self.0.iter().filter_map(move |row| row.get(index));
             let width = column().map(|cell| cell.width()).max().unwrap_or(0);
@@ -47,7 +47,7 @@ impl Table {
 }
 
 fn is_number(cell: &str) -> bool {
-    cell.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'-' | b'%'))
+    cell.matches('.').count() < 2 && cell.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'-' | b'%'))
 }
 
 /// A bar that is `width` long for `most`, and empty only for 0.

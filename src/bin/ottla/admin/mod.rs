@@ -1,0 +1,77 @@
+//! The commands that manage a cluster: `topics`, `groups`, `cluster` and `elect-leaders`.
+
+mod cluster;
+mod elect;
+mod groups;
+mod topics;
+mod words;
+
+pub(crate) use cluster::Cluster;
+pub(crate) use elect::ElectLeaders;
+pub(crate) use groups::Groups;
+use ottla::Admin;
+use ottla::admin::TopicDescription;
+pub(crate) use topics::Topics;
+
+use crate::failure::{Failure, Result};
+use crate::output::note;
+
+/// The items of a command that failed. The others go ahead.
+#[derive(Default)]
+struct Failures(Vec<Failure>);
+
+impl Failures {
+    fn take<T>(&mut self, result: Result<T, impl Into<Failure>>) -> Option<T> {
+        result.map_err(|failure| self.0.push(failure.into())).ok()
+    }
+
+    /// Tells of each. A closed pipe is a success, so it must not stand in for one of them.
+    fn finish(mut self) -> Result {
+        self.0.retain(|failure| !matches!(failure, Failure::ClosedPipe));
+        // The last one decides the exit code, which is 2 only if every fault is in the command line.
+        self.0.sort_by_key(|failure| matches!(failure, Failure::Failed(_)));
+        let last = self.0.pop();
+        for failure in self.0 {
+            if let Failure::Failed(text) | Failure::Usage(text) = failure {
+                note(format_args!("error: {text}"));
+            }
+        }
+        last.map_or(Ok(()), Err)
+    }
+}
+
+/// Every topic of the cluster. Looking a name up in it fails at once, where asking for it would wait in
+/// case the topic is new.
+struct Catalogue(Vec<TopicDescription>);
+
+impl Catalogue {
+    async fn of(admin: &Admin) -> Result<Self> {
+        Ok(Self(admin.list_topics().await?))
+    }
+
+    fn find(&self, name: &str) -> Result<&TopicDescription> {
+        self.0.iter().find(|topic| topic.name == name).ok_or_else(|| {
+            let advice = match words::nearest(name, self.0.iter().map(|topic| &*topic.name)) {
+                Some(other) => format!("did you mean {other:?}?"),
+                None => "`ottla topics list` shows those that you may see".to_owned(),
+            };
+            Failure::new(format_args!("the cluster has no topic {name:?}; {advice}"))
+        })
+    }
+
+    /// The named topics, each once. With no names, all that are `wanted`.
+    fn choose(
+        &self,
+        names: &[String],
+        wanted: impl Fn(&TopicDescription) -> bool,
+        failures: &mut Failures,
+    ) -> Vec<&TopicDescription> {
+        for name in names {
+            failures.take(self.find(name));
+        }
+        let is_chosen = |topic: &&TopicDescription| {
+            if names.is_empty() { wanted(topic) } else { names.contains(&topic.name) }
+        };
+        self.0.iter().filter(is_chosen).collect()
+    }
+}

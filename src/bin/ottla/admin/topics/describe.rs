@@ -1,0 +1,183 @@
+//! `ottla topics describe`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use clap::Args;
+use ottla::admin::{
+    ConfigResource, ConfigSource, OffsetSpec, PartitionDescription, Results, TopicDescription,
+};
+use ottla::{Admin, TopicPartition};
+use serde_json::json;
+
+use super::list::{is_under_replicated, replication_factor};
+use crate::admin::words::{cell, count, ids};
+use crate::admin::{Catalogue, Failures};
+use crate::failure::Result;
+use crate::output::{Output, Table, bar, note, warn};
+
+const EXAMPLES: &str = "\
+Examples:
+  ottla topics describe orders
+  ottla topics describe --json | jq 'select(any(.partitions[]; .leader == null)).topic'";
+
+/// A topic is described most often when something is wrong, so a silent broker may not hold that up.
+const PATIENCE: Duration = Duration::from_secs(5);
+const BAR_WIDTH: usize = 20;
+
+/// Show each partition's leader, replicas and offsets, and how the leaders spread over the brokers
+#[derive(Debug, Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Describe {
+    /// Only these topics [default: all]
+    #[arg(value_name = "TOPIC")]
+    topics: Vec<String>,
+
+    /// Include Kafka's own topics, such as __consumer_offsets
+    #[arg(long)]
+    internal: bool,
+}
+
+/// All that is shown of one topic.
+struct Report<'a> {
+    topic: &'a TopicDescription,
+    /// Those set on the topic, if they may be read.
+    configs: Option<BTreeMap<String, Option<String>>>,
+    /// The start and the end of each partition.
+    offsets: Vec<[Option<i64>; 2]>,
+    /// How many partitions each running broker leads.
+    leaders: BTreeMap<i32, u64>,
+}
+
+impl Describe {
+    pub(super) async fn run(self, admin: &Admin, out: &mut Output) -> Result {
+        let (catalogue, mut failures) = (Catalogue::of(admin).await?, Failures::default());
+        let topics =
+            catalogue.choose(&self.topics, |topic| self.internal || !topic.is_internal, &mut failures);
+        if topics.is_empty() && self.topics.is_empty() {
+            note("There are no topics. `ottla topics create` makes one.");
+        }
+        let partitions =
+            topics.iter().flat_map(|topic| topic.topic_partitions().into_iter().zip(&topic.partitions));
+        let led =
+            Vec::from_iter(partitions.filter(|(_, known)| known.leader.is_some()).map(|(name, _)| name));
+        let hasty = admin.with_timeout(PATIENCE);
+        let (starts, ends, configs, cluster) = tokio::join!(
+            hasty.list_offsets(&led, OffsetSpec::Earliest),
+            hasty.list_offsets(&led, OffsetSpec::Latest),
+            hasty.describe_configs(topics.iter().map(|topic| ConfigResource::topic(&topic.name))),
+            hasty.describe_cluster(),
+        );
+        let (starts, ends, mut configs) = (known(starts), known(ends), known(configs));
+        // Without the list, only the brokers that lead nothing are missing from the picture.
+        let brokers = cluster.map(|cluster| cluster.brokers).unwrap_or_default();
+
+        for (index, topic) in topics.into_iter().enumerate() {
+            let mut leaders = BTreeMap::from_iter(brokers.iter().map(|broker| (broker.id, 0)));
+            topic
+                .partitions
+                .iter()
+                .filter_map(|p| p.leader)
+                .for_each(|id| *leaders.entry(id).or_default() += 1);
+            let offsets =
+                |name: &TopicPartition| [&starts, &ends].map(|all| all.get(name).map(|at| at.offset));
+            let configs = configs.remove(&ConfigResource::topic(&topic.name)).map(|config| {
+                let own = config.into_iter().filter(|(_, entry)| entry.source == ConfigSource::Topic);
+                own.map(|(name, entry)| (name, entry.value)).collect()
+            });
+            let report = Report {
+                topic,
+                configs,
+                offsets: topic.topic_partitions().iter().map(offsets).collect(),
+                leaders,
+            };
+            if out.is_json() {
+                report.print_json(out)?;
+                continue;
+            }
+            if index > 0 {
+                out.line("")?;
+            }
+            report.print(out)?;
+        }
+        failures.finish()
+    }
+}
+
+/// What could be read. The rest gets one warning, since it nearly always has one cause.
+fn known<K: Ord, V>(results: Results<K, V>) -> BTreeMap<K, V> {
+    let mut errors = results.iter().filter_map(|(_, result)| result.as_ref().err());
+    match (errors.next(), errors.count()) {
+        (Some(first), 0) => warn(first),
+        (Some(first), more) => warn(format_args!("{first} (and {more} more)")),
+        (None, _) => {}
+    }
+    results.into_iter().filter_map(|(key, result)| Some((key, result.ok()?))).collect()
+}
+
+impl Report<'_> {
+    fn print_json(&self, out: &mut Output) -> Result {
+        let partitions = self.topic.partitions.iter().zip(&self.offsets).map(|(partition, [start, end])| {
+            json!({
+                "partition": partition.partition,
+                "leader": partition.leader,
+                "replicas": partition.replicas,
+                "in_sync_replicas": partition.in_sync_replicas,
+                "start_offset": start,
+                "end_offset": end,
+            })
+        });
+        let leaders = self.leaders.iter().map(|(broker, leads)| json!({"broker": broker, "leads": leads}));
+        out.json(&json!({
+            "topic": self.topic.name,
+            "internal": self.topic.is_internal,
+            "configs": self.configs,
+            "partitions": Vec::from_iter(partitions),
+            "leaders": Vec::from_iter(leaders),
+        }))
+    }
+
+    fn print(&self, out: &mut Output) -> Result {
+        let TopicDescription { name, partitions, .. } = self.topic;
+        let replicas = count(replication_factor(self.topic), "replica");
+        out.line(format_args!("{name}: {}, {replicas}", count(partitions.len(), "partition")))?;
+        for (name, value) in self.configs.iter().flatten() {
+            out.line(format_args!("  {name}={}", value.as_deref().unwrap_or("(hidden)")))?;
+        }
+        out.line("")?;
+        let mut table = Table::new(["PARTITION", "LEADER", "REPLICAS", "IN-SYNC", "START", "END", ""]);
+        for (partition, [start, end]) in partitions.iter().zip(&self.offsets) {
+            table.row([
+                partition.partition.to_string(),
+                cell(partition.leader),
+                ids(&partition.replicas),
+                ids(&partition.in_sync_replicas),
+                cell(*start),
+                cell(*end),
+                remark(partition),
+            ]);
+        }
+        out.table(&table)?;
+        out.line("")?;
+        let most = self.leaders.values().copied().max().unwrap_or(0);
+        let mut table = Table::new(["BROKER", "LEADS", ""]);
+        for (broker, leads) in &self.leaders {
+            table.row([
+                broker.to_string(),
+                leads.to_string(),
+                bar(*leads, most, BAR_WIDTH.min(most as usize)),
+            ]);
+        }
+        out.table(&table)
+    }
+}
+
+fn remark(partition: &PartitionDescription) -> String {
+    let preferred = partition.replicas.first().filter(|id| Some(**id) != partition.leader);
+    match preferred {
+        _ if partition.leader.is_none() => "offline".to_owned(),
+        _ if is_under_replicated(partition) => "under-replicated".to_owned(),
+        Some(id) => format!("prefers leader {id}"),
+        None => String::new(),
+    }
+}
