@@ -82,6 +82,8 @@ pub enum ErrorKind {
     Protocol,
     /// The broker, or this build of ottla, lacks a feature.
     Unsupported,
+    /// TLS or SASL failed: one side refused the other, or the two are not set up alike.
+    Authentication,
     /// An ACL denies the operation.
     Denied,
     /// The broker refused for another reason. See [`Error::code`].
@@ -149,6 +151,10 @@ impl Error {
 
     pub(crate) fn invalid(text: impl fmt::Display) -> Self {
         Self::new(ErrorKind::InvalidInput, text)
+    }
+
+    pub(crate) fn authentication(text: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Authentication, text)
     }
 
     pub(crate) fn closed(handle: &str) -> Self {

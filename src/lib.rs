@@ -27,6 +27,8 @@
 //!
 //! | Feature | Default | |
 //! |---|---|---|
+//! | `tls` | on | [`Tls`], with rustls and ring. It compiles C. |
+//! | `keystores` | off | PKCS#12 stores and encrypted keys for TLS. |
 //! | `zstd` | on | The zstd codec. It compiles C. |
 //! | `metrics` | off | Publishes the [statistics](stats) through the `metrics` crate. |
 //! | `testing` | off | `ottla::testing`, a Kafka cluster inside the process. |
@@ -44,7 +46,7 @@ mod event;
 mod membership;
 mod message;
 mod monitoring;
-mod net;
+pub mod net;
 pub mod partitioner;
 mod processing;
 mod producer;
@@ -73,6 +75,7 @@ pub use error_code::ErrorCode;
 pub use event::Event;
 pub use membership::Membership;
 pub use message::{Message, MessageRef};
+pub use net::{Sasl, Tls};
 pub use processing::{
     Checkpoint, Commit, ExactlyOnceKafka, ExactlyOnceStore, Failure, OffsetStore, OnFailure, Output, Run,
 };
@@ -89,5 +92,7 @@ pub use topic::TopicPartition;
 #[doc = include_str!("../docs/consuming.md")]
 #[doc = include_str!("../docs/admin.md")]
 #[doc = include_str!("../docs/monitoring.md")]
+#[doc = include_str!("../docs/security.md")]
+#[doc = include_str!("../docs/settings.md")]
 #[doc = include_str!("../docs/testing.md")]
 struct Manual;

@@ -13,10 +13,10 @@ use super::lookup::Lookup;
 use super::{Client, Cluster, Pool};
 use crate::clock::Clock;
 use crate::monitoring::Traffic;
-use crate::net::{Address, ConnectionSettings, Connector, TcpConnector};
+use crate::net::{Address, ConnectionSettings, Connector, Sasl, TcpConnector, Tls};
 use crate::setting::{check_duration, check_id};
 use crate::sync::Mutex;
-use crate::{Error, Event, Properties, Result};
+use crate::{Error, ErrorKind, Event, Properties, Result};
 
 /// Settings for a [`Client`]. Await it to connect.
 #[derive(Clone)]
@@ -29,6 +29,9 @@ pub struct ClientBuilder {
     metadata_max_age: Duration,
     on_event: Option<Arc<OnEvent>>,
     connector: Arc<dyn Connector>,
+    /// An error here is from properties, and a later call can replace it.
+    pub(super) tls: Option<Result<Tls>>,
+    pub(super) sasl: Option<Result<Sasl>>,
     clock: Clock,
     seed: Option<u64>,
     pub(super) inherited: Vec<Properties>,
@@ -46,6 +49,8 @@ impl ClientBuilder {
             metadata_max_age: Duration::from_secs(30),
             on_event: None,
             connector: Arc::new(TcpConnector),
+            tls: None,
+            sasl: None,
             clock: Clock::System,
             seed: None,
             inherited: Vec::new(),
@@ -77,6 +82,24 @@ impl ClientBuilder {
         self
     }
 
+    /// Encrypts every connection. Default: plaintext.
+    pub fn tls(mut self, tls: Tls) -> Self {
+        self.tls = Some(Ok(tls));
+        self
+    }
+
+    /// Authenticates every connection. Default: no SASL.
+    pub fn sasl(mut self, sasl: Sasl) -> Self {
+        self.sasl = Some(Ok(sasl));
+        self
+    }
+
+    /// Opens every connection. Default: [`TcpConnector`].
+    pub fn connector(mut self, connector: impl Connector) -> Self {
+        self.connector = Arc::new(connector);
+        self
+    }
+
     /// Receives each [`Event`]. It runs on the client's tasks, so it must not block.
     /// Without it, an event is a `tracing` warning.
     pub fn on_event(mut self, callback: impl Fn(Event) + Send + Sync + 'static) -> Self {
@@ -96,13 +119,22 @@ impl ClientBuilder {
         check_duration("connect_timeout", self.connect_timeout)?;
         check_duration("request_timeout", self.request_timeout)?;
         check_duration("metadata_max_age", self.metadata_max_age)?;
+        let (seeds, sasl) = (Address::parse_list(&self.bootstrap)?, self.sasl.transpose()?);
+        sasl.as_ref().map_or(Ok(()), Sasl::check)?;
+        let tls = match self.tls {
+            Some(tls) => Some(tls?.prepare().await?),
+            None => None,
+        };
+        Address::check_schemes(&self.bootstrap, tls.is_some(), sasl.is_some())?;
         let cluster = Arc::new(Cluster {
-            seeds: Address::parse_list(&self.bootstrap)?,
+            seeds,
             connection_settings: ConnectionSettings {
                 connector: self.connector,
                 traffic: Arc::new(Traffic::new(&self.client_id)),
                 client_id: self.client_id.into(),
                 connect_timeout: self.connect_timeout,
+                tls,
+                sasl,
             },
             request_timeout: self.request_timeout,
             metadata_max_age: self.metadata_max_age,
@@ -115,7 +147,10 @@ impl ClientBuilder {
             pool: Pool::default(),
             inherited: self.inherited,
         });
-        cluster.retry(self.connect_timeout, || cluster.refresh(&[])).await.map_err(|error| {
+        cluster.retry(self.connect_timeout, || cluster.greet()).await.map_err(|error| {
+            if error.kind() == ErrorKind::Authentication {
+                return error;
+            }
             error.context(format_args!(
                 "cannot reach Kafka at {:?} (check the address, and that a broker is running there)",
                 self.bootstrap
@@ -137,8 +172,13 @@ impl IntoFuture for ClientBuilder {
 impl fmt::Debug for ClientBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ClientBuilder")
-            .field("bootstrap", &self.bootstrap)
+            .field("bootstrap", &Address::without_secrets(&self.bootstrap))
             .field("client_id", &self.client_id)
+            .field("connect_timeout", &self.connect_timeout)
+            .field("request_timeout", &self.request_timeout)
+            .field("metadata_max_age", &self.metadata_max_age)
+            .field("tls", &self.tls)
+            .field("sasl", &self.sasl)
             .finish_non_exhaustive()
     }
 }

@@ -85,7 +85,8 @@ impl Coordinator {
         let request = FindCoordinatorRequest { key: self.key.clone(), key_type: self.key_type };
         let found = self.cluster.ask_any(&request).await?;
         if found.error_code.is_error() {
-            return Err(Error::broker(found.error_code, found.error_message.as_deref()));
+            let error = Error::broker(found.error_code, found.error_message.as_deref());
+            return Err(error.context(format_args!("cannot find the coordinator of {:?}", self.key)));
         }
         let address = Address::advertised(&found.host, found.port)?;
         *self.last_found.lock() = Some(address.clone());

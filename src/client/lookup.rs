@@ -8,7 +8,7 @@ use regex::bytes::Regex;
 use tokio::time::Instant;
 
 use super::{Broker, Cluster, Topic};
-use crate::net::{Connection, first_to_succeed};
+use crate::net::{Connection, find_missing_sasl, first_to_succeed};
 use crate::wire::Request;
 use crate::wire::messages::{MetadataRequest, MetadataRequestTopic, MetadataResponse};
 use crate::{Error, ErrorCode, ErrorKind, Result};
@@ -42,6 +42,14 @@ impl Cluster {
         self.any_connection().await?.send(request, limit).await
     }
 
+    /// One attempt at the first question, which shows whether the listener wants SASL.
+    pub(super) async fn greet(&self) -> Result<()> {
+        let Err(error) = self.refresh(&[]).await else { return Ok(()) };
+        let asked = self.lookup.0.lock().await.take().filter(|_| error.kind() == ErrorKind::Network);
+        let Some((connection, ..)) = asked else { return Err(error) };
+        Err(find_missing_sasl(connection.address(), &self.connection_settings).await.unwrap_or(error))
+    }
+
     async fn any_connection(&self) -> Result<Connection> {
         let mut current = self.lookup.0.lock().await;
         if let Some((connection, questions, since)) = &mut *current
@@ -59,9 +67,10 @@ impl Cluster {
         addresses.extend(other_seeds);
 
         let attempts = addresses.iter().map(|address| self.connect(address)).collect();
-        let connection = first_to_succeed(attempts).await.map_err(|errors| {
-            // One address that is merely down is reason enough to try again.
-            let cause = errors.into_iter().min_by_key(|error| !error.is_retriable());
+        let is_refusal = |error: &Error| error.kind() == ErrorKind::Authentication;
+        let connection = first_to_succeed(attempts, is_refusal).await.map_err(|errors| {
+            // One address that is merely down is reason enough to try again, unless another has refused us.
+            let cause = errors.into_iter().min_by_key(|error| (!is_refusal(error), !error.is_retriable()));
             cause.unwrap_or_else(|| Error::new(ErrorKind::Network, "no broker is known"))
         })?;
         *current = Some((connection.clone(), 1, Instant::now()));

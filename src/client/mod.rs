@@ -3,6 +3,7 @@
 mod builder;
 mod cluster;
 mod coordinator;
+mod jaas;
 mod lookup;
 mod metadata;
 mod offsets;
@@ -10,6 +11,7 @@ mod pool;
 mod properties;
 mod refresher;
 mod retry;
+mod security;
 
 use std::fmt;
 use std::sync::Arc;

@@ -14,6 +14,10 @@ impl Client {
         let mut read = Reader::new(properties, Role::Client);
         let bootstrap = read.text(names::BOOTSTRAP);
         let fault = match bootstrap {
+            // A stray backslash may have joined a secret to it.
+            Some(list) if read.is_joined(names::BOOTSTRAP) => Address::parse_list(list)
+                .err()
+                .map(|_| Error::invalid("its lines do not add up to host:port, with commas between several")),
             Some(list) => Address::parse_list(list).err(),
             None if properties.get("zookeeper.connect").is_some() => Some(Error::invalid(
                 "zookeeper.connect is set, but clients talk only to brokers; name them, such as \
@@ -23,6 +27,7 @@ impl Client {
                 Some(Error::invalid("no broker is named; add one, such as bootstrap.servers=kafka-1:9092"))
             }
         };
+        let bootstrap = bootstrap.filter(|_| fault.is_none());
         if let Some(fault) = fault {
             read.reject(names::BOOTSTRAP, fault);
         }
@@ -56,6 +61,7 @@ impl ClientBuilder {
         if let Some(age) = interval.or(read.millis(names::METADATA_MAX_AGE)) {
             self = self.metadata_max_age(age.max(Duration::from_millis(1)));
         }
+        self.read_security(&mut read);
         self.fault = self.fault.or(read.into_fault());
         self.inherited.push(properties.clone());
         self

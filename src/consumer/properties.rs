@@ -45,6 +45,7 @@ impl<G> ConsumerBuilder<G> {
     /// The group stays as it is. [`Client::consumer_from_properties`] takes that too.
     pub fn properties(mut self, properties: &Properties) -> Self {
         let mut read = Reader::new(properties, Role::Consumer);
+        self.cluster.check_security(&mut read);
         if let Some(start) = read_start(&mut read, || self.cluster.clock.now_millis()) {
             self = self.start_at(start);
         }
@@ -176,4 +177,37 @@ fn iso_duration(text: &str) -> Option<Duration> {
         rest.is_empty().then_some(())?;
     }
     Duration::try_from_secs_f64(seconds).ok()
+}
+
+#[cfg(test)]
+impl ConsumerBuilder {
+    /// The settings as they take effect for a member of a group.
+    pub(crate) fn describe(&self) -> String {
+        let mut settings = self.settings.clone();
+        settings.settle(true).unwrap();
+        let Settings {
+            start_at, isolation, buffer_bytes, rack, protocol, server_assignor, instance_id, ..
+        } = &settings;
+        let assignors = Vec::from_iter(settings.assignors.iter().map(|assignor| assignor.name()));
+        let times = [
+            settings.commit_interval(),
+            settings.max_poll_interval,
+            settings.session_timeout(),
+            settings.heartbeat_interval(),
+        ];
+        format!(
+            "{:?}",
+            (
+                start_at,
+                isolation,
+                buffer_bytes,
+                rack,
+                protocol,
+                server_assignor,
+                instance_id,
+                assignors,
+                times
+            )
+        )
+    }
 }

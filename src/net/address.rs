@@ -4,6 +4,8 @@ use std::fmt;
 use std::net::Ipv6Addr;
 
 use crate::error::printable;
+use crate::properties::names::{Protocol, protocol_named};
+use crate::setting::require;
 use crate::{Error, ErrorKind, Result};
 
 const DEFAULT_PORT: u16 = 9092;
@@ -23,11 +25,34 @@ impl Address {
                  such as \"kafka-1:9092,[::1]:9092\""
             ))
         };
+        if Self::without_secrets(list) != list {
+            return Err(Error::invalid(
+                "the bootstrap addresses have @ or = in them; write host:port, and give credentials with SASL",
+            ));
+        }
         let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
         let addresses: Vec<_> = entries
             .map(|entry| Self::parse(entry).map_err(|fault| explain(entry, fault)))
             .collect::<Result<_>>()?;
         if addresses.is_empty() { Err(explain(list, "is empty")) } else { Ok(addresses) }
+    }
+
+    /// The list, unless it may have a password in it.
+    pub(crate) fn without_secrets(list: &str) -> &str {
+        if list.contains(['@', '=']) { ".." } else { list }
+    }
+
+    /// Other clients ignore the scheme in `SASL_SSL://host:9093`, and would go on in plaintext.
+    pub(crate) fn check_schemes(list: &str, has_tls: bool, has_sasl: bool) -> Result<()> {
+        list.split(',').filter_map(|entry| entry.trim().split_once("://")).try_for_each(|(scheme, _)| {
+            let Protocol { tls, sasl } = protocol_named(scheme).unwrap_or_default();
+            require((has_tls || !tls) && (has_sasl || !sasl), || {
+                format!(
+                    "a bootstrap address has the scheme {scheme}, but the client is not set up for that; set \
+                     security.protocol, or call ClientBuilder::tls and sasl"
+                )
+            })
+        })
     }
 
     /// An address that a broker gave us.
@@ -43,8 +68,8 @@ impl Address {
 
     fn parse(entry: &str) -> Result<Self, &'static str> {
         let entry = match entry.split_once("://") {
-            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("PLAINTEXT") => rest,
-            Some(_) => return Err("has a scheme other than PLAINTEXT"),
+            Some((scheme, rest)) if protocol_named(scheme).is_some() => rest,
+            Some(_) => return Err("has a scheme that is not one of Kafka's security protocols"),
             None => entry,
         };
         let (host, port) = if let Some(rest) = entry.strip_prefix('[') {
@@ -112,6 +137,7 @@ mod tests {
             ("[::1:9092", "closing bracket"),
             ("[a]:1", "no IPv6 address"),
             ("http://a:1", "scheme"),
+            ("user:secret@a:1", "@ or ="),
         ] {
             let text = Address::parse_list(list).unwrap_err().to_string();
             assert!(text.contains(fault), "{list}: {text}");

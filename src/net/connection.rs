@@ -9,8 +9,10 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 
-use super::socket_task::{Call, OnResponse, SocketTask};
-use super::{Address, Connector};
+use super::session::Session;
+use super::socket_task::{Call, OnResponse, Order, SocketTask};
+use super::tls::TlsClient;
+use super::{Address, Connector, Sasl, Stream};
 use crate::monitoring::Traffic;
 use crate::wire::messages::ApiVersionsRequest;
 use crate::wire::{self, ApiKey, Request};
@@ -24,6 +26,8 @@ pub(crate) struct ConnectionSettings {
     pub(crate) traffic: Arc<Traffic>,
     pub(crate) client_id: Arc<str>,
     pub(crate) connect_timeout: Duration,
+    pub(crate) tls: Option<TlsClient>,
+    pub(crate) sasl: Option<Sasl>,
 }
 
 /// The socket closes when the last clone, and the last wait for a response, is dropped.
@@ -40,7 +44,7 @@ pub(crate) struct Connection {
 struct Line {
     address: Address,
     client_id: Arc<str>,
-    calls: mpsc::Sender<Call>,
+    calls: mpsc::Sender<Order>,
     next_correlation_id: AtomicI32,
 }
 
@@ -56,6 +60,27 @@ impl Connection {
         let stream = settings.connector.connect(&address.host, address.port).await;
         let stream =
             stream.map_err(|error| Error::new(ErrorKind::Network, format!("broker {address}: {error}")))?;
+        #[cfg(feature = "tls")]
+        let stream = match &settings.tls {
+            Some(tls) => match tls.secure(stream, address).await {
+                Ok(stream) => stream,
+                Err(error) => return Err(super::probe::explain_handshake(error, address, settings).await),
+            },
+            None => stream,
+        };
+        let connection = Self::over(stream, address, settings).await?;
+        if let Some(sasl) = &settings.sasl {
+            connection.authenticate(sasl.clone(), settings.connect_timeout).await?;
+        }
+        Ok(connection)
+    }
+
+    /// Agrees on versions, and no more.
+    pub(super) async fn over(
+        stream: Box<dyn Stream>,
+        address: &Address,
+        settings: &ConnectionSettings,
+    ) -> Result<Self> {
         let (calls, queue) = mpsc::channel(MAX_QUEUED_CALLS);
         tokio::spawn(SocketTask::new(address.clone(), queue).run(stream));
         let client_id = settings.client_id.clone();
@@ -69,6 +94,29 @@ impl Connection {
         };
         connection.negotiate(settings.connect_timeout).await?;
         Ok(connection)
+    }
+
+    /// If the session has an end, the socket's task gets the means to renew it.
+    async fn authenticate(&self, sasl: Sasl, limit: Duration) -> Result<()> {
+        let Some(renew_at) = sasl.authenticate(self, limit).await? else { return Ok(()) };
+        let (calls, own_calls) = mpsc::channel(1);
+        let line = Line {
+            address: self.address().clone(),
+            client_id: self.line.client_id.clone(),
+            calls,
+            // Far from the ids of other calls, whose unwanted answers may still be on their way.
+            next_correlation_id: AtomicI32::new(i32::MAX / 2),
+        };
+        let side_door = Self { line: Arc::new(line), ..self.clone() };
+        let renew = Box::new(move || {
+            let (sasl, connection) = (sasl.clone(), side_door.clone());
+            Box::pin(async move {
+                let late = |_| Error::new(ErrorKind::Timeout, format!("it took more than {limit:?}"));
+                timeout(limit, sasl.authenticate(&connection, limit)).await.map_err(late)?
+            }) as _
+        });
+        let session = Box::new(Session::new(renew_at, renew, own_calls));
+        self.line.calls.try_send(Order::Keep(session)).map_err(|_| self.unusable())
     }
 
     async fn negotiate(&mut self, limit: Duration) -> Result<()> {
@@ -187,7 +235,7 @@ impl Connection {
             })?;
         let on_response = self.measured(R::API, frame.iter().map(|part| part.len()).sum(), on_response);
         let call = Call { correlation_id, frame, timeout, expects_response, on_response };
-        self.line.calls.try_send(call).map_err(|_| self.unusable())
+        self.line.calls.try_send(Order::Call(call)).map_err(|_| self.unusable())
     }
 
     fn measured(&self, api: ApiKey, sent: usize, on_response: OnResponse) -> OnResponse {

@@ -12,24 +12,47 @@ use tokio::time::timeout;
 
 /// How long one attempt has before the next starts beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
+const PATIENCE: Duration = Duration::from_secs(2);
 
-pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+/// A connection's bytes. Whatever has tokio's I/O traits is one.
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
+/// Opens the client's connections: through a proxy or a tunnel, to another address, or with another
+/// TLS stack. The client's own [`Tls`](super::Tls) and [`Sasl`](super::Sasl) run on top of it.
+///
+/// ```
+/// use ottla::net::{Connector, Stream, TcpConnector};
+///
+/// /// Each broker's port is forwarded to this machine.
+/// struct Forwarded;
+///
+/// #[ottla::async_trait]
+/// impl Connector for Forwarded {
+///     async fn connect(&self, _host: &str, port: u16) -> std::io::Result<Box<dyn Stream>> {
+///         TcpConnector::default().connect("127.0.0.1", port).await
+///     }
+/// }
+/// ```
 #[async_trait]
-pub(crate) trait Connector: Send + Sync + 'static {
+pub trait Connector: Send + Sync + 'static {
+    /// Connects to a bootstrap address, or to one that a broker advertises. A failure is retried.
+    /// It is cancelled at the client's `connect_timeout`, and when the connection is no longer wanted.
     async fn connect(&self, host: &str, port: u16) -> io::Result<Box<dyn Stream>>;
 }
 
-pub(crate) struct TcpConnector;
+/// The default: TCP, to each of the name's addresses in turn.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct TcpConnector;
 
 #[async_trait]
 impl Connector for TcpConnector {
     /// Resolves the name anew each time, since brokers move.
     async fn connect(&self, host: &str, port: u16) -> io::Result<Box<dyn Stream>> {
         let attempts: Vec<_> = lookup_host((host, port)).await?.map(TcpStream::connect).collect();
-        let stream = first_to_succeed(attempts).await.map_err(|mut errors| {
+        let stream = first_to_succeed(attempts, |_| false).await.map_err(|mut errors| {
             errors.pop().unwrap_or_else(|| io::Error::other("the name has no address"))
         })?;
         stream.set_nodelay(true)?;
@@ -37,20 +60,23 @@ impl Connector for TcpConnector {
     }
 }
 
-/// Tries each in turn, but lets no silent one hold up the rest.
+/// Tries each in turn, but lets no silent one hold up the rest, or for long hold back an error that `is_telling`.
 pub(crate) async fn first_to_succeed<T, E>(
     attempts: Vec<impl Future<Output = Result<T, E>>>,
+    is_telling: impl Fn(&E) -> bool,
 ) -> Result<T, Vec<E>> {
     let mut waiting = attempts.into_iter();
     let mut running = FuturesUnordered::new();
-    let mut errors = Vec::new();
+    let (mut errors, mut patience) = (Vec::new(), PATIENCE);
     loop {
         running.extend(waiting.next());
         match timeout(HEAD_START, running.next()).await {
             Ok(Some(Ok(value))) => return Ok(value),
             Ok(Some(Err(error))) => errors.push(error),
             Ok(None) => return Err(errors),
-            Err(_) => {}
+            Err(_) if waiting.len() > 0 || !errors.iter().any(&is_telling) => {}
+            Err(_) if patience.is_zero() => return Err(errors),
+            Err(_) => patience = patience.saturating_sub(HEAD_START),
         }
     }
 }

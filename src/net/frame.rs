@@ -7,6 +7,8 @@ use std::mem;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use crate::Error;
+
 /// The largest frame that we read.
 const MAX_FRAME_BYTES: usize = 256 << 20;
 /// Enough to take a small frame, with its size, in one read.
@@ -60,7 +62,11 @@ impl FrameReader {
 
 fn check_size(size: u32) -> io::Result<usize> {
     let fault = match size.to_be_bytes() {
-        [0x15, 0x03, ..] => "it answered with a TLS alert; connect to a plaintext listener".to_owned(),
+        [0x15, 0x03, ..] => {
+            let text = "it answered with a TLS alert, so this listener needs TLS; call ClientBuilder::tls, or \
+                        set security.protocol to SSL or SASL_SSL";
+            return Err(io::Error::new(io::ErrorKind::InvalidData, Error::authentication(text)));
+        }
         [b'H', b'T', b'T', b'P'] => "it answered in HTTP; check the port".to_owned(),
         _ if size as usize > MAX_FRAME_BYTES => format!(
             "it announced a message of {size} bytes, and the limit is {MAX_FRAME_BYTES}; check that it is a Kafka broker"

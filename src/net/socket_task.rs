@@ -1,6 +1,7 @@
 //! The task that owns a socket. Callers come and go, so none of them may hold half a frame.
 
 use std::collections::VecDeque;
+use std::future::pending;
 use std::io;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::frame::{FrameReader, FrameWriter};
+use super::session::Session;
 use super::{Address, Stream};
 use crate::sync::Alarm;
 use crate::{Error, ErrorKind, Result};
@@ -28,9 +30,16 @@ pub(super) struct Call {
     pub(super) on_response: OnResponse,
 }
 
+pub(super) enum Order {
+    Call(Call),
+    /// From here on, calls need this session to be valid.
+    Keep(Box<Session>),
+}
+
 pub(super) struct SocketTask {
     address: Address,
-    calls: mpsc::Receiver<Call>,
+    calls: mpsc::Receiver<Order>,
+    session: Option<Box<Session>>,
     writer: FrameWriter,
     /// In the order of the requests, which is the order of the responses.
     open_calls: VecDeque<Call>,
@@ -41,10 +50,11 @@ pub(super) struct SocketTask {
 }
 
 impl SocketTask {
-    pub(super) fn new(address: Address, calls: mpsc::Receiver<Call>) -> Self {
+    pub(super) fn new(address: Address, calls: mpsc::Receiver<Order>) -> Self {
         Self {
             address,
             calls,
+            session: None,
             writer: FrameWriter::default(),
             open_calls: VecDeque::new(),
             waiting_since: Instant::now(),
@@ -58,8 +68,11 @@ impl SocketTask {
         let error = error.context(format_args!("broker {}", self.address));
         tracing::debug!(%error, "connection ended");
         self.calls.close();
-        while let Ok(call) = self.calls.try_recv() {
-            self.open_calls.push_back(call);
+        self.open_calls.extend(self.session.into_iter().flat_map(|session| session.held));
+        while let Ok(order) = self.calls.try_recv() {
+            if let Order::Call(call) = order {
+                self.open_calls.push_back(call);
+            }
         }
         for call in self.open_calls {
             let _ = (call.on_response)(Err(error.clone()));
@@ -74,6 +87,15 @@ impl SocketTask {
         loop {
             let due = self.next_deadline();
             let may_write = !self.writer.is_idle() && self.throttled_until.is_none();
+            let is_quiet = self.open_calls.is_empty() && self.throttled_until.is_none();
+            // A throttle can outlast a session, so until it ends we cannot say whether a call must wait.
+            let may_take = self.session.is_none() || self.throttled_until.is_none() || self.calls.is_closed();
+            let renewing = async {
+                match &mut self.session {
+                    Some(session) => session.next_calls(is_quiet).await,
+                    None => pending().await,
+                }
+            };
             tokio::select! {
                 biased;
                 written = self.writer.write(&mut output), if may_write => {
@@ -81,10 +103,15 @@ impl SocketTask {
                     self.finish_unanswered_calls();
                 }
                 frame = reader.read(&mut input) => self.on_frame(frame.map_err(broken)?)?,
-                call = self.calls.recv() => match call {
-                    Some(call) => self.on_call(call),
+                order = self.calls.recv(), if may_take => match order {
+                    Some(Order::Call(call)) => match &mut self.session {
+                        Some(session) if session.is_due() => session.held.push_back(call),
+                        _ => self.on_call(call),
+                    },
+                    Some(Order::Keep(session)) => self.session = Some(session),
                     None => return Ok(()),
                 },
+                calls = renewing => calls?.into_iter().for_each(|call| self.on_call(call)),
                 () = alarm.ring_by(due) => self.on_alarm(Instant::now())?,
             }
         }
@@ -145,6 +172,14 @@ impl SocketTask {
 }
 
 fn broken(error: io::Error) -> Error {
+    // Under TLS 1.3 a broker refuses our certificate only after the handshake has ended for us.
+    #[cfg(feature = "tls")]
+    if let Some(error) = super::tls::explain(&error) {
+        return error;
+    }
+    if let Some(ours) = error.get_ref().and_then(|cause| cause.downcast_ref::<Error>()) {
+        return ours.clone();
+    }
     let kind =
         if error.kind() == io::ErrorKind::InvalidData { ErrorKind::Protocol } else { ErrorKind::Network };
     Error::new(kind, error)

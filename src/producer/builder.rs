@@ -103,13 +103,15 @@ impl Settings {
 /// Settings for a [`Producer`]. Await it to start one.
 #[must_use = "await the builder to start the producer"]
 pub struct ProducerBuilder {
-    cluster: Arc<Cluster>,
+    pub(super) cluster: Arc<Cluster>,
     pub(super) settings: Settings,
     /// The first fault in the properties.
     pub(super) fault: Option<Error>,
-    partitioner: Box<dyn Partitioner>,
+    pub(super) partitioner: Box<dyn Partitioner>,
     on_failure: Option<Box<OnFailure>>,
-    has_delivery_timeout: bool,
+    /// Whether a call has set it. One from properties gives way to the transaction timeout, as in Java.
+    pub(super) has_delivery_timeout: bool,
+    pub(super) delivery_limit: Duration,
     pub(super) transaction_timeout: Duration,
     /// Why only a transactional producer can be built.
     pub(super) needs_transactions: Option<Error>,
@@ -134,6 +136,7 @@ impl Client {
             partitioner: Box::new(HashMod::murmur2()),
             on_failure: None,
             has_delivery_timeout: false,
+            delivery_limit: Duration::MAX,
             transaction_timeout: DEFAULT_TRANSACTION_TIMEOUT,
             needs_transactions: None,
         };
@@ -237,7 +240,7 @@ impl ProducerBuilder {
             "transactions need Acks::All and idempotence; drop the acks and idempotent settings".to_owned()
         })?;
         if !self.has_delivery_timeout {
-            settings.delivery_timeout = timeout;
+            settings.delivery_timeout = timeout.min(self.delivery_limit);
         }
         require(settings.delivery_timeout <= timeout, || {
             format!(

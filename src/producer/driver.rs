@@ -194,7 +194,7 @@ impl Driver {
             Progress::CannotConnect(error) => {
                 self.workshop.shared.lookups.refresher.request();
                 for lane in self.lanes.values_mut().filter(|lane| lane.leader.as_ref() == Some(broker)) {
-                    lane.trouble = Some(error.clone());
+                    lane.on_cannot_connect(&error, &self.workshop.shared);
                 }
             }
             Progress::Answered { batches, response } => self.on_response(now, batches, &response),

@@ -264,6 +264,17 @@ impl Lane {
         }
     }
 
+    /// A leader that refuses our credentials, or whose certificate we refuse, is not worth waiting for.
+    pub(super) fn on_cannot_connect(&mut self, error: &Error, shared: &Shared) {
+        self.trouble = Some(error.clone());
+        while error.kind() == ErrorKind::Authentication
+            && self.sequencer.in_flight() == 0
+            && self.oldest().is_some()
+        {
+            self.fail_oldest(error.clone(), shared);
+        }
+    }
+
     fn fail_oldest(&mut self, error: Error, shared: &Shared) {
         let unsent = || {
             let open = self.intake.take_oldest()?;

@@ -29,6 +29,7 @@ impl ProducerBuilder {
     /// Later calls override them.
     pub fn properties(mut self, properties: &Properties) -> Self {
         let mut read = Reader::new(properties, Role::Producer);
+        self.cluster.check_security(&mut read);
         if let Some(acks) = read.choice(names::ACKS, ACKS) {
             self = self.acks(acks);
         }
@@ -47,6 +48,7 @@ impl ProducerBuilder {
         if let Some(timeout) = read.millis(names::DELIVERY_TIMEOUT) {
             // librdkafka's 0 means no limit.
             self = self.delivery_timeout(if timeout.is_zero() { MAX_DURATION } else { timeout });
+            (self.delivery_limit, self.has_delivery_timeout) = (self.settings.delivery_timeout, false);
         }
         if let Some(partitioner) = read_partitioner(&mut read) {
             self = self.partitioner(partitioner);
@@ -152,4 +154,42 @@ fn librdkafka_partitioner(name: &str) -> Result<Box<dyn Partitioner>, &'static s
 
 fn anywhere() -> Box<dyn Partitioner> {
     Box::new(partitioner::from_fn(|_, _| Placement::Any))
+}
+
+#[cfg(test)]
+impl ProducerBuilder {
+    /// The settings as they take effect, and where some keys land.
+    pub(crate) fn describe(&self) -> String {
+        let (settings, partitions) = (&self.settings, partitioner::Partitions::new(1000));
+        let sizes = (settings.batch_bytes(), settings.max_record_bytes(), settings.buffer_bytes);
+        let times = (settings.linger, settings.delivery_timeout, self.transaction_timeout);
+        let places =
+            ["a", "b"].map(|key| self.partitioner.partition(&Record::new("t").with_key(key), &partitions));
+        let safety = (settings.acks, settings.is_idempotent(), &self.fault);
+        format!("{safety:?} {:?} {sizes:?} {times:?} {places:?}", settings.compression)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn librdkafkas_partitioners_differ_on_missing_and_empty_keys() {
+        let place = |partitioner: &dyn Partitioner, key: Option<&str>| {
+            let record = key.map_or(Record::new("t"), |key| Record::new("t").with_key(key));
+            partitioner.partition(&record, &partitioner::Partitions::new(1000))
+        };
+        for (name, hash) in
+            [("consistent", HashMod::crc32()), ("murmur2", HashMod::murmur2()), ("fnv1a", HashMod::fnv1a())]
+        {
+            let (keyed, empty) = (place(&hash, Some("key")), place(&hash, Some("")));
+            let places = |name: &str| {
+                [Some("key"), Some(""), None].map(|key| place(&librdkafka_partitioner(name).unwrap(), key))
+            };
+            assert_eq!(places(name), [keyed, empty, empty]);
+            let empty = if name == "consistent" { Placement::Any } else { empty };
+            assert_eq!(places(&format!("{name}_random")), [keyed, empty, Placement::Any]);
+        }
+    }
 }

@@ -37,6 +37,34 @@ const TUNING: &str = "
     timeout.ms topic.metadata.propagation.max.ms topic.metadata.refresh.fast.cnt
     topic.metadata.refresh.fast.interval.ms topic.metadata.refresh.sparse";
 
+/// Most of these serve only a mechanism or a plug-in, which is refused where it is named.
+const SECURITY: &str = "
+    enable.sasl.oauthbearer.unsecure.jwt https.ca.location https.ca.pem sasl.client.callback.handler.class
+    sasl.kerberos.keytab sasl.kerberos.kinit.cmd sasl.kerberos.min.time.before.relogin
+    sasl.kerberos.principal sasl.kerberos.service.name sasl.kerberos.ticket.renew.jitter
+    sasl.kerberos.ticket.renew.window.factor sasl.login.callback.handler.class sasl.login.class
+    sasl.login.connect.timeout.ms sasl.login.read.timeout.ms sasl.login.refresh.buffer.seconds
+    sasl.login.refresh.min.period.seconds sasl.login.refresh.window.factor sasl.login.refresh.window.jitter
+    sasl.login.retry.backoff.max.ms sasl.login.retry.backoff.ms
+    sasl.oauthbearer.allow.unverified.audience sasl.oauthbearer.allow.unverified.issuer
+    sasl.oauthbearer.assertion.algorithm sasl.oauthbearer.assertion.claim.aud
+    sasl.oauthbearer.assertion.claim.exp.seconds sasl.oauthbearer.assertion.claim.iss
+    sasl.oauthbearer.assertion.claim.jti.include sasl.oauthbearer.assertion.claim.nbf.seconds
+    sasl.oauthbearer.assertion.claim.sub sasl.oauthbearer.assertion.file
+    sasl.oauthbearer.assertion.jwt.template.file sasl.oauthbearer.assertion.private.key.file
+    sasl.oauthbearer.assertion.private.key.passphrase sasl.oauthbearer.assertion.private.key.pem
+    sasl.oauthbearer.assertion.template.file sasl.oauthbearer.client.credentials.client.id
+    sasl.oauthbearer.client.credentials.client.secret sasl.oauthbearer.client.id
+    sasl.oauthbearer.client.secret sasl.oauthbearer.clock.skew.seconds sasl.oauthbearer.config
+    sasl.oauthbearer.expected.audience sasl.oauthbearer.expected.issuer sasl.oauthbearer.extensions
+    sasl.oauthbearer.grant.type sasl.oauthbearer.header.urlencode sasl.oauthbearer.jwks.endpoint.refresh.ms
+    sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms sasl.oauthbearer.jwks.endpoint.retry.backoff.ms
+    sasl.oauthbearer.jwks.endpoint.url sasl.oauthbearer.jwt.retriever.class
+    sasl.oauthbearer.jwt.validator.class sasl.oauthbearer.metadata.authentication.type
+    sasl.oauthbearer.method sasl.oauthbearer.scope sasl.oauthbearer.scope.claim.name
+    sasl.oauthbearer.sub.claim.name sasl.oauthbearer.token.endpoint.url
+    ssl.engine.id ssl.keymanager.algorithm ssl.protocol ssl.secure.random.implementation";
+
 const MONITORING: &str = "
     debug enable.metrics.push enabled_events log.connection.close log.queue log.thread.name log_level
     metric.reporters metrics.num.samples metrics.recording.level metrics.sample.window.ms
@@ -51,7 +79,7 @@ const ZOOKEEPER_ERA: &str = "
     zookeeper.sync.time.ms";
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
-    [SERIALIZERS, COMMITS, TUNING, MONITORING, ZOOKEEPER_ERA]
+    [SERIALIZERS, COMMITS, TUNING, SECURITY, MONITORING, ZOOKEEPER_ERA]
         .into_iter()
         .flat_map(str::split_ascii_whitespace)
 }

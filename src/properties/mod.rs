@@ -5,6 +5,8 @@ pub(crate) mod names;
 mod reader;
 mod refused;
 mod syntax;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::fs::File;
@@ -48,8 +50,8 @@ struct Entry {
     name: String,
     value: String,
     line: Option<usize>,
-    /// What stands before `=` on each line that a backslash joined to this one.
-    joined_names: Vec<String>,
+    /// What stands before `=` on each line that a backslash joined to this one. `None` if it is one line.
+    joined_names: Option<Vec<String>>,
 }
 
 impl Properties {
@@ -75,7 +77,7 @@ impl Properties {
     /// Sets a value, in place of any that the setting has under this name or another.
     #[must_use]
     pub fn set(self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        let entry = Entry { name: name.into(), value: value.into(), line: None, joined_names: Vec::new() };
+        let entry = Entry { name: name.into(), value: value.into(), line: None, joined_names: None };
         let mut properties = self.remove(&entry.name);
         properties.entries.push(entry);
         properties
@@ -103,9 +105,14 @@ impl Properties {
     /// The names that have no effect: those with no meaning here, and unknown ones if they are allowed.
     /// A line that does not look like a setting may be part of a secret, and is left out.
     pub fn ignored(&self) -> impl Iterator<Item = &str> {
-        let is_ignored = |entry: &&Entry| match refused::find(&entry.name) {
+        let protocol = self.get(names::PROTOCOL[0]).and_then(names::protocol_named).unwrap_or_default();
+        let is_off = move |name: &str| {
+            name.contains(names::TLS_PART) && !protocol.tls
+                || name.contains(names::SASL_PART) && !protocol.sasl
+        };
+        let is_ignored = move |entry: &&Entry| match refused::find(&entry.name) {
             Some(refusal) => refusal.is_harmless(entry.value()),
-            None if names::is_known(&entry.name) => !names::is_used(&entry.name),
+            None if names::is_known(&entry.name) => !names::is_used(&entry.name) || is_off(&entry.name),
             None => self.allow_unknown && entry.has_showable_name(),
         };
         self.entries.iter().filter(is_ignored).map(|entry| &*entry.name)
@@ -140,6 +147,11 @@ impl Entry {
     /// Kafka trims every value, passwords too.
     fn value(&self) -> &str {
         self.value.trim_matches(|character| character <= ' ')
+    }
+
+    /// Whether the value is too plain to have a secret in it by a slip.
+    fn has_showable_value(&self) -> bool {
+        self.joined_names.is_none() && is_plain_word(self.value())
     }
 
     /// A secret that has slipped onto a line of its own reads as a name.

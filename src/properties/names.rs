@@ -20,6 +20,27 @@ settings! {
     METADATA_MAX_AGE "metadata.max.age.ms"
     METADATA_REFRESH "topic.metadata.refresh.interval.ms"
 
+    PROTOCOL "security.protocol"
+    CA_FILE "ssl.ca.location"
+    CA_PEM "ssl.truststore.certificates" "ssl.ca.pem"
+    TRUST_STORE "ssl.truststore.location"
+    TRUST_STORE_PASSWORD "ssl.truststore.password"
+    CHAIN_FILE "ssl.certificate.location"
+    CHAIN_PEM "ssl.keystore.certificate.chain" "ssl.certificate.pem"
+    KEY_FILE "ssl.key.location"
+    KEY_PEM "ssl.keystore.key" "ssl.key.pem"
+    KEY_PASSWORD "ssl.key.password"
+    KEY_STORE "ssl.keystore.location"
+    KEY_STORE_PASSWORD "ssl.keystore.password"
+    HOST_NAME_CHECK "ssl.endpoint.identification.algorithm"
+    CERTIFICATE_CHECK "enable.ssl.certificate.verification"
+    TLS_VERSIONS "ssl.enabled.protocols"
+    CIPHER_SUITES "ssl.cipher.suites"
+    MECHANISM "sasl.mechanism" "sasl.mechanisms"
+    JAAS "sasl.jaas.config"
+    USER "sasl.username"
+    PASSWORD "sasl.password"
+
     ACKS "acks" "request.required.acks"
     IDEMPOTENCE "enable.idempotence"
     COMPRESSION "compression.type" "compression.codec"
@@ -52,6 +73,36 @@ settings! {
 
 /// Ignored, and read only to find a contradiction.
 pub(crate) const RETRIES: Setting = &["retries", "message.send.max.retries"];
+
+/// Ways to get credentials that ottla lacks. Ignored once the user's code gives credentials.
+pub(crate) const SASL_PLUG_INS: &[Setting] = &[
+    &["sasl.client.callback.handler.class"],
+    &["sasl.login.callback.handler.class"],
+    &["sasl.login.class"],
+    &["sasl.oauthbearer.token.endpoint.url"],
+];
+
+/// Every name of a setting for TLS, and for SASL, has this in it.
+pub(crate) const TLS_PART: &str = "ssl.";
+pub(crate) const SASL_PART: &str = "sasl.";
+
+/// A value of `security.protocol`.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Protocol {
+    pub(crate) tls: bool,
+    pub(crate) sasl: bool,
+}
+
+pub(crate) const PROTOCOLS: &[(&str, Protocol)] = &[
+    ("PLAINTEXT", Protocol { tls: false, sasl: false }),
+    ("SSL", Protocol { tls: true, sasl: false }),
+    ("SASL_PLAINTEXT", Protocol { tls: false, sasl: true }),
+    ("SASL_SSL", Protocol { tls: true, sasl: true }),
+];
+
+pub(crate) fn protocol_named(name: &str) -> Option<Protocol> {
+    PROTOCOLS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, protocol)| *protocol)
+}
 
 /// How many edits apart two names can be for one to pass as a slip of the other.
 const NEAR: usize = 2;

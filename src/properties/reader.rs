@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::names::{self, Setting};
-use super::{Entry, Properties, Role, is_plain_word, refused};
+use super::{Entry, Properties, Role, refused};
 use crate::setting::MAX_DURATION;
 use crate::{Error, ErrorKind, Result};
 
@@ -21,6 +21,24 @@ impl<'a> Reader<'a> {
 
     pub(crate) fn into_fault(self) -> Option<Error> {
         self.fault
+    }
+
+    /// Returns the fault of `read` instead of keeping it.
+    pub(crate) fn apart<T>(&self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<Result<T>> {
+        let mut apart = Self { properties: self.properties, fault: None };
+        let value = read(&mut apart);
+        apart.fault.map(Err).or(value.map(Ok))
+    }
+
+    /// Whether the value runs over several lines.
+    pub(crate) fn is_joined(&self, setting: Setting) -> bool {
+        self.entries(setting).any(|entry| entry.joined_names.is_some())
+    }
+
+    /// The first name with `part` in it that we follow, and that has a value.
+    pub(crate) fn first_used_name(&self, part: &str) -> Option<&'a str> {
+        let set = self.properties.entries.iter().filter(|entry| !entry.value().is_empty());
+        set.map(|entry| &*entry.name).find(|name| name.contains(part) && names::is_used(name))
     }
 
     /// `expected` finishes the sentence "set it to ...".
@@ -58,7 +76,8 @@ impl<'a> Reader<'a> {
         setting: Setting,
         choices: &[(&str, T)],
     ) -> Option<T> {
-        let words = Vec::from_iter(choices.iter().map(|(word, _)| *word)).join(", ");
+        let words =
+            Vec::from_iter(choices.iter().map(|(word, _)| *word).filter(|word| !word.is_empty())).join(", ");
         self.parse(setting, &format!("one of {words}"), |value| {
             choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(value)).map(|(_, choice)| *choice)
         })
@@ -105,7 +124,7 @@ impl<'a> Reader<'a> {
 }
 
 fn check(entry: &Entry, properties: &Properties, role: Role) -> Result<()> {
-    if let Some(swallowed) = entry.joined_names.iter().find(|name| names::is_known(name)) {
+    if let Some(swallowed) = entry.joined_names.iter().flatten().find(|name| names::is_known(name)) {
         return Err(Error::invalid(format!(
             "a backslash at the end of a line makes {swallowed} part of this value; remove the backslash"
         )));
@@ -134,7 +153,7 @@ fn unsupported(entry: &Entry, remedy: &str) -> Error {
 /// For settings that are not secret. Even so, a value that is more than a word may have a secret in it.
 fn quote(entry: &Entry) -> String {
     let Entry { name, .. } = entry;
-    if is_plain_word(entry.value()) {
+    if entry.has_showable_value() {
         format!("{name}={}", entry.value())
     } else {
         format!("the value of {name}")

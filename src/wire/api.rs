@@ -81,6 +81,8 @@ apis! {
     14 SyncGroup(SyncGroupRequest => SyncGroupResponse) 0..=5, flexible 4;
     15 DescribeGroups(DescribeGroupsRequest => DescribeGroupsResponse) 0..=5, flexible 5;
     16 ListGroups(ListGroupsRequest => ListGroupsResponse) 0..=5, flexible 3;
+    // After version 0, the mechanism's messages would travel without a header. No version is flexible.
+    17 SaslHandshake(SaslHandshakeRequest => SaslHandshakeResponse) 0..=1, flexible 2, usable |_| 1..=1;
     18 ApiVersions(ApiVersionsRequest => ApiVersionsResponse) 0..=4, flexible 3;
     // Version 4 lets the broker choose the partition count and the replication factor.
     19 CreateTopics(CreateTopicsRequest => CreateTopicsResponse) 2..=7, flexible 5, usable |_| 4..=7;
@@ -98,6 +100,7 @@ apis! {
     30 CreateAcls(CreateAclsRequest => CreateAclsResponse) 1..=3, flexible 2;
     31 DeleteAcls(DeleteAclsRequest => DeleteAclsResponse) 1..=3, flexible 2;
     32 DescribeConfigs(DescribeConfigsRequest => DescribeConfigsResponse) 1..=4, flexible 4;
+    36 SaslAuthenticate(SaslAuthenticateRequest => SaslAuthenticateResponse) 0..=2, flexible 2;
     37 CreatePartitions(CreatePartitionsRequest => CreatePartitionsResponse) 0..=3, flexible 2;
     42 DeleteGroups(DeleteGroupsRequest => DeleteGroupsResponse) 0..=2, flexible 2;
     // Version 0 has only the preferred election.

@@ -7,4 +7,5 @@ mod behaviour;
 mod embedded_only;
 mod faults;
 mod interop;
+mod security;
 mod support;

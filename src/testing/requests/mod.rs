@@ -127,6 +127,19 @@ pub(super) async fn dispatch(call: &Call<'_>, mut input: Reader) -> Result<Optio
             input.read::<ApiVersionsRequest>()?;
             call.encode_api_versions(&cluster::api_versions(call))
         }
+        // What a listener without SASL says.
+        ApiKey::SaslHandshake => {
+            encode!(wire::messages::SaslHandshakeResponse {
+                error_code: ErrorCode::ILLEGAL_SASL_STATE,
+                ..Default::default()
+            })
+        }
+        ApiKey::SaslAuthenticate => {
+            encode!(wire::messages::SaslAuthenticateResponse {
+                error_code: ErrorCode::ILLEGAL_SASL_STATE,
+                ..Default::default()
+            })
+        }
         ApiKey::Metadata => encode!(cluster::metadata(call, input.read()?)),
         ApiKey::FindCoordinator => encode!(cluster::find_coordinator(call, input.read()?)),
         ApiKey::CreateTopics => encode!(admin::create_topics(call, input.read()?)),

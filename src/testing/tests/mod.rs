@@ -6,6 +6,8 @@ mod fetching;
 mod groups;
 mod logs;
 mod records;
+mod sasl_gateway;
+mod sasl_sessions;
 mod transactions;
 
 use std::sync::Arc;
@@ -39,6 +41,8 @@ async fn connect(cluster: &TestCluster, broker: i32) -> Result<Connection> {
         traffic: Arc::new(crate::monitoring::Traffic::new("test")),
         client_id: "test".into(),
         connect_timeout: LIMIT,
+        tls: None,
+        sasl: None,
     };
     Connection::open(&address(cluster, broker), &settings).await
 }

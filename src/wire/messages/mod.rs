@@ -11,6 +11,7 @@ mod group_admin;
 mod leadership;
 mod offsets;
 mod produce;
+mod sasl;
 mod transaction;
 
 pub(crate) use acls::*;
@@ -24,4 +25,5 @@ pub(crate) use group_admin::*;
 pub(crate) use leadership::*;
 pub(crate) use offsets::*;
 pub(crate) use produce::*;
+pub(crate) use sasl::*;
 pub(crate) use transaction::*;

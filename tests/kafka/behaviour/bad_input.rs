@@ -40,7 +40,6 @@ async fn a_server_that_is_silent_or_is_not_kafka() -> Outcome {
         (&b""[..], ErrorKind::Timeout, "500ms"),
         (b"\0\0\0\x40\0\0\0\0", ErrorKind::Timeout, "500ms"),
         (b"HTTP/1.1 400 Bad Request\r\n\r\n", ErrorKind::Protocol, "HTTP"),
-        (b"\x15\x03\x03\0\x02\x02\x50", ErrorKind::Protocol, "TLS"),
         (b"SSH-2.0-OpenSSH\r\n", ErrorKind::Protocol, "the limit is"),
         (b"\0\0\0\x04\0\0\0\x09", ErrorKind::Protocol, "not asked"),
     ] {
@@ -50,6 +49,8 @@ async fn a_server_that_is_silent_or_is_not_kafka() -> Outcome {
             &["cannot reach Kafka", "check the address", word],
         );
     }
+    let alert = b"\x15\x03\x03\0\x02\x02\x50";
+    assert_fails(connect_to_impostor(alert).await?, ErrorKind::Authentication, &["needs TLS"]);
     assert_fails(connect_to_impostor(huge_count).await?, ErrorKind::Protocol, &["cannot reach Kafka"]);
     Ok(())
 }

@@ -1,0 +1,202 @@
+//! TLS and SASL, by name.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, UNIX_EPOCH};
+
+use async_trait::async_trait;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+
+use super::{ClientBuilder, Cluster, jaas};
+use crate::Error;
+use crate::net::{Sasl, Source, Tls, Token, TokenProvider};
+use crate::properties::Reader;
+use crate::properties::names::{self, Protocol};
+
+impl ClientBuilder {
+    /// Properties can turn TLS or SASL on, and never off. A fault takes the place of the setting, so
+    /// that a later call can replace both.
+    pub(super) fn read_security(&mut self, read: &mut Reader<'_>) {
+        let protocol = read.choice(names::PROTOCOL, names::PROTOCOLS);
+        let Protocol { tls, sasl } = protocol.unwrap_or_default();
+        // Other clients would go on without them, in plaintext.
+        let stray = |read: &Reader<'_>, part| {
+            let name = read.first_used_name(part).filter(|_| protocol.is_none())?;
+            Some(Error::invalid(format!(
+                "{name} is set, but security.protocol is not; set it to SSL, SASL_SSL or SASL_PLAINTEXT, or to \
+                 PLAINTEXT for neither"
+            )))
+        };
+        if tls {
+            let earlier = self.tls.take().and_then(Result::ok).unwrap_or_default();
+            self.tls = read.apart(|read| Some(read_tls(earlier, read)));
+        } else if self.tls.is_none() {
+            self.tls = stray(read, names::TLS_PART).map(Err);
+        }
+        if sasl {
+            let found = read.apart(read_sasl);
+            if self.sasl.is_none() || matches!(found, Some(Ok(_))) {
+                self.sasl = found;
+            }
+        } else if self.sasl.is_none() {
+            self.sasl = stray(read, names::SASL_PART).map(Err);
+        }
+    }
+}
+
+impl Cluster {
+    /// For a role's properties, which come too late to change the client's connections.
+    pub(crate) fn check_security(&self, read: &mut Reader<'_>) {
+        let Protocol { tls, sasl } = read.choice(names::PROTOCOL, names::PROTOCOLS).unwrap_or_default();
+        let settings = &self.connection_settings;
+        if tls && settings.tls.is_none() || sasl && settings.sasl.is_none() {
+            read.refuse(
+                names::PROTOCOL,
+                "the client was built without it; give these properties to the client",
+            );
+        }
+    }
+}
+
+fn read_tls(mut tls: Tls, read: &mut Reader<'_>) -> Tls {
+    // librdkafka's `probe` looks for the system's roots.
+    if let Some(path) = read.text(names::CA_FILE).filter(|path| *path != "probe") {
+        tls = tls.ca_file(path);
+    }
+    if let Some(pem) = read.text(names::CA_PEM) {
+        tls = tls.ca_pem(pem);
+    }
+    if let Some(path) = read.text(names::TRUST_STORE) {
+        tls = tls.trust_store(path, read.text(names::TRUST_STORE_PASSWORD).unwrap_or_default());
+    }
+    let mut source = |pem, file| {
+        let pem = read.text(pem).map(|pem| Source::Bytes(pem.into()));
+        pem.or(read.text(file).map(|path| Source::File(path.into())))
+    };
+    let (chain, key) = (source(names::CHAIN_PEM, names::CHAIN_FILE), source(names::KEY_PEM, names::KEY_FILE));
+    match (chain, key, read.text(names::KEY_STORE)) {
+        (None, None, None) => {}
+        (Some(chain), Some(key), None) => tls = tls.identity(chain, key),
+        (None, None, Some(path)) => {
+            tls = tls.key_store(path, read.text(names::KEY_STORE_PASSWORD).unwrap_or_default())
+        }
+        _ => read.reject(
+            &[],
+            Error::invalid(
+                "a client certificate takes one of: ssl.keystore.location; ssl.certificate.location with \
+                 ssl.key.location; ssl.keystore.certificate.chain with ssl.keystore.key",
+            ),
+        ),
+    }
+    if let Some(password) = read.text(names::KEY_PASSWORD) {
+        tls = tls.key_password(password);
+    }
+    if read.choice(names::HOST_NAME_CHECK, &[("https", true), ("none", false), ("", false)]) == Some(false) {
+        tls = tls.danger_skip_host_name_check();
+    }
+    if read.flag(names::CERTIFICATE_CHECK) == Some(false) {
+        tls = tls.danger_skip_certificate_check();
+    }
+    let mut list =
+        |setting| Some(read.text(setting)?.split(',').map(|name| name.trim().to_owned()).collect());
+    tls.versions = list(names::TLS_VERSIONS).or(tls.versions);
+    tls.cipher_suites = list(names::CIPHER_SUITES).or(tls.cipher_suites);
+    tls
+}
+
+/// `None` only after a fault.
+fn read_sasl(read: &mut Reader<'_>) -> Option<Sasl> {
+    const MECHANISMS: &str = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER";
+    let Some(mechanism) = read.text(names::MECHANISM) else {
+        let text = format!(
+            "sasl.mechanism is missing, and ottla lacks its default, Kerberos; set it to {MECHANISMS}"
+        );
+        read.reject(&[], Error::invalid(text));
+        return None;
+    };
+    let login: Option<fn(String, String) -> Sasl> = match &*mechanism.to_ascii_uppercase() {
+        "PLAIN" => Some(Sasl::plain),
+        "SCRAM-SHA-256" => Some(Sasl::scram_sha_256),
+        "SCRAM-SHA-512" => Some(Sasl::scram_sha_512),
+        "OAUTHBEARER" => None,
+        _ => {
+            read.refuse(
+                names::MECHANISM,
+                &format!("ottla has no Kerberos or other plug-in; use {MECHANISMS}"),
+            );
+            return None;
+        }
+    };
+    for plug_in in names::SASL_PLUG_INS {
+        if read.text(plug_in).is_some() {
+            let remedy = "ottla runs no Java class and asks no identity provider; give credentials, or a \
+                          TokenProvider, with ClientBuilder::sasl";
+            read.refuse(plug_in, remedy);
+        }
+    }
+    let options = read.text(names::JAAS).map(jaas::options).transpose().map_err(|fault| {
+        let text = format!("{fault}; write it as: MODULE required username=\"...\" password=\"...\";");
+        read.reject(names::JAAS, Error::invalid(text));
+    });
+    let options = options.ok()?.unwrap_or_default();
+    let Some(login) = login else { return read_unsigned_tokens(read, options).map(Sasl::oauth_bearer) };
+    if options.get("tokenauth").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        read.refuse(names::JAAS, "ottla has no delegation tokens; use a user's own password");
+    }
+    let mut credential = |setting: names::Setting, option: &str| {
+        let text = match (read.text(setting), options.get(option)) {
+            (Some(one), Some(other)) if one != other => {
+                format!("sasl.jaas.config has another {option}; keep one of the two")
+            }
+            (Some(value), _) => return Some(value.to_owned()),
+            (None, Some(value)) => return Some(value.clone()),
+            (None, None) => {
+                format!("the SASL {option} is missing; set it in sasl.jaas.config, or as {}", setting[0])
+            }
+        };
+        read.reject(setting, Error::invalid(text));
+        None
+    };
+    Some(login(credential(names::USER, "username")?, credential(names::PASSWORD, "password")?))
+}
+
+/// Kafka's tokens for development, which a broker takes only if it has no validator of its own.
+struct UnsignedTokens {
+    subject: String,
+    lifetime: Duration,
+    extensions: Vec<(String, String)>,
+}
+
+fn read_unsigned_tokens(
+    read: &mut Reader<'_>,
+    mut options: BTreeMap<String, String>,
+) -> Option<UnsignedTokens> {
+    let subject = options.remove("unsecuredLoginStringClaim_sub");
+    let seconds =
+        options.remove("unsecuredLoginLifetimeSeconds").map_or(Some(3600), |text| text.parse::<u32>().ok());
+    let extension =
+        |(name, value): (String, _)| Some((name.strip_prefix("unsecuredLoginExtension_")?.to_owned(), value));
+    let tokens = subject.zip(seconds).zip(options.into_iter().map(extension).collect()).map(
+        |((subject, seconds), extensions)| UnsignedTokens {
+            subject,
+            lifetime: Duration::from_secs(seconds.into()),
+            extensions,
+        },
+    );
+    if tokens.is_none() {
+        read.refuse(names::MECHANISM, "it needs tokens; give a TokenProvider with ClientBuilder::sasl");
+    }
+    tokens
+}
+
+#[async_trait]
+impl TokenProvider for UnsignedTokens {
+    async fn token(&self) -> Result<Token, Box<dyn std::error::Error + Send + Sync>> {
+        let now = UNIX_EPOCH.elapsed()?;
+        let subject = String::from_iter(self.subject.encode_utf16().map(|unit| format!("\\u{unit:04x}")));
+        let (issued, expires) = (now.as_secs(), (now + self.lifetime).as_secs_f64());
+        let claims = format!(r#"{{"sub":"{subject}","iat":{issued},"exp":{expires:.3}}}"#);
+        let [header, claims] = [r#"{"alg":"none"}"#, &claims].map(|json| BASE64_URL_SAFE_NO_PAD.encode(json));
+        let token = Token::new(format!("{header}.{claims}."));
+        Ok(self.extensions.iter().fold(token, |token, (name, value)| token.extension(name, value)))
+    }
+}
