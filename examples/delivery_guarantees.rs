@@ -6,10 +6,11 @@ mod common;
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
-use common::{Demo, Result, check, spawn_process, unique};
-use ottla::{Client, Consumer, Guarantee, Message, Record};
+use common::{Crash, Demo, Result, check, read_keys, spawn_process, unique};
+use ottla::{Client, Consumer, Guarantee, Isolation, Message, Record};
 
 const RECORDS: usize = 1000;
 /// At least once, a crash repeats what was handled since the last commit.
@@ -40,8 +41,38 @@ async fn compare_guarantees(demo: &mut Demo) -> Result {
     check(repeated == 0, "at most once repeats nothing")?;
     check((1..=MAX_LOSS).contains(&lost), "the record in hand is lost, and at most max_loss in all")?;
 
-    println!("A crash costs repeats or losses. The guarantee chooses which, and you set how many.");
+    println!("Exactly once: write the output and the offsets in one transaction.");
+    let (lost, repeated) = crash_a_transform(demo, &topic).await?;
+    check(lost == 0 && repeated == 0, "exactly once loses and repeats nothing")?;
+
+    println!("A crash costs repeats or losses, unless the output is committed with the offsets.");
     Ok(())
+}
+
+/// Returns how many records have no output, and how many have it twice.
+async fn crash_a_transform(demo: &mut Demo, topic: &str) -> Result<(usize, usize)> {
+    let (output, session_timeout) = (demo.topic("delivery-output", 2, None).await?, demo.session_timeout);
+    let (name, topic, target) = (unique("handlers"), topic.to_owned(), output.clone());
+    let copy = async move |client: Client, crash: Arc<Crash>| -> Result {
+        let settings = client.consumer(&name).subscribe([topic]).session_timeout(session_timeout).until_end();
+        let run = settings.guarantee(Guarantee::exactly_once_kafka(name)).await?.run(
+            async move |message, mut out| {
+                crash.count_one().await;
+                tokio::time::sleep(Duration::from_millis(1)).await;
+                out.push(Record::new(target).with_key(message.key().unwrap_or_default()));
+                Ok(out)
+            },
+        );
+        Ok(run.await?)
+    };
+    let (doomed, crash) = (copy.clone(), Crash::after(RECORDS / 2));
+    spawn_process(demo.bootstrap.clone(), |client| crash.clone().strike(doomed(client, crash))).await??;
+    println!("  The first consumer crashed after {} of {RECORDS} records.", RECORDS / 2);
+    copy(demo.client.clone(), Crash::never()).await?;
+    println!("  The second aborted the open transaction, and went on from the last commit.");
+
+    let keys = read_keys(&demo.client, &output, Isolation::ReadCommitted, RECORDS).await?;
+    Ok(count(&keys.iter().map(|key| key.parse()).collect::<std::result::Result<Vec<_>, _>>()?))
 }
 
 /// Returns how many records were never handled, and how many twice.
@@ -63,12 +94,15 @@ async fn crash_and_recover(demo: &Demo, topic: &str, guarantee: Guarantee) -> Re
     }
     successor.close().await?;
     println!("  The second went on from the last commit, and handled {}.", handled.len() - before_crash);
+    Ok(count(&handled))
+}
 
-    let distinct = BTreeSet::from_iter(&handled);
+fn count(handled: &[usize]) -> (usize, usize) {
+    let distinct = BTreeSet::from_iter(handled);
     let lost = (0..RECORDS).filter(|number| !distinct.contains(number)).count();
     let repeated = handled.len() - distinct.len();
     println!("  Lost: {lost}. Repeated: {repeated}.\n");
-    Ok((lost, repeated))
+    (lost, repeated)
 }
 
 /// Returns the consumer unclosed, which crashes it, and the numbers that it handled.

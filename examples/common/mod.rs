@@ -3,12 +3,14 @@
 #![allow(dead_code, reason = "no example uses all of it")]
 
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 use std::{env, thread};
 
 use ottla::testing::TestCluster;
-use ottla::{Client, NewTopic};
-use tokio::sync::oneshot;
+use ottla::{Client, Isolation, NewTopic};
+use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout;
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -96,6 +98,64 @@ pub(crate) fn spawn_process<T: Send + 'static, F: Future<Output = Result<T>>>(
     };
     thread::spawn(move || drop(report.send(process())));
     outcome
+}
+
+/// Ends a process in the middle of a handler.
+pub(crate) struct Crash {
+    calls: AtomicUsize,
+    limit: usize,
+    struck: Notify,
+}
+
+impl Crash {
+    pub(crate) fn after(limit: usize) -> Arc<Self> {
+        Arc::new(Self { calls: AtomicUsize::new(0), limit, struck: Notify::new() })
+    }
+
+    pub(crate) fn never() -> Arc<Self> {
+        Self::after(usize::MAX)
+    }
+
+    /// For a handler to call. Past the limit it never returns.
+    pub(crate) async fn count_one(&self) {
+        if self.calls.fetch_add(1, Ordering::Relaxed) >= self.limit {
+            self.struck.notify_one();
+            std::future::pending().await
+        }
+    }
+
+    /// The life of a [process](spawn_process) that does `work` until the limit.
+    pub(crate) async fn strike(
+        self: Arc<Self>,
+        work: impl Future<Output = Result> + Send + 'static,
+    ) -> Result {
+        // Spawned, so that it goes with its runtime and has no chance to close.
+        tokio::select! {
+            () = self.struck.notified() => Ok(()),
+            ended = tokio::spawn(work) => ended?.and(Err("it ended before the crash".into())),
+        }
+    }
+}
+
+/// The keys in a topic, once there are `at_least` so many. A commit takes a moment to reach every partition.
+pub(crate) async fn read_keys(
+    client: &Client,
+    topic: &str,
+    isolation: Isolation,
+    at_least: usize,
+) -> Result<Vec<String>> {
+    loop {
+        let mut consumer =
+            client.consumer_without_group().subscribe([topic]).isolation(isolation).until_end().await?;
+        let mut keys = Vec::new();
+        while let Some(message) = consumer.recv().await? {
+            keys.push(String::from_utf8_lossy(message.key().unwrap_or_default()).into_owned());
+        }
+        if keys.len() >= at_least {
+            return Ok(keys);
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
 }
 
 /// A name for a topic or a group that no earlier run has used.

@@ -28,17 +28,6 @@ async fn copier(
     }))
 }
 
-/// Markers reach the log some time after a commit has returned.
-async fn committed_numbers(kafka: &Kafka, topic: &str, at_least: u32) -> Vec<u32> {
-    let mut numbers = Vec::new();
-    eventually("the output is there", async || {
-        numbers = numbers_in(kafka, topic).await.unwrap();
-        numbers.len() >= at_least as usize
-    })
-    .await;
-    numbers
-}
-
 /// Leaves offsets that hold no message: 0 to 5 and 9, with numbers 0 to 2 between.
 async fn fill_among_markers(kafka: &Kafka, topic: &str) -> Outcome {
     let mut producer = kafka.client.producer().transactional(unique("source")).await?;
@@ -148,7 +137,7 @@ async fn output_that_can_never_be_written_stops_the_run_and_commits_nothing_of_i
     });
     assert_fails(soon("the run", run).await, ErrorKind::RecordTooLarge, &["output for offset 0"]);
     assert_ne!(commits_of(&kafka, &group, &input, 1).await?, [Some(1)]);
-    assert_eq!(numbers_in(&kafka, &output).await?, []);
+    assert_eq!(numbers_in(&kafka, &output).await?, [0; 0]);
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use ottla::Producer;
 use tokio::sync::Notify;
@@ -11,7 +12,10 @@ use crate::support::*;
 
 /// The second half of a load is stretched over this many ticks, which no fault should outlast.
 const SLOW_TICKS: u32 = 12_000;
+const TICK: Duration = Duration::from_millis(5);
 const FAST_RECORDS_PER_TICK: u32 = 2000;
+/// Number `n` has key `n % KEYS`. Every partition count in use divides it.
+pub(crate) const KEYS: u32 = 600;
 
 /// Sends `numbers`, each to partition `number % partitions`. Halfway it runs `fault`, and records
 /// keep flowing until that is over.
@@ -24,21 +28,24 @@ pub(crate) async fn strike_during<T>(
 ) -> Outcome<T> {
     let (halfway, is_over) = (Notify::new(), AtomicBool::new(false));
     let middle = numbers.start.midpoint(numbers.end);
+    let slow_count = (numbers.end - middle).div_ceil(SLOW_TICKS);
+    // A small load is stretched by longer ticks, since each carries at least one record.
+    let slow_tick = TICK * (SLOW_TICKS / (numbers.end - middle).max(1)).max(1);
     let load = async {
         let mut next = numbers.start;
         while next < numbers.end {
             let is_slow = next >= middle && !is_over.load(Ordering::Relaxed);
-            let count =
-                if is_slow { (numbers.end - middle).div_ceil(SLOW_TICKS) } else { FAST_RECORDS_PER_TICK };
+            let count = if is_slow { slow_count } else { FAST_RECORDS_PER_TICK };
             let end = (next + count).min(if next < middle { middle } else { numbers.end });
             for number in next..end {
-                producer.send(numbered(topic, number).with_partition(number % partitions)).await?;
+                let record = numbered(topic, number).with_key((number % KEYS).to_string());
+                producer.send(record.with_partition(number % partitions)).await?;
             }
             next = end;
             if next >= middle {
                 halfway.notify_one();
             }
-            sleep(millis(5)).await;
+            sleep(if is_slow { slow_tick } else { TICK }).await;
         }
         assert!(is_over.load(Ordering::Relaxed), "the load ran out before the fault had struck");
         Outcome::Ok(())

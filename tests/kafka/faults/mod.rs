@@ -4,3 +4,7 @@ mod admin;
 mod brokers;
 mod load;
 mod members;
+#[cfg(unix)]
+mod processing;
+#[cfg(unix)]
+mod run_worker;

@@ -147,7 +147,7 @@ impl<'a> MixedGroup<'a> {
         let missed = Vec::from_iter((0..sent).filter(|number| !seen.contains(number)));
         assert!(missed.is_empty(), "nobody read {missed:?}");
         assert_eq!(self.partitions_read(since).await?, shares, "a member read outside its share");
-        assert_eq!(self.surrendered.lost.entries(), [], "ottla lost partitions without a commit");
+        assert_eq!(self.surrendered.lost.entries(), [0; 0], "ottla lost partitions without a commit");
 
         let mut by_ottla = BTreeSet::new();
         for member in self.members {

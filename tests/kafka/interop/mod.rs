@@ -13,6 +13,7 @@ mod placement;
 mod records;
 mod transactions;
 
+pub(crate) use self::peers::Java;
 use crate::support::{Kafka, Outcome};
 
 /// Unlike `Kafka::start`, this never falls back on the embedded cluster.

@@ -17,7 +17,7 @@ pub(crate) use cluster::{Kafka, script, unique};
 pub(crate) use members::{Handling, Member, settled};
 use ottla::{ClientBuilder, Event};
 pub(crate) use records::{
-    ack_numbers, ack_offsets, fill, number_of, numbered, numbers_in, read_to_end, take,
+    ack_numbers, ack_offsets, committed_numbers, fill, number_of, numbered, numbers_in, read_to_end, take,
 };
 pub(crate) use runs::{Crowd, Running, assert_lanes_in_order, commits_of, fill_keyed, sorted};
 pub(crate) use store::{MemoryStore, Mishap};

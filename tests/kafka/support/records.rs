@@ -2,7 +2,7 @@
 
 use ottla::{Client, Consumer, Message, Received, Record};
 
-use super::{Kafka, Outcome, soon};
+use super::{Kafka, Outcome, eventually, soon};
 
 /// A record whose value is its number.
 pub(crate) fn numbered(topic: &str, number: u32) -> Record<'_> {
@@ -67,4 +67,15 @@ async fn ack_next<T>(consumer: &mut Consumer, count: usize, look: fn(&Message) -
     let seen = messages.iter().map(|message| look(message)).collect();
     messages.into_iter().for_each(Received::ack);
     Ok(seen)
+}
+
+/// Like [`numbers_in`], but it waits, as markers reach the log some time after a commit has returned.
+pub(crate) async fn committed_numbers(kafka: &Kafka, topic: &str, at_least: u32) -> Vec<u32> {
+    let mut numbers = Vec::new();
+    eventually("the output is there", async || {
+        numbers = numbers_in(kafka, topic).await.unwrap();
+        numbers.len() >= at_least as usize
+    })
+    .await;
+    numbers
 }

@@ -5,6 +5,7 @@ import java.io.InputStreamReader;
 import java.time.Duration;
 import java.util.*;
 import java.util.concurrent.*;
+import java.util.function.Function;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.ConsumerGroupDescription;
 import org.apache.kafka.clients.consumer.*;
@@ -24,6 +25,7 @@ import org.apache.kafka.common.serialization.*;
  * send NAME TOPIC RECORD       queue a record
  * flush|begin|commit|abort NAME
  * read TOPIC                   print each RECORD of partition 0
+ * read-committed TOPIC         print each committed NUMBERED of partition 0
  * stable-end TOPIC             print the last stable offset of partition 0
  * take TOPIC COUNT SETTING...  join a group, print so many NUMBERED, commit them, and leave
  * join TOPIC SETTING...        start the one member that stays in its group
@@ -74,7 +76,8 @@ public final class Peer {
             case "begin" -> producers.get(words.pop()).beginTransaction();
             case "commit" -> producers.get(words.pop()).commitTransaction();
             case "abort" -> producers.get(words.pop()).abortTransaction();
-            case "read" -> read(new TopicPartition(words.pop(), 0));
+            case "read" -> read(words.pop(), "read_uncommitted", Peer::spell);
+            case "read-committed" -> read(words.pop(), "read_committed", Peer::numbered);
             case "stable-end" -> printStableEnd(new TopicPartition(words.pop(), 0));
             case "take" -> take(words.pop(), Integer.parseInt(words.pop()), settings(words));
             case "join" -> member = new Member(words.pop(), consumer(settings(words)));
@@ -116,13 +119,14 @@ public final class Peer {
         return new KafkaConsumer<>(settings, new ByteArrayDeserializer(), new ByteArrayDeserializer());
     }
 
-    private void read(TopicPartition partition) {
+    private void read(String topic, String isolation, Function<ConsumerRecord<byte[], byte[]>, String> format) {
+        var partition = new TopicPartition(topic, 0);
         // Closing waits for the fetch in flight.
-        try (var consumer = consumer(settings(List.of("fetch.max.wait.ms=10")))) {
+        try (var consumer = consumer(settings(List.of("fetch.max.wait.ms=10", "isolation.level=" + isolation)))) {
             consumer.assign(List.of(partition));
             long end = consumer.endOffsets(List.of(partition)).get(partition);
             while (consumer.position(partition) < end) {
-                consumer.poll(POLL).forEach(record -> System.out.println(spell(record)));
+                consumer.poll(POLL).forEach(record -> System.out.println(format.apply(record)));
             }
         }
     }

@@ -5,7 +5,7 @@ mod kcat;
 
 use std::process::Stdio;
 
-pub(super) use java::{Java, spell};
+pub(crate) use java::{Java, spell};
 pub(super) use kcat::{Kcat, KcatMember};
 use tokio::process::{Child, Command};
 
