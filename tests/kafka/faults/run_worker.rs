@@ -137,6 +137,8 @@ impl Witness {
         if self.must_freeze.swap(false, Ordering::Relaxed) {
             File::create(self.folder.join("frozen"))?;
             kill_process(getpid(), Signal::STOP)?;
+            // Another thread may take the signal, a moment later.
+            thread::sleep(millis(1000));
         }
         let number = number_of(message.value());
         (&self.calls).write_all(&number.to_le_bytes())?;
