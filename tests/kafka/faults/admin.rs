@@ -56,14 +56,20 @@ async fn with_a_broker_down_each_call_gives_what_can_be_had() -> Outcome {
     assert_eq!(elected.iter().filter(|(_, result)| matches!(result, Ok(Elected::NotNeeded))).count(), 2);
     assert_fails(elected.all(), ErrorKind::Broker, &["PREFERRED_LEADER_NOT_AVAILABLE"]);
 
-    admin.reassign_partitions([(kept, [3])]).await.all()?;
-    let moves = admin.list_reassignments().await?;
-    assert_eq!(moves.len(), 1);
-    assert_eq!(
-        (&moves[0].partition, &moves[0].adding[..], &moves[0].removing[..]),
-        (&kept.into(), &[3][..], &[1][..])
-    );
-    admin.cancel_reassignments([kept]).await.all()?;
+    let moved = admin.reassign_partitions([(kept, [3])]).await.all();
+    if admin.describe_cluster().await?.controller.is_some_and(|controller| controller.epoch.is_none()) {
+        // Under ZooKeeper a partition can move only to brokers that are running.
+        assert_fails(moved, ErrorKind::Broker, &["INVALID_REPLICA_ASSIGNMENT"]);
+    } else {
+        moved?;
+        let moves = admin.list_reassignments().await?;
+        assert_eq!(moves.len(), 1);
+        assert_eq!(
+            (&moves[0].partition, &moves[0].adding[..], &moves[0].removing[..]),
+            (&kept.into(), &[3][..], &[1][..])
+        );
+        admin.cancel_reassignments([kept]).await.all()?;
+    }
     assert_eq!(admin.list_reassignments().await?, []);
     admin.delete_topic(&topic).await?;
     kafka.heal().await

@@ -6,6 +6,7 @@
 //! ```
 
 mod acls;
+mod admin;
 mod certificates;
 mod mistakes;
 mod protocols;

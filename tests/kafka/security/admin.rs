@@ -1,0 +1,51 @@
+//! The admin on a cluster that has an authorizer.
+
+use ottla::admin::{Acl, AclFilter, AclOperation, AclResource, ConfigResource};
+use ottla::{ErrorKind, NewTopic};
+
+use super::Secure;
+use crate::support::{Outcome, assert_fails, check_acl_calls, unique};
+
+#[tokio::test]
+#[ignore = "needs a secure cluster"]
+async fn acls_are_created_listed_and_deleted() -> Outcome {
+    check_acl_calls(&Secure::start().await?.root.admin()).await
+}
+
+#[tokio::test]
+#[ignore = "needs a secure cluster"]
+async fn an_acl_holds_as_soon_as_its_call_returns() -> Outcome {
+    let secure = Secure::start().await?;
+    let (root, guest, topic) = (secure.root.admin(), secure.guest().await?.admin(), unique("topic"));
+    let allow = |operation| Acl::allow("User:guest", operation, AclResource::topic(&topic));
+
+    // The right to create a topic does not include the right to see whether it is ready.
+    root.create_acls([allow(AclOperation::Create)]).await.all()?;
+    guest.create_topic(NewTopic::new(&topic).partitions(2)).await?;
+    assert_fails(guest.describe_topic(&topic).await, ErrorKind::Denied, &[&topic]);
+
+    root.create_acls([allow(AclOperation::Describe)]).await.all()?;
+    assert_eq!(guest.describe_topic(&topic).await?.partitions.len(), 2);
+    root.delete_acls(AclFilter::from(&allow(AclOperation::Describe))).await?.all()?;
+    assert_fails(guest.describe_topic(&topic).await, ErrorKind::Denied, &[&topic]);
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs a secure cluster"]
+async fn a_user_with_few_rights_gets_what_it_may_see() -> Outcome {
+    let secure = Secure::start().await?;
+    let (guest, open, hidden) =
+        (secure.guest().await?.admin(), secure.topic("open-").await?, secure.topic("").await?);
+    let listed = Vec::from_iter(guest.list_topics().await?.into_iter().map(|topic| topic.name));
+    assert!(listed.contains(&open) && !listed.contains(&hidden), "{listed:?}");
+    let configs = guest.describe_configs([&open, &hidden].map(ConfigResource::topic)).await;
+    assert!(configs.get(&ConfigResource::topic(&open)).is_some_and(Result::is_ok));
+    assert_fails(configs.all(), ErrorKind::Denied, &[&hidden]);
+
+    // Only ZooKeeper's metadata names the real controller, and it has no epoch.
+    let real = secure.root.admin().describe_cluster().await?.controller.ok_or("no controller")?;
+    let cluster = guest.describe_cluster().await?;
+    assert_eq!((cluster.brokers.len(), cluster.controller), (1, real.epoch.is_none().then_some(real)));
+    Ok(())
+}
