@@ -58,6 +58,12 @@ impl Cluster {
 }
 
 fn read_tls(mut tls: Tls, read: &mut Reader<'_>) -> Tls {
+    if [names::CA_FILE, names::CA_PEM, names::TRUST_STORE]
+        .into_iter()
+        .any(|setting| read.text(setting).is_some())
+    {
+        tls = tls.with_system_roots();
+    }
     // librdkafka's `probe` looks for the system's roots.
     if let Some(path) = read.text(names::CA_FILE).filter(|path| *path != "probe") {
         tls = tls.ca_file(path);
@@ -90,12 +96,10 @@ fn read_tls(mut tls: Tls, read: &mut Reader<'_>) -> Tls {
     if let Some(password) = read.text(names::KEY_PASSWORD) {
         tls = tls.key_password(password);
     }
-    if read.choice(names::HOST_NAME_CHECK, &[("https", true), ("none", false), ("", false)]) == Some(false) {
-        tls = tls.danger_skip_host_name_check();
-    }
-    if read.flag(names::CERTIFICATE_CHECK) == Some(false) {
-        tls = tls.danger_skip_certificate_check();
-    }
+    let skips = read.choice(names::HOST_NAME_CHECK, &[("https", false), ("none", true), ("", true)]);
+    tls.skips_host_name = skips.unwrap_or(tls.skips_host_name);
+    tls.skips_certificate =
+        read.flag(names::CERTIFICATE_CHECK).map_or(tls.skips_certificate, |checks| !checks);
     let mut list =
         |setting| Some(read.text(setting)?.split(',').map(|name| name.trim().to_owned()).collect());
     tls.versions = list(names::TLS_VERSIONS).or(tls.versions);

@@ -1,5 +1,8 @@
 //! The names of the settings that we follow.
 
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
 use super::{ignored, refused};
 
 /// One setting under each of its names. Java's comes first.
@@ -107,13 +110,15 @@ pub(crate) fn protocol_named(name: &str) -> Option<Protocol> {
 /// How many edits apart two names can be for one to pass as a slip of the other.
 const NEAR: usize = 2;
 
+static KNOWN: LazyLock<BTreeSet<&str>> = LazyLock::new(|| known().collect());
+
 pub(super) fn known() -> impl Iterator<Item = &'static str> {
     let used = USED.iter().flat_map(|setting| setting.iter().copied());
     used.chain(refused::names()).chain(ignored::names())
 }
 
 pub(super) fn is_known(name: &str) -> bool {
-    known().any(|known| known == name)
+    KNOWN.contains(name)
 }
 
 pub(super) fn is_used(name: &str) -> bool {
@@ -124,15 +129,19 @@ pub(super) fn are_one_setting(one: &str, other: &str) -> bool {
     one == other || USED.iter().any(|setting| setting.contains(&one) && setting.contains(&other))
 }
 
-/// The closest known name, and how many edits away it is. Case, and `_` for `.`, cost nothing.
-pub(super) fn nearest(name: &str) -> (usize, &'static str) {
-    let name = name.chars().take(100).collect::<String>().to_lowercase().replace(['_', '-'], ".");
-    known()
-        .map(|known| (strsim::osa_distance(&name, known), known))
-        .min_by_key(|near| near.0)
-        .unwrap_or_default()
+pub(super) fn nearest(name: &str) -> &'static str {
+    let name = normal(name);
+    known().min_by_key(|known| strsim::osa_distance(&name, known)).unwrap_or_default()
 }
 
 pub(super) fn is_near_known(name: &str) -> bool {
-    nearest(name).0 <= NEAR
+    let name = normal(name);
+    KNOWN.iter().any(|known| {
+        known.len().abs_diff(name.len()) <= 2 * NEAR && strsim::osa_distance(&name, known) <= NEAR
+    })
+}
+
+/// Case, and `_` for `.`, count for nothing.
+fn normal(name: &str) -> String {
+    name.chars().take(100).collect::<String>().to_lowercase().replace(['_', '-'], ".")
 }

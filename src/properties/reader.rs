@@ -137,7 +137,7 @@ fn check(entry: &Entry, properties: &Properties, role: Role) -> Result<()> {
         _ if entry.has_showable_name() => Err(Error::invalid(format!(
             "{:?} is not a known setting, and the nearest is {}; correct it, or allow unknown names",
             entry.name,
-            names::nearest(&entry.name).1
+            names::nearest(&entry.name)
         ))),
         _ => Err(Error::invalid(
             "this is not a known setting; write name=value, start a comment with #, and end a line with a \

@@ -34,8 +34,8 @@ pub struct Tls {
     authorities: Vec<(Source, Secret)>,
     identity: Option<Identity>,
     key_password: Option<Secret>,
-    skips_host_name: bool,
-    skips_certificate: bool,
+    pub(crate) skips_host_name: bool,
+    pub(crate) skips_certificate: bool,
     /// These two restrict rustls's choices, by the names that Java uses.
     pub(crate) versions: Option<Vec<String>>,
     pub(crate) cipher_suites: Option<Vec<String>>,
@@ -114,6 +114,10 @@ impl Tls {
     pub fn danger_skip_certificate_check(mut self) -> Self {
         self.skips_certificate = true;
         self
+    }
+
+    pub(crate) fn with_system_roots(self) -> Self {
+        Self { authorities: Vec::new(), ..self }
     }
 
     pub(crate) fn identity(mut self, chain: Source, key: Source) -> Self {

@@ -3,7 +3,7 @@
 use super::{Client, Properties, client, file};
 use crate::ErrorKind::{self, InvalidInput, Unsupported};
 use crate::properties::names;
-use crate::{Error, GroupProtocol, NewTopic, Sasl};
+use crate::{Error, GroupProtocol, NewTopic, Sasl, Tls};
 
 /// The first error on the way to a producer and a consumer.
 async fn first_error(properties: &Properties) -> Option<Error> {
@@ -146,6 +146,15 @@ async fn properties_never_leave_a_client_with_less_security_than_was_asked_for()
     let builder =
         cluster.client().sasl(Sasl::plain("a", "b")).properties(&file("security.protocol=PLAINTEXT"));
     assert!(builder.await.unwrap_err().to_string().contains("does not use SASL"));
+
+    let lax = Tls::new().ca_file("old").danger_skip_host_name_check().danger_skip_certificate_check();
+    let strict = secure
+        .set("ssl.ca.location", "new")
+        .set("ssl.endpoint.identification.algorithm", "https")
+        .set("enable.ssl.certificate.verification", "true");
+    let (read, expected) =
+        (cluster.client().tls(lax).properties(&strict), cluster.client().tls(Tls::new().ca_file("new")));
+    assert_eq!(format!("{read:?}"), format!("{expected:?}"));
 }
 
 #[tokio::test(start_paused = true)]
