@@ -47,6 +47,9 @@ pub(super) struct SocketTask {
     waiting_since: Instant,
     throttled_until: Option<Instant>,
     sent_unanswered: bool,
+    /// Whether the broker has yet to answer.
+    #[cfg_attr(not(feature = "tls"), allow(dead_code))]
+    is_new: bool,
 }
 
 impl SocketTask {
@@ -60,6 +63,7 @@ impl SocketTask {
             waiting_since: Instant::now(),
             throttled_until: None,
             sent_unanswered: false,
+            is_new: true,
         }
     }
 
@@ -99,10 +103,10 @@ impl SocketTask {
             tokio::select! {
                 biased;
                 written = self.writer.write(&mut output), if may_write => {
-                    written.map_err(broken)?;
+                    written.map_err(|error| self.broken(error))?;
                     self.finish_unanswered_calls();
                 }
-                frame = reader.read(&mut input) => self.on_frame(frame.map_err(broken)?)?,
+                frame = reader.read(&mut input) => self.on_frame(frame.map_err(|error| self.broken(error))?)?,
                 order = self.calls.recv(), if may_take => match order {
                     Some(Order::Call(call)) => match &mut self.session {
                         Some(session) if session.is_due() => session.held.push_back(call),
@@ -139,6 +143,7 @@ impl SocketTask {
     }
 
     fn on_frame(&mut self, mut frame: Bytes) -> Result<()> {
+        self.is_new = false;
         let id = frame.try_get_i32().ok();
         let is_awaited = |call: &Call| call.expects_response && Some(call.correlation_id) == id;
         let call =
@@ -169,18 +174,18 @@ impl SocketTask {
         }
         Err(Error::new(ErrorKind::Timeout, format!("no answer within {:.1?}", now - self.waiting_since)))
     }
-}
 
-fn broken(error: io::Error) -> Error {
-    // Under TLS 1.3 a broker refuses our certificate only after the handshake has ended for us.
-    #[cfg(feature = "tls")]
-    if let Some(error) = super::tls::explain(&error) {
-        return error;
+    fn broken(&self, error: io::Error) -> Error {
+        // Under TLS 1.3 a broker refuses our certificate only after the handshake has ended for us.
+        #[cfg(feature = "tls")]
+        if let Some(error) = super::tls::explain(&error, self.is_new) {
+            return error;
+        }
+        if let Some(ours) = error.get_ref().and_then(|cause| cause.downcast_ref::<Error>()) {
+            return ours.clone();
+        }
+        let kind =
+            if error.kind() == io::ErrorKind::InvalidData { ErrorKind::Protocol } else { ErrorKind::Network };
+        Error::new(kind, error)
     }
-    if let Some(ours) = error.get_ref().and_then(|cause| cause.downcast_ref::<Error>()) {
-        return ours.clone();
-    }
-    let kind =
-        if error.kind() == io::ErrorKind::InvalidData { ErrorKind::Protocol } else { ErrorKind::Network };
-    Error::new(kind, error)
 }

@@ -29,7 +29,7 @@ impl TlsClient {
         })?;
         match self.0.connect(name, stream).await {
             Ok(stream) => Ok(Box::new(stream)),
-            Err(error) => Err(explain(&error).unwrap_or_else(|| {
+            Err(error) => Err(explain(&error, true).unwrap_or_else(|| {
                 Error::new(ErrorKind::Network, format!("the TLS handshake broke off: {error}"))
             })),
         }

@@ -6,8 +6,8 @@ use rustls::{AlertDescription as Alert, CertificateError as Fault, Error as TlsE
 
 use crate::{Error, ErrorKind};
 
-/// `None` if the failure is not one of TLS.
-pub(in crate::net) fn explain(error: &io::Error) -> Option<Error> {
+/// `None` if the failure is not one of TLS. `is_new` is whether the broker has yet to answer a request.
+pub(in crate::net) fn explain(error: &io::Error, is_new: bool) -> Option<Error> {
     let error = error.get_ref()?.downcast_ref::<TlsError>()?;
     let text = match error {
         TlsError::InvalidCertificate(fault) => format!("its TLS certificate {}", explain_certificate(fault)),
@@ -34,6 +34,11 @@ pub(in crate::net) fn explain(error: &io::Error) -> Option<Error> {
         TlsError::InvalidMessage(
             InvalidMessage::InvalidContentType | InvalidMessage::UnknownProtocolVersion,
         ) => "its answer is not TLS; connect to the broker's TLS port, or turn TLS off".to_owned(),
+        // What Kafka 2.8 sends in place of an alert, under TLS 1.3 and 1.2.
+        TlsError::DecryptError | TlsError::InappropriateMessage { .. } if is_new => "it ended the TLS handshake with a garbled message, as older brokers do \
+            when they want a client certificate that they trust; give a valid one with Tls::identity_files or \
+            ssl.keystore.location"
+            .to_owned(),
         // Damage on the way, or a broker that is shutting down.
         _ => return Some(Error::new(ErrorKind::Network, format!("TLS: {error}"))),
     };
