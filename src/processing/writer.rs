@@ -100,6 +100,11 @@ impl Writer {
                 Some(staged) = self.staged.recv() => Some(staged),
             };
         }
+        // What already waits goes too. Where a commit takes longer than the interval, that is most of the work.
+        for _ in 0..self.staged.len() {
+            let Ok(staged) = self.staged.try_recv() else { break };
+            self.enter(&transaction, staged).await?;
+        }
         let (membership, offsets) = self.enlistment.offer().await?;
         transaction.send_positions(&membership, offsets).await?;
         transaction.commit().await?;

@@ -52,6 +52,8 @@ async fn suffer(kafka: &Kafka, form: Form, style: Style, all_at_work: &Barrier) 
         let kill = async {
             let victim = workers.pop_front().ok_or("no worker")?;
             victim.is_seen_at_work().await;
+            // So that the kills fall on every step of a commit.
+            tokio::time::sleep(millis(u64::from(round * 67 % 400))).await;
             if round == 1 && all_at_work.wait().await.is_leader() {
                 kafka.kill_broker(kafka.leader(&team.topic, 0).await?).await?;
             }
@@ -98,12 +100,17 @@ async fn committed_up_to(team: &Team<'_>, total: u32) -> Outcome {
         team.kafka.client.consumer(&team.group).assign([(&team.topic, 0)]).commit_manually().await?;
     let control = observer.control();
     control.pause((&team.topic, 0))?;
-    eventually("the group has committed it all", async || {
-        let commits =
-            try_join_all((0..PARTITIONS).map(|partition| control.committed((&team.topic, partition)))).await;
-        commits.is_ok_and(|commits| commits.into_iter().flatten().sum::<i64>() == i64::from(total))
-    })
-    .await;
+    let mut committed = 0;
+    while committed < i64::from(total) {
+        let before = committed;
+        eventually(&format!("the group has committed more than {before} of {total}"), async || {
+            let commits =
+                try_join_all((0..PARTITIONS).map(|partition| control.committed((&team.topic, partition))));
+            committed = commits.await.map_or(before, |commits| commits.into_iter().flatten().sum());
+            committed > before
+        })
+        .await;
+    }
     Ok(())
 }
 
