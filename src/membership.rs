@@ -1,5 +1,8 @@
 //! A consumer's place in its group.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 /// Who a consumer is in its group at one moment.
 ///
 /// [`Transaction::send_offsets`](crate::Transaction::send_offsets) shows it to the group, which
@@ -11,4 +14,20 @@ pub struct Membership {
     /// Under KIP-848, the member's epoch.
     pub(crate) generation: i32,
     pub(crate) instance_id: Option<String>,
+    pub(crate) loss: Loss,
+}
+
+/// Whether a member has since lost partitions. The group may not know: a member that joins again
+/// can get its old id and generation back.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Loss(Arc<AtomicBool>);
+
+impl Loss {
+    pub(crate) fn note(&self) {
+        self.0.store(true, Ordering::SeqCst);
+    }
+
+    pub(crate) fn has_happened(&self) -> bool {
+        self.0.load(Ordering::SeqCst)
+    }
 }

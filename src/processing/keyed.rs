@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::slice;
 use std::sync::Arc;
 
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use super::hand::Hand;
@@ -18,17 +19,22 @@ use crate::{Error, Message, TopicPartition};
 /// Each lot is taken only when nothing in hand can start, so little is given back at a stop.
 const LOT_MESSAGES: usize = 256;
 
+/// `None` if the message was given up between two attempts.
+type Outcome<S> = Result<Option<<S as Sink>::Work>, Error>;
+
 struct Lane<S: Sink> {
     job: Arc<Job<S>>,
     feed: Feed,
     state: S::Lane,
     /// Before `hand`, so that handlers are cancelled before their messages are given back.
-    running: JoinSet<(Number, Result<S::Work, Error>)>,
+    running: JoinSet<(Number, Outcome<S>)>,
     baton: Baton,
     window: Window<S::Work>,
     hand: Hand,
     /// The memory of the outcomes in the window.
     outcome_bytes: usize,
+    /// Has no permits. Closing it ends the retries of all that is in hand.
+    void: Arc<Semaphore>,
 }
 
 /// Runs until it is cancelled.
@@ -40,13 +46,15 @@ pub(super) async fn run<S: Sink>(
 ) {
     let state = job.sink.lane(partition);
     let (running, window, hand) = (JoinSet::new(), Window::new(), Hand::default());
-    let mut lane = Lane { job: job.clone(), feed, state, running, baton, window, hand, outcome_bytes: 0 };
+    let void = Arc::new(Semaphore::new(0));
+    let mut lane =
+        Lane { job: job.clone(), feed, state, running, baton, window, hand, outcome_bytes: 0, void };
     // Kept across rounds, or a busy partition would keep losing its place in the queue for turns.
     let mut turn = pin!(None);
     loop {
         lane.feed.let_others_run().await;
         let may_take_more = lane.refill();
-        match (lane.window.has_ready(), turn.is_some()) {
+        match (lane.may_start(), turn.is_some()) {
             (true, false) => turn.set(Some(job.turn())),
             (false, true) => turn.set(None),
             _ => {}
@@ -77,6 +85,7 @@ impl<S: Sink> Lane<S> {
                 return false;
             }
             (self.window, self.hand, self.outcome_bytes) = (Window::new(), Hand::default(), 0);
+            self.void = Arc::new(Semaphore::new(0));
         }
         if self.window.has_ready() || self.hand.bytes() + self.outcome_bytes > self.feed.share() {
             return false;
@@ -92,10 +101,20 @@ impl<S: Sink> Lane<S> {
         true
     }
 
+    /// Outcomes can be far larger than their messages, and leave only behind the first.
+    fn may_start(&self) -> bool {
+        self.window.has_ready() && (self.outcome_bytes <= self.feed.share() || self.window.is_first_next())
+    }
+
     /// Whatever voids a lot also voids those after it, so the last one speaks for all.
     fn wind_down_if_unwanted(&mut self) -> bool {
         if !self.hand.lots().next_back().is_none_or(Lot::is_wanted) {
             self.window.wind_down();
+            // After a seek or an aborted transaction, none of it would count.
+            if !self.void.is_closed() && !self.hand.lots().any(Lot::is_valid) {
+                self.window.stop_at(0);
+                self.void.close();
+            }
         }
         self.window.is_winding_down()
     }
@@ -104,17 +123,18 @@ impl<S: Sink> Lane<S> {
         self.wind_down_if_unwanted();
         let Some((number, later)) = self.window.start() else { return };
         let Some(message) = self.hand.start_before(later) else { return };
-        let (job, baton) = (self.job.clone(), self.baton.clone());
+        let (job, baton, void) = (self.job.clone(), self.baton.clone(), self.void.clone());
         self.running.spawn(async move {
             let _baton = baton;
-            (number, handle(&job, &message, turn).await)
+            (number, handle(&job, &message, turn, &void).await)
         });
     }
 
-    async fn complete(&mut self, number: Number, outcome: Result<S::Work, Error>) {
+    async fn complete(&mut self, number: Number, outcome: Outcome<S>) {
         self.job.source.show_life();
         match outcome {
-            Ok(work) => {
+            Ok(None) => {}
+            Ok(Some(work)) => {
                 self.outcome_bytes += S::bytes(&work);
                 self.window.complete(number, work);
             }
@@ -143,18 +163,17 @@ impl<S: Sink> Lane<S> {
 }
 
 /// It retries through a wind-down, since giving up would repeat the later messages that are done.
-async fn handle<S: Sink>(job: &Job<S>, message: &Message, mut turn: Turn) -> Result<S::Work, Error> {
+async fn handle<S: Sink>(job: &Job<S>, message: &Message, mut turn: Turn, void: &Semaphore) -> Outcome<S> {
     let messages = slice::from_ref(message);
     let outcome = async {
-        loop {
-            match job.attempt(messages, &mut turn, &mut false, std::future::pending()).await? {
-                Verdict::Done(work) => return Ok(work),
-                Verdict::Failed(fault) => {
-                    turn = None;
-                    return job.write_off(messages, fault).await;
-                }
-                Verdict::Abandoned => {}
+        let is_void = async { drop(void.acquire().await) };
+        match job.attempt(messages, &mut turn, &mut false, is_void).await? {
+            Verdict::Done(work) => Ok(Some(work)),
+            Verdict::Failed(fault) => {
+                turn = None;
+                job.write_off(messages, fault).await.map(Some)
             }
+            Verdict::Abandoned => Ok(None),
         }
     };
     outcome.await.map_err(|(Halt::Stop(error) | Halt::Setback(error))| error)

@@ -1,5 +1,7 @@
 //! Where the guarantees differ.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 
 use super::hand::Hand;
@@ -71,18 +73,21 @@ pub(super) enum Halt {
 #[derive(Default)]
 pub(super) struct Patience {
     backoff: Backoff,
-    since: Option<Instant>,
+    latest: Option<Instant>,
+    spent: Duration,
 }
 
 impl Patience {
     /// Tells the user and pauses, or fails if nothing has succeeded for too long.
     pub(super) async fn bear(&mut self, source: &Source, error: Error) -> Result<()> {
         let limit = source.max_poll_interval();
-        let is_first = self.since.is_none();
-        if self.since.get_or_insert_with(Instant::now).elapsed() >= limit {
+        let gap = self.latest.replace(Instant::now()).map(|latest| latest.elapsed());
+        // A long gap may mean only that there was nothing to do, so it cannot end the run alone.
+        self.spent += gap.unwrap_or_default().min(limit / 2);
+        if self.spent >= limit {
             return Err(error.context(format_args!("gave up after {limit:?}")));
         }
-        if is_first {
+        if gap.is_none_or(|gap| gap > limit / 2) {
             let group = source.group().unwrap_or_default().to_owned();
             source.cluster().tell(Event::CommitFailed { group, error });
         }

@@ -20,9 +20,9 @@ const END_LOOKUP_TIMEOUT: Duration = Duration::from_secs(30);
 ///
 /// Offsets are by partition. If two groups share a database, give each its own table or key.
 ///
-/// After an error the offset is loaded again, and reading goes on from there. A store that fails, or
-/// does not answer, for [`max_poll_interval`](crate::ConsumerBuilder::max_poll_interval) stops the run.
-/// Any call may be cancelled.
+/// After an error the offset is loaded again, and reading goes on from there. A store that keeps
+/// failing for [`max_poll_interval`](crate::ConsumerBuilder::max_poll_interval) stops the run, and a call
+/// that takes that long counts as a failure. Any call may be cancelled.
 #[async_trait]
 pub trait OffsetStore: Send + Sync + 'static {
     /// A transaction, which the handler writes to. Dropping it must roll it back.

@@ -61,7 +61,7 @@ impl<S: Sink> Lanes<S> {
                 supply.begin_stop();
                 continue;
             }
-            if news.is_over && (deadline.is_some() || supply.confirm_end().await) {
+            if news.is_over && deadline.is_some() {
                 return failure.map_or(Ok(()), Err);
             }
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
@@ -76,6 +76,11 @@ impl<S: Sink> Lanes<S> {
                 () = &mut until, if !must_stop => must_stop = true,
                 Some(ended) = self.tasks.join_next() => {
                     failure = failure.or(ended.err().filter(JoinError::is_panic).map(crashed));
+                }
+                is_safe = supply.confirm_end(), if news.is_over => {
+                    if is_safe {
+                        return Ok(());
+                    }
                 }
                 () = supply.changed() => {}
                 () = alarm.ring_by(deadline) => {}

@@ -51,6 +51,11 @@ impl<W> Window<W> {
         self.ready.peek().is_some_and(|Reverse(number)| self.limit.is_none_or(|limit| *number < limit))
     }
 
+    /// Whether the next to start is the one that all outcomes wait for.
+    pub(super) fn is_first_next(&self) -> bool {
+        self.ready.peek() == Some(&Reverse(self.first))
+    }
+
     /// The next message to start, and how many come after it in the window.
     pub(super) fn start(&mut self) -> Option<(Number, usize)> {
         let Reverse(number) = self.has_ready().then(|| self.ready.pop())??;

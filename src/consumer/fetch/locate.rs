@@ -61,7 +61,8 @@ pub(super) fn arrive(state: &mut State, ask: &Ask<StartAt>, offset: i64) -> Opti
     if goes_back {
         state.rewind(ask.slot, to);
     }
-    state.wake.watchers = true;
+    // This may be its end, which a lane must act on.
+    state.wake_all();
     let StartAt::Offset(wanted) = ask.what else { return None };
     (wanted != offset).then(|| Event::OffsetOutOfRange {
         partition: ask.name.clone(),

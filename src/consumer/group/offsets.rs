@@ -50,6 +50,7 @@ impl Identity {
             member_id: self.member_id,
             generation: self.generation,
             instance_id,
+            loss: Default::default(),
         }
     }
 }

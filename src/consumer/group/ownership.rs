@@ -13,7 +13,7 @@ use crate::consumer::shared::Shared;
 use crate::consumer::state::{Partition, Phase};
 use crate::consumer::{Control, RebalanceListener};
 use crate::sync::Mutex;
-use crate::{Error, Event, Result, TopicPartition};
+use crate::{Error, Event, Membership, Result, TopicPartition};
 
 /// A lane that does not end when it is cancelled is blocking its thread.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(1);
@@ -73,7 +73,8 @@ impl<'a> Ownership<'a> {
         let membership = identity.membership(&self.offsets.group, self.shared.settings.instance_id.clone());
         self.shared.with(|state| {
             state.wake.watchers |= std::mem::take(&mut state.is_between_generations);
-            state.membership = Some(membership);
+            let loss = state.membership.take().map(|old| old.loss).filter(|loss| !loss.has_happened());
+            state.membership = Some(Membership { loss: loss.unwrap_or_default(), ..membership });
         });
     }
 
@@ -147,7 +148,10 @@ impl<'a> Ownership<'a> {
 
     /// Drops partitions without a commit, since others may own them by now.
     pub(super) async fn lose(&self, partitions: &Partitions, error: &Error) {
-        self.shared.with(|state| state.remove(partitions));
+        self.shared.with(|state| {
+            state.membership.iter().filter(|_| !partitions.is_empty()).for_each(|old| old.loss.note());
+            state.remove(partitions);
+        });
         if !partitions.is_empty() {
             let (group, lost) = (self.offsets.group.clone(), partitions.iter().cloned().collect());
             self.shared.cluster.tell(Event::PartitionsLost { group, partitions: lost, error: error.clone() });

@@ -113,6 +113,11 @@ impl State {
         self.partitions().all(|(_, partition)| partition.progress.outstanding_messages() == 0)
     }
 
+    /// Whether a partition of ours has moved since its last commit.
+    pub(crate) fn has_uncommitted(&self) -> bool {
+        self.partitions().any(|(_, partition)| partition.is_ours() && partition.progress.has_news(false))
+    }
+
     /// Whether an ack would count.
     pub(crate) fn holds(&self, ticket: Ticket) -> bool {
         self.get(ticket.slot).is_some_and(|p| p.progress.holds(ticket.offset_before, ticket.serial))

@@ -218,6 +218,8 @@ impl State {
                 if partition.progress.outstanding_messages() > 0 {
                     self.count_cut_off();
                 }
+                // What a run has read of it may never be done, so now only the commits can tell.
+                self.finished &= self.lanes.is_none();
             }
             self.free_slots.push(slot);
         }

@@ -121,11 +121,10 @@ impl Partition {
         self.phase != Phase::Released && !self.is_missing
     }
 
+    /// A lane that waits for a commit is not slow, and would not ask again for what it has lost.
     pub(super) fn is_lagging(&self, now: Instant) -> bool {
-        self.chunks
-            .front()
-            .and_then(|chunk| chunk.arrived)
-            .is_some_and(|arrived| now >= arrived + LANE_PATIENCE)
+        let arrived = self.chunks.front().and_then(|chunk| chunk.arrived);
+        self.has_work() && arrived.is_some_and(|arrived| now >= arrived + LANE_PATIENCE)
     }
 
     /// Whether `recv` can get further with it, without waiting for a broker.

@@ -33,7 +33,7 @@ impl Enlistment {
 
     /// Whether a position has moved, if only past transaction markers.
     pub(crate) fn has_news(&self) -> bool {
-        self.shared.with(|state| state.partitions().any(|(_, p)| p.is_ours() && p.progress.has_news(false)))
+        self.shared.with(|state| state.has_uncommitted())
     }
 
     /// Notes that the output of `lots` has been sent. After an error the transaction must abort.

@@ -107,15 +107,15 @@ impl Supply {
         shared.with(|state| state.unacked(|_| true, shared.settings.ack_timeout()))
     }
 
-    /// Whether all has been read and is safe. A transaction that fails now means reading again.
+    /// Whether all has been read and is safe. Not while a transaction is open, as it may yet fail.
     pub(crate) async fn confirm_end(&self) -> bool {
         let shared = &self.source.0;
         let Some(offsets) = shared.offsets.as_ref().filter(|_| shared.settings.commits_in_transactions())
         else {
             return true;
         };
-        let _ = offsets.commit(&shared.cluster, Commit::Progress).await;
-        shared.with(|state| state.finished && state.is_settled())
+        offsets.commit(&shared.cluster, Commit::Progress).await.is_ok()
+            && shared.with(|state| state.finished && state.is_settled() && !state.has_uncommitted())
     }
 
     pub(crate) async fn close(self) -> Result<()> {

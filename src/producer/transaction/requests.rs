@@ -110,6 +110,11 @@ impl Requests {
             v2,
         };
         let response = self.extend(&coordinator, &request, |response| first_error(&response.topics)).await?;
+        // From now on the group withholds these offsets. A member that has started over before now
+        // may have read the old ones, and would repeat this transaction's input.
+        if member.loss.has_happened() {
+            return Err(Error::broker(ErrorCode::ILLEGAL_GENERATION, None));
+        }
         check_count(&response.topics, positions.len())
     }
 

@@ -35,6 +35,7 @@ async fn join_classic(client: &Client, group: &str) -> Membership {
     let joined = ask(client, group, request, |response| response.error_code).await;
     let instance_id = Some("static".to_owned());
     Membership {
+        loss: Default::default(),
         group: group.to_owned(),
         member_id: joined.member_id,
         generation: joined.generation_id,
@@ -52,7 +53,13 @@ async fn join_kip848(client: &Client, group: &str) -> Membership {
         ..Default::default()
     };
     let generation = ask(client, group, request, |response| response.error_code).await.member_epoch;
-    Membership { group: group.to_owned(), member_id: "member".to_owned(), generation, instance_id: None }
+    Membership {
+        group: group.to_owned(),
+        member_id: "member".to_owned(),
+        generation,
+        instance_id: None,
+        loss: Default::default(),
+    }
 }
 
 /// `name` is that of the topic, the group and the transactional id.

@@ -229,6 +229,49 @@ async fn a_pause_or_a_seek_takes_effect_at_the_next_message() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_seek_gets_past_a_message_that_is_retried_without_end() -> Outcome {
+    for shape in [|run| run, |run: Run| run.per_key(4)] {
+        let kafka = Kafka::in_memory(10).await?;
+        let (topic, done) = (kafka.topic(1).await?, Log::new());
+        fill_keyed(&kafka.client, &topic, 1, 2, 0..10).await?;
+        let consumer = kafka.client.consumer(unique("group")).subscribe([&topic]).await?;
+        let (control, log) = (consumer.control(), done.clone());
+        let run = consumer.run(async move |message| {
+            if message.offset() == 0 {
+                return Err("poison".into());
+            }
+            log.push(message.offset());
+            Ok(())
+        });
+        let running = Running::start(shape(run).retries(u32::MAX));
+        sleep(MINUTE).await;
+        let before = done.len();
+        control.seek((&topic, 0), StartAt::Offset(8))?;
+        sleep(MINUTE).await;
+        assert_eq!(done.entries()[before..], [8, 9]);
+        running.stop().await?;
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn at_most_once_goes_on_when_commits_are_slow_and_memory_is_short() -> Outcome {
+    let kafka = Kafka::in_memory(11).await?;
+    let (topic, done) = (kafka.topic(6).await?, Log::new());
+    fill_wide(&kafka, &topic, 6, 1200).await?;
+    kafka.embedded().inject(Fault::delay(ApiKey::OffsetCommit, millis(600)).times(usize::MAX));
+    let (client, log) = (kafka.builder().metadata_max_age(MINUTE * 60).await?, done.clone());
+    let settings = client.consumer(unique("group")).subscribe([&topic]).buffer_bytes(16 << 10).until_end();
+    let run = settings.guarantee(Guarantee::AtMostOnce).await?.run(async move |message| {
+        log.push(number_of(message.value()));
+        Ok(())
+    });
+    soon("the run", run).await?;
+    assert!(sorted(done.entries()).into_iter().eq(0..1200));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_transaction_that_fails_at_any_step_is_read_again_and_written_once() -> Outcome {
     let faults = || {
         [
