@@ -130,8 +130,24 @@ async fn a_missing_topic_or_partition_is_a_failure() -> Outcome {
     let kafka = Kafka::start().await?;
     let (topic, missing) = (kafka.topic(1).await?, unique("missing"));
     Ottla::on(&kafka, &format!("consume {missing}")).run().await?.exits(1, &[&missing]);
-    Ottla::on(&kafka, &format!("consume {topic} --partition 4")).run().await?.exits(1, &["partition 4"]);
+    Ottla::on(&kafka, &format!("consume {topic} --partition 4"))
+        .run()
+        .await?
+        .exits(1, &["--partition names partition 4"]);
     Ottla::on(&kafka, "consume not/legal").run().await?.exits(2, &["not/legal"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_commit_that_a_busy_group_refuses_is_a_failure_and_not_wrong_usage() -> Outcome {
+    let kafka = Kafka::start().await?;
+    let (topic, idle, group) = (kafka.topic(1).await?, kafka.topic(1).await?, unique("group"));
+    fill(&kafka.client, &topic, 1, 0..1).await?;
+    fill(&kafka.client, &idle, 1, 0..1).await?;
+    let mut member = Ottla::on(&kafka, &format!("consume {idle} -g {group} --from-beginning")).start()?;
+    member.line().await?;
+    let words = format!("consume {topic} -g {group} --partition 0 --until-end");
+    Ottla::on(&kafka, &words).run().await?.exits(1, &["has members", "drop --partition"]);
     Ok(())
 }
 
@@ -160,7 +176,8 @@ async fn what_a_blocked_pipe_did_not_take_is_not_committed() -> Outcome {
     running.line().await?;
     sleep(millis(300)).await;
     running.signal(Signal::TERM)?;
-    let written = 1 + running.wait().await?.text().matches('\n').count() as i64;
+    let written =
+        1 + running.wait().await?.exits(0, &["warning: interrupted"]).text().matches('\n').count() as i64;
     let offset = committed(&kafka, &group, &topic).await?.unwrap_or(0);
     assert!((1..=written).contains(&offset) && written < 3000, "wrote {written}, and committed {offset}");
     Ok(())
@@ -168,15 +185,16 @@ async fn what_a_blocked_pipe_did_not_take_is_not_committed() -> Outcome {
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn a_full_disk_is_a_failure_and_commits_nothing() -> Outcome {
+async fn a_full_disk_or_a_read_only_output_is_a_failure_and_commits_nothing() -> Outcome {
     let kafka = Kafka::start().await?;
     let (topic, group) = (kafka.topic(1).await?, unique("group"));
     fill(&kafka.client, &topic, 1, 0..3).await?;
-    let full = File::options().write(true).open("/dev/full")?;
-    let running =
-        Ottla::on(&kafka, &format!("consume {topic} --group {group} --until-end")).start_writing_to(full)?;
-    running.wait().await?.exits(1, &["cannot write to standard output"]);
-    assert_eq!(committed(&kafka, &group, &topic).await?.unwrap_or(0), 0);
+    for output in [File::options().write(true).open("/dev/full")?, File::open("/dev/null")?] {
+        let words = format!("consume {topic} --group {group} --until-end");
+        let running = Ottla::on(&kafka, &words).start_writing_to(output)?;
+        running.wait().await?.exits(1, &["cannot write to standard output"]);
+        assert_eq!(committed(&kafka, &group, &topic).await?.unwrap_or(0), 0);
+    }
     Ok(())
 }
 

@@ -31,11 +31,16 @@ async fn a_flag_wins_over_x_which_wins_over_the_file() -> Outcome {
         ("-X partitioner=consistent", "-X client.id=both-count", 5),
         ("-X partitioner=consistent", "-X partitioner=murmur2", 4),
         ("", "-X partitioner=consistent --partitioner java-string", 3),
+        ("", "-X partitioner.class=com.example.Own --partitioner java-string", 3),
+        ("", "-X partitioner.class=com.example.Own --partition 1", 1),
+        ("", "-X compression.codec=rar --compression none", 2),
     ] {
         let words = format!("{before} produce {topic} --key 14103 {after} -b {} --config", kafka.bootstrap);
         let summary = format!("partition {partition}: 1");
         Ottla::offline(&words).arg(&file).run_with("a\n").await?.exits(0, &[&summary]);
     }
+    let words = format!("consume {topic} -X auto.offset.reset=none --from-beginning --count 1");
+    assert_eq!(Ottla::on(&kafka, &words).run().await?.text(), "a\n");
     Ok(())
 }
 
@@ -63,5 +68,49 @@ async fn a_wrong_setting_is_wrong_usage_and_a_useless_or_risky_one_gets_a_warnin
         let ended = Ottla::on(&kafka, &format!("produce {topic} {flags}")).run().await?.exits(code, &[words]);
         assert!(!ended.stderr.contains("hunter2"));
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn errors_name_flags_and_settings_and_not_the_librarys_methods() -> Outcome {
+    let kafka = Kafka::start().await?;
+    let (topic, group) = (kafka.topic(1).await?, unique("group"));
+    let (produce, consume) = (&format!("produce {topic}"), &format!("consume {topic} -e -g {group}"));
+    let sasl = "security.protocol=SASL_PLAINTEXT sasl.mechanism";
+    for (command, settings, advice) in [
+        (produce, "lingerms=5", "correct it, or remove it"),
+        (produce, "request.timeout.ms=0", "request.timeout.ms is 0"),
+        (produce, "config.providers=file", "with -X"),
+        (produce, "ssl.provider=own", "no such setting; remove it\n"),
+        (produce, "interceptor.classes=a.B", "cannot run it; remove it"),
+        (produce, "transactional.id=a", "no transactions; remove it"),
+        (produce, "partitioner.class=a.B", "--partitioner"),
+        (produce, "partitioner.class=kafka.producer.DefaultPartitioner", "--partitioner java-string"),
+        (produce, "acks=1 enable.idempotence=true", "acks is 1"),
+        (produce, "acks=0 enable.idempotence=true", "acks is 0"),
+        (produce, "buffer.memory=10", "buffer.memory"),
+        (produce, "linger.ms=999999", "delivery.timeout.ms (120s) above linger.ms"),
+        (produce, &format!("{sasl}=OAUTHBEARER"), "use PLAIN or SCRAM"),
+        (produce, &format!("{sasl}=PLAIN sasl.login.class=a.B"), "use PLAIN or SCRAM"),
+        (produce, &format!("bootstrap.servers=SSL://{}", kafka.bootstrap), "set security.protocol\n"),
+        (consume, "max.poll.interval.ms=0", "max.poll.interval.ms is 0"),
+        (consume, "heartbeat.interval.ms=50000", "below session.timeout.ms"),
+        (
+            consume,
+            "group.protocol=consumer session.timeout.ms=9000",
+            "session.timeout.ms asks for the classic",
+        ),
+        (consume, "group.protocol=classic group.remote.assignor=a", "but group.remote.assignor"),
+        (consume, "partition.assignment.strategy=a.B", "name those, or remove it\n"),
+    ] {
+        let flags = String::from_iter(settings.split(' ').map(|setting| format!(" -X {setting}")));
+        let said = Ottla::on(&kafka, &format!("{command}{flags}")).run().await?.exits(2, &[advice]).stderr;
+        let is_code = |word: &str| word.contains("::") || word.contains('_') && word == word.to_lowercase();
+        assert!(!said.split(' ').any(is_code), "{said}");
+    }
+    // The line fits, but not with the bytes that a batch adds.
+    let refused =
+        Ottla::on(&kafka, &format!("{produce} -X max.request.size=2000")).run_with("x".repeat(1990));
+    refused.await?.exits(1, &["line 1 ", "raise -X max.request.size"]);
     Ok(())
 }

@@ -1,7 +1,10 @@
 //! What holds for every command.
 
+use std::fs::File;
+use std::io::Write;
 use std::process::Stdio;
 
+use rustix::process::{Pid, kill_process};
 use tokio::net::TcpListener;
 use tokio::process::Command;
 
@@ -17,6 +20,7 @@ async fn wrong_usage_exits_with_2_and_names_the_fault() -> Outcome {
         ("consume t --offset -1", "-1"),
         ("consume t --offset 1 --from-beginning", "--from-beginning"),
         ("consume t --since yesterday-ish", "15m"),
+        ("groups reset g --to-time 09:30:00", "2026-03-02T09:00"),
         ("consume t --format %q", "%q"),
         (r"consume t --format \q", "backslash"),
         ("consume t --format %s --json", "--json"),
@@ -67,6 +71,28 @@ async fn a_signal_ends_the_wait_for_a_silent_broker() -> Outcome {
     let _connection = soon("its connection", silent.accept()).await?;
     running.signal(Signal::TERM)?;
     running.wait().await?.exits(1, &["interrupted"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_signal_ends_it_even_when_nobody_reads_standard_error() -> Outcome {
+    let silent = TcpListener::bind("127.0.0.1:0").await?;
+    let (_unread, pipe) = std::io::pipe()?;
+    let mut filler = pipe.try_clone()?;
+    // It ends when the pipe is closed.
+    std::thread::spawn(move || filler.write_all(&vec![0; 8 << 20]));
+    let mut process =
+        Ottla::at(&silent.local_addr()?.to_string(), "topics list").start_writing_all_to(pipe)?;
+    let _connection = soon("its connection", silent.accept()).await?;
+    kill_process(process.id().and_then(|id| Pid::from_raw(id as i32)).ok_or("it has ended")?, Signal::TERM)?;
+    assert_eq!(soon("its end", process.wait()).await?.code(), Some(1));
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_output_that_is_not_open_for_writing_is_a_failure() -> Outcome {
+    let running = Ottla::offline("partition a --partitions 2").start_writing_to(File::open("/dev/null")?)?;
+    running.wait().await?.exits(1, &["cannot write to standard output"]);
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! What every command is given: its way to the cluster, its output, and word of signals.
 
-use std::env;
+use std::{env, mem};
 
 use ottla::{Client, Properties};
 
@@ -8,6 +8,7 @@ use crate::arguments::Globals;
 use crate::failure::{Failure, Result};
 use crate::output::{Output, warn};
 use crate::stop::{Signals, Stop};
+use crate::wording::reworded;
 
 const DEFAULT_BOOTSTRAP: &str = "localhost:9092";
 
@@ -22,7 +23,7 @@ impl Context {
     pub(crate) fn new(globals: Globals) -> Result<Self> {
         let signals = Signals::watch()?;
         let properties = read_properties(&globals)?;
-        Ok(Self { out: Output::new(globals.json), bootstrap: globals.bootstrap, properties, signals })
+        Ok(Self { out: Output::new(globals.json)?, bootstrap: globals.bootstrap, properties, signals })
     }
 
     /// A client with the settings of `--config` and `-X`. Its events are warnings on standard error.
@@ -33,12 +34,17 @@ impl Context {
             Some(bootstrap) => Client::builder(bootstrap).properties(&self.properties),
             None => Client::from_properties(&self.properties),
         };
-        Ok(builder.on_event(warn).await?)
+        Ok(builder.on_event(|event| warn(reworded(event))).await?)
     }
 
     /// What `--config` and `-X` say of a setting, under any of its names.
     pub(crate) fn setting(&self, name: &str) -> Option<&str> {
         self.properties.get(name).filter(|value| !value.is_empty())
+    }
+
+    /// Drops settings that a flag stands in for, so that it wins even over a value that would be refused.
+    pub(crate) fn overrule(&mut self, names: &[&str]) {
+        self.properties = names.iter().copied().fold(mem::take(&mut self.properties), Properties::remove);
     }
 
     /// From now on, the first Ctrl-C or SIGTERM only asks the command to stop. Until then it ends the

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use ottla::ErrorKind;
 
 use crate::output::note;
+use crate::wording::reworded;
 
 pub(crate) type Result<T = (), E = Failure> = std::result::Result<T, E>;
 
@@ -39,9 +40,12 @@ impl Failure {
 
 impl From<ottla::Error> for Failure {
     fn from(error: ottla::Error) -> Self {
+        let text = reworded(&error);
         match error.kind() {
-            ErrorKind::InvalidInput | ErrorKind::InvalidTopic => Self::usage(error),
-            _ => Self::new(error),
+            ErrorKind::InvalidInput | ErrorKind::InvalidTopic => Self::Usage(text),
+            // A setting that is refused has the same kind as a broker that is too old.
+            ErrorKind::Unsupported if text.contains("cannot be honoured") => Self::Usage(text),
+            _ => Self::Failed(text),
         }
     }
 }

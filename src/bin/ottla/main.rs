@@ -15,6 +15,7 @@ mod produce;
 mod sandbox;
 mod stop;
 mod time;
+mod wording;
 
 use std::process::ExitCode;
 
@@ -26,8 +27,8 @@ fn main() -> ExitCode {
     failure::report(start(Cli::from_environment()))
 }
 
-/// The command has the main thread to itself, and may block it on a slow terminal or pipe. Sockets,
-/// heartbeats and signals go on in the worker.
+/// The command has the main thread to itself, and may block it on a slow terminal or pipe. Sockets
+/// and heartbeats go on in the worker.
 fn start(cli: Cli) -> Result {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let outcome = runtime.block_on(async {

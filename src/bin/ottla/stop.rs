@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
-use std::{io, process};
+use std::{io, process, thread};
 
+use tokio::runtime;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use crate::output::{clear_progress, note};
+use crate::output::note_unless_blocked;
 
 /// A stop that takes longer than this is explained.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -25,11 +26,13 @@ pub(crate) struct Signals {
 pub(crate) struct Stop(watch::Receiver<bool>);
 
 impl Signals {
+    /// On a thread of its own, since any other can be stuck in a write.
     pub(crate) fn watch() -> io::Result<Self> {
-        let (mut next_signal, (request, requested)) = (Listener::new()?, watch::channel(false));
+        let (listening, is_listening) = std::sync::mpsc::channel();
+        let (request, requested) = watch::channel(false);
         let signals = Self { taken_over: Arc::default(), stop: Stop(requested) };
         let taken_over = signals.taken_over.clone();
-        tokio::spawn(async move {
+        let answer = async move |mut next_signal: Listener| {
             next_signal.wait().await;
             if taken_over.load(Ordering::Relaxed) {
                 request.send_replace(true);
@@ -41,14 +44,24 @@ impl Signals {
                 .await;
                 tokio::spawn(async {
                     sleep(PATIENCE).await;
-                    note("Finishing. Interrupt again to quit at once.");
+                    note_unless_blocked("Finishing. Interrupt again to quit at once.").await;
                 });
                 next_signal.wait().await;
             }
-            clear_progress();
-            note("error: interrupted");
+            note_unless_blocked("error: interrupted").await;
             process::exit(1);
-        });
+        };
+        thread::Builder::new().spawn(move || {
+            let started = runtime::Builder::new_current_thread().enable_all().build();
+            match started.and_then(|runtime| Ok((runtime.block_on(async { Listener::new() })?, runtime))) {
+                Ok((listener, runtime)) => {
+                    let _ = listening.send(Ok(()));
+                    runtime.block_on(answer(listener))
+                }
+                Err(error) => drop(listening.send(Err(error))),
+            }
+        })?;
+        is_listening.recv().map_err(io::Error::other)??;
         Ok(signals)
     }
 

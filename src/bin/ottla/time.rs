@@ -25,7 +25,8 @@ fn parse_at(text: &str, now: &Zoned) -> Result<i64, String> {
         Ok(time)
     } else if let Ok(local) = text.parse::<DateTime>() {
         local.to_zoned(now.time_zone().clone()).map(|time| time.timestamp())
-    } else if let Ok(age) = text.parse::<Span>() {
+    } else if let Some(age) = text.parse::<Span>().ok().filter(|_| !text.contains(':')) {
+        // `09:30:00` is a span too, but whoever writes that means a time of day.
         now.checked_sub(age.abs()).map(|time| time.timestamp())
     } else {
         return Err("write an age (90s, 15m, 2h, 7d), a local time (2026-03-02, 2026-03-02T09:00), \
@@ -76,6 +77,8 @@ mod tests {
 
     #[test]
     fn an_unclear_time_is_refused_with_the_forms_that_work() {
-        assert!(parse("01/02/2026").unwrap_err().contains("2026-03-02T09:00"));
+        for text in ["01/02/2026", "09:30", "09:30:00", "2d 09:30:00"] {
+            assert!(parse(text).unwrap_err().contains("2026-03-02T09:00"), "{text}");
+        }
     }
 }

@@ -100,6 +100,7 @@ async fn reset_shows_its_plan_and_acts_only_with_execute() -> Outcome {
         ("--shift-by -2", [0, 1], "outside the log in 1 partition"),
         ("--shift-by 9223372036854775807", [5, 5], "outside"),
         (&format!("--to-time {}", START + 3500), [4, 4], "--execute"),
+        (&format!("--to-time {START}000"), [5, 5], "in the future"),
         ("--to-time 1s", [5, 5], "--execute"),
     ] {
         let plan = run(&format!("{flags} --json")).await?.exits(0, &[word]).json();

@@ -135,3 +135,20 @@ BROKER  LEADS
     assert_eq!(run("topics describe").await?.text(), described);
     Ok(())
 }
+
+/// Never on a real cluster, whose groups need that topic.
+#[tokio::test]
+async fn kafkas_own_topics_are_deleted_or_grown_only_with_a_flag() -> Outcome {
+    let kafka = Kafka::embed(TestCluster::start(1).await?).await?;
+    let (admin, run) = (kafka.client.admin(), async |words| Ottla::on(&kafka, words).run().await);
+    admin
+        .create_topics(["__consumer_offsets", "scratch"].map(|name| NewTopic::new(name).partitions(1)))
+        .await
+        .all()?;
+    run("topics grow __consumer_offsets --partitions 2").await?.exits(2, &["--internal"]);
+    run("topics delete __consumer_offsets scratch").await?.exits(2, &["every group", "Deleted scratch"]);
+    assert_eq!(admin.describe_topic("__consumer_offsets").await?.partitions.len(), 1);
+    run("topics grow __consumer_offsets --partitions 2 --internal").await?.exits(0, &["Grew"]);
+    run("topics delete __consumer_offsets --internal").await?.exits(0, &["Deleted"]);
+    Ok(())
+}

@@ -5,6 +5,7 @@ mod terminal;
 mod tools;
 
 use std::ffi::{OsStr, OsString};
+use std::io::PipeWriter;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::{fmt, fs};
@@ -13,7 +14,7 @@ pub(crate) use running::Running;
 pub(crate) use rustix::process::Signal;
 use serde_json::Value;
 pub(crate) use terminal::Terminal;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 pub(crate) use tools::{java, java_tool, kcat, real_kafka};
 
 use crate::support::{Kafka, Outcome, unique};
@@ -69,6 +70,13 @@ impl Ottla {
     pub(crate) fn start_writing_to(self, stdout: impl Into<Stdio>) -> Outcome<Running> {
         let mut command = Command::new(PROGRAM);
         Running::start(command.args(self.arguments).env("KAFKA_BOOTSTRAP", self.bootstrap), stdout.into())
+    }
+
+    /// As with `2>&1`.
+    pub(crate) fn start_writing_all_to(self, pipe: PipeWriter) -> Outcome<Child> {
+        let mut command = Command::new(PROGRAM);
+        command.args(self.arguments).env("KAFKA_BOOTSTRAP", self.bootstrap).kill_on_drop(true);
+        Ok(command.stdin(Stdio::null()).stdout(pipe.try_clone()?).stderr(pipe).spawn()?)
     }
 
     /// Leaves it running, with a terminal for all three streams.

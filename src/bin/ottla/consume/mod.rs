@@ -13,10 +13,11 @@ use sink::Sink;
 
 use crate::context::Context;
 use crate::failure::{Failure, Result};
-use crate::output::{Progress, note, warn};
+use crate::output::{Progress, note, note_unless_blocked, warn};
 use crate::sandbox::create_on_first_use;
 use crate::stop::Stop;
 use crate::time::parse_time;
+use crate::wording::reworded;
 
 const EXAMPLES: &str = r"Examples:
   ottla consume logs                              follow new records
@@ -89,6 +90,13 @@ enum GuaranteeName {
     AtMostOnce,
 }
 
+enum Ending {
+    Complete,
+    Interrupted,
+    /// Interrupted within a write.
+    CutOff,
+}
+
 impl Consume {
     pub(crate) async fn run(mut self, context: &mut Context) -> Result {
         let format = Format::choose(self.format.take(), &context.out)?;
@@ -96,8 +104,12 @@ impl Consume {
         if self.guarantee.is_some() && self.group.is_none() {
             return Err(Failure::usage("--guarantee is about a group's commits; add --group, or drop it"));
         }
+        if self.start().is_some() {
+            context.overrule(&["auto.offset.reset"]);
+        }
         let start =
             self.start().or(context.setting("auto.offset.reset").is_none().then_some(StartAt::Latest));
+        let sink = Sink::open()?;
         let client = context.connect().await?;
         if !self.until_end {
             create_on_first_use(&client, &self.topics).await?;
@@ -107,16 +119,24 @@ impl Consume {
         if start == Some(StartAt::Latest) && self.group.is_none() && io::stderr().is_terminal() {
             note("Waiting for new records. --from-beginning shows the older ones too, and Ctrl-C ends this.");
         }
-        let copied = copy(&mut consumer, &format, self.count.unwrap_or(u64::MAX), &stop).await;
+        let copied = copy(&mut consumer, sink, &format, self.count.unwrap_or(u64::MAX), &stop).await;
         let closed = match consumer.close().await {
             // What could not be written is rightly left uncommitted.
             Err(error) if error.kind() == ErrorKind::Unacked => Ok(()),
-            closed => closed.map_err(Failure::from),
+            closed => closed.map_err(failed),
         };
         match copied {
-            Ok(()) | Err(Failure::ClosedPipe) => closed,
-            failed => failed,
+            Ok(Ending::CutOff) => {
+                note_unless_blocked("warning: interrupted while nobody read the output, so it is cut off")
+                    .await;
+            }
+            Ok(Ending::Interrupted) if self.until_end => {
+                note_unless_blocked("warning: interrupted before the end was reached").await;
+            }
+            Ok(_) | Err(Failure::ClosedPipe) => {}
+            Err(failure) => return Err(failure),
         }
+        closed
     }
 
     fn start(&self) -> Option<StartAt> {
@@ -152,8 +172,13 @@ impl Consume {
 }
 
 /// Writes up to `count` records, and acks each batch once the operating system has all of it.
-async fn copy(consumer: &mut Consumer, format: &Format, count: u64, stop: &Stop) -> Result {
-    let mut sink = Sink::open();
+async fn copy(
+    consumer: &mut Consumer,
+    mut sink: Sink,
+    format: &Format,
+    count: u64,
+    stop: &Stop,
+) -> Result<Ending> {
     // On a terminal, or through a pipe that ends on one, the bar would mix with the records.
     let progress = if sink.is_file() { Progress::start(None) } else { Progress::hidden() };
     let (mut written, mut batch_limit, mut text) = (0, 1, Vec::new());
@@ -161,7 +186,7 @@ async fn copy(consumer: &mut Consumer, format: &Format, count: u64, stop: &Stop)
         let limit = (count - written).min(batch_limit as u64) as usize;
         let received = tokio::select! {
             biased;
-            () = stop.requested() => break,
+            () = stop.requested() => return Ok(Ending::Interrupted),
             () = sink.closed() => return Err(Failure::ClosedPipe),
             received = consumer.recv_batch(limit) => received,
         };
@@ -170,10 +195,10 @@ async fn copy(consumer: &mut Consumer, format: &Format, count: u64, stop: &Stop)
             Ok(None) => break,
             // The reader has paused for long, as `less` does. The consumer joins its group again.
             Err(error) if error.kind() == ErrorKind::Stalled => {
-                warn(error);
+                warn(reworded(error));
                 continue;
             }
-            Err(error) => return Err(error.into()),
+            Err(error) => return Err(failed(error)),
         };
         text.clear();
         batch.iter().try_for_each(|message| format.push(&mut text, message))?;
@@ -181,14 +206,19 @@ async fn copy(consumer: &mut Consumer, format: &Format, count: u64, stop: &Stop)
         text = tokio::select! {
             biased;
             text = sink.write(text) => text?,
-            () = stop.overdue(WRITE_GRACE) => break,
+            () = stop.overdue(WRITE_GRACE) => return Ok(Ending::CutOff),
         };
         written += batch.len() as u64;
         batch_limit = next_limit(batch_limit, batch.len(), began.elapsed());
         batch.ack();
         progress.advance(text.len(), written);
     }
-    Ok(())
+    Ok(Ending::Complete)
+}
+
+/// Once reading has begun, records may be out, so no error is wrong usage.
+fn failed(error: ottla::Error) -> Failure {
+    Failure::new(reworded(error))
 }
 
 fn next_limit(limit: usize, written: usize, took: Duration) -> usize {

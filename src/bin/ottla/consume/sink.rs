@@ -2,26 +2,27 @@
 
 use std::future::pending;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
 use crate::failure::{Failure, Result};
+use crate::output::{StandardOutput, standard_output};
 
 pub(super) struct Sink {
+    stdout: Arc<StandardOutput>,
     hangup: Option<oneshot::Receiver<()>>,
 }
 
 impl Sink {
-    pub(super) fn open() -> Self {
-        Self { hangup: watch_for_hangup() }
+    pub(super) fn open() -> Result<Self> {
+        Ok(Self { stdout: Arc::new(standard_output()?), hangup: watch_for_hangup() })
     }
 
     #[cfg(unix)]
     pub(super) fn is_file(&self) -> bool {
-        use std::os::fd::AsFd;
-        let stdout = io::stdout().as_fd().try_clone_to_owned().map(std::fs::File::from);
-        stdout.and_then(|file| file.metadata()).is_ok_and(|metadata| metadata.is_file())
+        self.stdout.metadata().is_ok_and(|metadata| metadata.is_file())
     }
 
     #[cfg(not(unix))]
@@ -31,8 +32,9 @@ impl Sink {
 
     /// Writes and flushes, and gives the buffer back.
     pub(super) async fn write(&self, text: Vec<u8>) -> Result<Vec<u8>> {
+        let stdout = self.stdout.clone();
         let write = move || {
-            let mut stdout = io::stdout().lock();
+            let mut stdout = &*stdout;
             stdout.write_all(&text).and_then(|()| stdout.flush()).map(|()| text)
         };
         spawn_blocking(write).await.map_err(Failure::new)?.map_err(Failure::of_output)

@@ -135,3 +135,15 @@ proptest! {
         prop_assert_eq!(kept as u64 + before_first_record + blank_after_records, lines.len() as u64);
     }
 }
+
+#[test]
+fn lone_crs_end_lines_also_when_each_read_ends_with_one() {
+    let found = split(&mut Splitter::new(None, 100), [&b"first\r"[..], b"second\r", b"third\r"]);
+    assert_eq!(found, texts([(1, "first"), (2, "second"), (3, "third")]));
+}
+
+#[test]
+fn a_first_line_that_is_too_long_takes_no_other_with_it() {
+    let found = split(&mut Splitter::new(None, 100), [&[b'x'; 200][..], b"\rsec", b"ond\r"]);
+    assert_eq!(found, [(1, None), (2, Some(b"second".to_vec()))]);
+}

@@ -7,33 +7,50 @@ mod notes;
 mod table;
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 
 pub(crate) use escape::{escaped, push_for_terminal};
 pub(crate) use json::{JsonHeader, Lossless, push_json};
-pub(crate) use notes::{Progress, clear_progress, note, warn};
+pub(crate) use notes::{Progress, note, note_unless_blocked, warn};
 use serde::Serialize;
 pub(crate) use table::{Table, bar};
 
 use crate::failure::{Failure, Result};
 
+/// `io::Stdout` reports success for a descriptor that is not open for writing, and drops the bytes.
+#[cfg(unix)]
+pub(crate) type StandardOutput = std::fs::File;
+#[cfg(not(unix))]
+pub(crate) type StandardOutput = io::Stdout;
+
+#[cfg(unix)]
+pub(crate) fn standard_output() -> Result<StandardOutput> {
+    use std::os::fd::AsFd;
+    io::stdout().as_fd().try_clone_to_owned().map(Into::into).map_err(Failure::of_output)
+}
+
+#[cfg(not(unix))]
+pub(crate) fn standard_output() -> Result<StandardOutput> {
+    Ok(io::stdout())
+}
+
 /// Standard output. It is buffered unless it is a terminal, and flushed when the command ends.
 pub(crate) struct Output {
-    writer: BufWriter<Stdout>,
+    writer: BufWriter<StandardOutput>,
     is_terminal: bool,
     is_json: bool,
     is_dirty: bool,
 }
 
 impl Output {
-    pub(crate) fn new(is_json: bool) -> Self {
-        let stdout = io::stdout();
-        Self {
+    pub(crate) fn new(is_json: bool) -> Result<Self> {
+        let stdout = standard_output()?;
+        Ok(Self {
             is_terminal: stdout.is_terminal(),
             writer: BufWriter::with_capacity(64 << 10, stdout),
             is_json,
             is_dirty: false,
-        }
+        })
     }
 
     /// Whether `--json` was given. A command then prints through [`json`](Self::json) alone.
@@ -69,7 +86,7 @@ impl Output {
     }
 
     pub(crate) fn flush(&mut self) -> Result {
-        // Even an empty flush takes the lock, which a blocked write of `consume` may hold.
+        // Even an empty flush of `io::Stdout` takes the lock, which a blocked write of `consume` may hold.
         if !std::mem::take(&mut self.is_dirty) {
             return Ok(());
         }

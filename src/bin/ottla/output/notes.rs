@@ -6,8 +6,13 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
 use super::escaped;
+
+/// How long a note may hold up the answer to a signal.
+const BLOCKED: Duration = Duration::from_secs(1);
 
 /// A command has one bar at most. Notes must step around it.
 static BAR: OnceLock<ProgressBar> = OnceLock::new();
@@ -21,8 +26,17 @@ pub(crate) fn warn(text: impl Display) {
     note(format_args!("warning: {text}"));
 }
 
-/// For an exit that drops nothing.
-pub(crate) fn clear_progress() {
+/// For after a signal. Standard error can be a pipe that nobody reads, as in `2>&1 | less`, and that
+/// must not keep the process alive. It ends the progress bar.
+pub(crate) async fn note_unless_blocked(text: &'static str) {
+    let write = move || {
+        clear_progress();
+        note(text);
+    };
+    let _ = timeout(BLOCKED, spawn_blocking(write)).await;
+}
+
+fn clear_progress() {
     if let Some(bar) = BAR.get().filter(|bar| !bar.is_finished()) {
         bar.finish_and_clear();
     }

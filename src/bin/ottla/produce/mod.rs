@@ -94,6 +94,12 @@ impl Produce {
             [] => vec![Source::standard_input()],
             files => files.iter().map(|path| Source::named(path)).collect::<Result<_>>()?,
         };
+        if self.partitioner.is_some() || self.partition.is_some() {
+            context.overrule(&["partitioner", "partitioner.class", "partitioner.ignore.keys"]);
+        }
+        if self.compression.is_some() {
+            context.overrule(&["compression.type"]);
+        }
         let client = context.connect().await?;
         let producer = self.settings(&client).await?;
         create_on_first_use(&client, slice::from_ref(&self.topic)).await?;

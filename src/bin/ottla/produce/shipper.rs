@@ -16,6 +16,7 @@ use crate::failure::{Failure, Result};
 use crate::input::{Entry, Pieces, Source, Splitter};
 use crate::output::{Progress, warn};
 use crate::stop::Stop;
+use crate::wording::reworded;
 
 /// How long a record of several lines waits for more of them from a pipe.
 const QUIET: Duration = Duration::from_secs(1);
@@ -247,11 +248,11 @@ impl<'a> Shipper<'a> {
     #[cold]
     fn fail(&mut self, source: &Source, line: u64, error: &ottla::Error) -> Result {
         if error.kind() == ErrorKind::RecordTooLarge {
-            self.tally.refuse(source, line, error);
+            self.tally.refuse(source, line, reworded(error));
             return Ok(());
         }
         self.tally.failed += 1;
-        Err(Failure::new(format_args!("line {line} of {source}: {error}")))
+        Err(Failure::new(format_args!("line {line} of {source}: {}", reworded(error))))
     }
 }
 

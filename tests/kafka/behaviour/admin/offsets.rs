@@ -38,6 +38,26 @@ async fn offsets_are_found_at_both_ends_and_by_time() -> Outcome {
 }
 
 #[tokio::test]
+async fn the_stable_end_stops_at_an_open_transaction() -> Outcome {
+    let kafka = Kafka::start().await?;
+    let (admin, topic) = (kafka.client.admin(), kafka.topic(1).await?);
+    let end = async |spec| {
+        let offsets = admin.list_offsets([(&topic, 0)], spec).await.all();
+        offsets.map(|offsets| offsets[&TopicPartition::new(&topic, 0)].offset)
+    };
+    let mut producer =
+        kafka.client.producer().transaction_timeout(PATIENCE).transactional(unique("id")).await?;
+    fill(&kafka.client, &topic, 1, 0..1).await?;
+    let transaction = producer.begin().await?;
+    store_numbers(&transaction, &topic, 1..3).await?;
+    assert_eq!((end(OffsetSpec::LatestStable).await?, end(OffsetSpec::Latest).await?), (1, 3));
+
+    transaction.commit().await?;
+    eventually("it is past the marker", async || matches!(end(OffsetSpec::LatestStable).await, Ok(4))).await;
+    Ok(producer.close().await?)
+}
+
+#[tokio::test]
 async fn records_are_deleted_only_below_the_offset_given() -> Outcome {
     let kafka = Kafka::start().await?;
     let (admin, topic) = (kafka.client.admin(), kafka.topic(3).await?);

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use clap::{Args, value_parser};
+use jiff::Timestamp;
 use ottla::admin::OffsetSpec;
 use ottla::{Admin, ErrorKind, TopicPartition};
 use serde_json::json;
@@ -171,6 +172,9 @@ impl Reset {
     ) -> Result<BTreeMap<TopicPartition, Step>> {
         let look_up = async |spec| admin.list_offsets(&partitions, spec).await.all();
         let Target { to_earliest, to_offset, to_time, shift_by, .. } = self.target;
+        if to_time.is_some_and(|millis| millis > Timestamp::now().as_millisecond()) {
+            warn("that time is in the future, so the group skips all that is there");
+        }
         let by_time = match to_time {
             Some(millis) => look_up(OffsetSpec::Timestamp(millis)).await?,
             None => BTreeMap::new(),

@@ -25,6 +25,13 @@ Examples:
 
 const MAX_PARTITIONS: i64 = i32::MAX as i64;
 
+/// Brokers let these be deleted and grown like any other. Each comes with what it holds.
+const INTERNAL_TOPICS: [(&str, &str); 3] = [
+    ("__consumer_offsets", "the offsets of every group"),
+    ("__transaction_state", "the state of every transaction"),
+    ("__share_group_state", "the state of every share group"),
+];
+
 /// Create topics, and wait until they can be written to
 #[derive(Debug, Args)]
 #[command(after_help = CREATE_EXAMPLES)]
@@ -60,6 +67,10 @@ pub(super) struct Grow {
     /// How many partitions it should have in all
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_PARTITIONS))]
     partitions: u32,
+
+    /// Allow one of Kafka's own topics, such as __consumer_offsets
+    #[arg(long)]
+    internal: bool,
 }
 
 /// Delete topics, with all their records
@@ -73,6 +84,10 @@ pub(super) struct Delete {
     /// Do not fail for a topic that does not exist
     #[arg(long)]
     if_exists: bool,
+
+    /// Allow Kafka's own topics, such as __consumer_offsets
+    #[arg(long)]
+    internal: bool,
 }
 
 impl Create {
@@ -127,6 +142,7 @@ impl Create {
 impl Grow {
     pub(super) async fn run(self, admin: &Admin, out: &mut Output) -> Result {
         let (name, after) = (&self.topic, self.partitions);
+        spare_internal(name, self.internal)?;
         let before = Catalogue::of(admin).await?.find(name)?.partitions.len() as u32;
         if after <= before {
             let has = count(before, "partition");
@@ -154,7 +170,10 @@ impl Grow {
 impl Delete {
     pub(super) async fn run(self, admin: &Admin, out: &mut Output) -> Result {
         let mut failures = Failures::default();
-        for (name, result) in admin.delete_topics(&self.topics).await {
+        let names = Vec::from_iter(
+            self.topics.iter().filter(|name| failures.take(spare_internal(name, self.internal)).is_some()),
+        );
+        for (name, result) in admin.delete_topics(names).await {
             let deleted = match result {
                 Err(error) if self.if_exists && error.kind() == ErrorKind::UnknownTopic => Some(false),
                 result => failures.take(result).map(|()| true),
@@ -166,6 +185,15 @@ impl Delete {
             }
         }
         failures.finish()
+    }
+}
+
+fn spare_internal(name: &str, is_allowed: bool) -> Result {
+    match INTERNAL_TOPICS.iter().find(|(internal, _)| *internal == name && !is_allowed) {
+        Some((_, content)) => Err(Failure::usage(format_args!(
+            "Kafka keeps {content} in {name}, and this would lose that; add --internal if you mean it"
+        ))),
+        None => Ok(()),
     }
 }
 

@@ -48,11 +48,15 @@ impl Lines {
 
     pub(super) fn feed(&mut self, mut piece: Vec<u8>, is_last: bool) {
         if self.ending.is_none() {
+            // A final CR may be half of a CRLF, so only what follows it tells.
+            let text = without_final_crs(&piece);
             if piece.contains(&b'\n') {
                 self.ending = Some(Ending::Lf);
-            } else if without_final_crs(&piece).contains(&b'\r') {
+            } else if text.contains(&b'\r') || (self.begun.ends_with(b"\r") && !text.is_empty()) {
                 self.ending = Some(Ending::Cr { was_last: false });
                 piece.splice(..0, self.begun.drain(..));
+                // That line is now too long by its own length, and the flag would blame a later one.
+                self.begun_overflows = false;
             }
         }
         if let Some(Ending::Cr { was_last }) = &mut self.ending {
