@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::FutureExt;
-use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::{Exchange, Secret};
-use crate::setting::require;
+use crate::setting::{MAX_DURATION, require};
+use crate::sync::Mutex;
 use crate::{Error, ErrorKind, Result};
 
 /// Gets tokens for [`Sasl::oauth_bearer`](super::Sasl::oauth_bearer), as a rule from an identity provider.
@@ -31,7 +31,7 @@ use crate::{Error, ErrorKind, Result};
 #[async_trait]
 pub trait TokenProvider: Send + Sync + 'static {
     /// Called when a connection authenticates, one call at a time. It is cancelled after half of the
-    /// client's `connect_timeout`, and when its connection is no longer wanted.
+    /// client's `connect_timeout` at most, and when its connection is no longer wanted.
     ///
     /// A failure is retried like one of the network. Its text becomes part of the client's error.
     async fn token(&self) -> Result<Token, Box<dyn StdError + Send + Sync>>;
@@ -97,11 +97,13 @@ pub(super) struct Tokens {
     provider: Box<dyn TokenProvider>,
     /// The last token, and when it was asked for.
     kept: Mutex<Option<(Token, Instant)>>,
+    /// Held while the provider is asked.
+    asking: tokio::sync::Mutex<()>,
 }
 
 impl Tokens {
     pub(super) fn new(provider: impl TokenProvider) -> Self {
-        Self { provider: Box::new(provider), kept: Mutex::default() }
+        Self { provider: Box::new(provider), kept: Mutex::default(), asking: tokio::sync::Mutex::default() }
     }
 
     pub(super) async fn authenticate(&self, exchange: &mut Exchange<'_>) -> Result<()> {
@@ -120,31 +122,44 @@ impl Tokens {
             }))
         };
         let outcome = outcome.await;
-        // The next attempt must not offer a refused token. If the lock is taken, a new one is on its way.
-        if outcome.as_ref().is_err_and(|error| !error.is_retriable())
-            && let Ok(mut kept) = self.kept.try_lock()
-        {
-            *kept = None;
+        // The next attempt must not offer a refused token.
+        if outcome.as_ref().is_err_and(|error| !error.is_retriable()) {
+            self.kept.lock().take_if(|(kept, _)| kept.value.0 == token.value.0);
         }
         outcome
     }
 
     async fn token(&self, limit: Duration) -> Result<Token> {
-        let mut kept = self.kept.lock().await;
-        if let Some((token, _)) = kept.as_ref().filter(|(token, since)| since.elapsed() < token.lifetime / 2)
-        {
-            return Ok(token.clone());
-        }
-        let asked = Instant::now();
-        let fault = match timeout(limit, AssertUnwindSafe(self.provider.token()).catch_unwind()).await {
-            Ok(Ok(Ok(token))) => return Ok(kept.insert((token, asked)).0.clone()),
-            Ok(Ok(Err(error))) => format!("the token provider failed: {error}"),
-            Ok(Err(_)) => "the token provider panicked".to_owned(),
-            Err(_) => format!("the token provider gave no token within {limit:?}"),
+        // With a token to fall back on, the wait for a turn counts too. Otherwise, behind a provider
+        // that hangs, every connection would time out before it fell back.
+        let patience = if self.kept_within(|life| life).is_some() { limit } else { MAX_DURATION };
+        let late = || format!("the token provider gave no token within {limit:?}");
+        let fresh = async {
+            let _turn = self.asking.lock().await;
+            if let Some(token) = self.kept_within(|life| life / 2) {
+                return Ok(token);
+            }
+            let asked = Instant::now();
+            match timeout(limit, AssertUnwindSafe(self.provider.token()).catch_unwind()).await {
+                Ok(Ok(Ok(token))) => Ok(self.kept.lock().insert((token, asked)).0.clone()),
+                Ok(Ok(Err(error))) => Err(format!("the token provider failed: {error}")),
+                Ok(Err(_)) => Err("the token provider panicked".to_owned()),
+                Err(_) => Err(late()),
+            }
         };
-        let usable = kept.as_ref().filter(|(token, since)| since.elapsed() < token.lifetime);
-        let (token, _) = usable.ok_or_else(|| Error::new(ErrorKind::Network, &fault))?;
+        let fault = match timeout(patience, fresh).await.unwrap_or_else(|_| Err(late())) {
+            Ok(token) => return Ok(token),
+            Err(fault) => fault,
+        };
+        let token = self.kept_within(|life| life).ok_or_else(|| Error::new(ErrorKind::Network, &fault))?;
         tracing::warn!(error = %crate::error::printable(&fault), "using the last token until it expires");
-        Ok(token.clone())
+        Ok(token)
+    }
+
+    /// The last token, if it is still in this part of its life.
+    fn kept_within(&self, part: fn(Duration) -> Duration) -> Option<Token> {
+        let kept = self.kept.lock();
+        let (token, since) = kept.as_ref()?;
+        (since.elapsed() < part(token.lifetime)).then(|| token.clone())
     }
 }

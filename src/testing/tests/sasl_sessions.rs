@@ -232,6 +232,30 @@ async fn a_token_is_shared_for_half_its_life_and_kept_while_the_provider_fails()
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_provider_that_hangs_keeps_no_connection_from_a_token_that_is_still_valid() {
+    struct HangsAfterOne(AtomicU32);
+
+    #[async_trait]
+    impl TokenProvider for HangsAfterOne {
+        async fn token(&self) -> Provided {
+            if self.0.fetch_add(1, Ordering::Relaxed) > 0 {
+                std::future::pending::<()>().await;
+            }
+            Ok(Token::new("t").expires_in(100 * SECOND))
+        }
+    }
+
+    let secured = Secured::start(2 * SECOND).await;
+    let sasl = Sasl::oauth_bearer(HangsAfterOne(AtomicU32::new(0)));
+    let connect = || secured.client(sasl.clone()).into_future();
+    connect().await.unwrap();
+    sleep(60 * SECOND).await;
+    futures_util::future::try_join_all((0..6).map(|_| connect())).await.unwrap();
+    sleep(40 * SECOND).await;
+    assert_eq!(connect().await.unwrap_err().kind(), ErrorKind::Timeout);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_refused_token_is_not_offered_again() {
     let secured = Secured::start(2 * SECOND).await;
     secured.ledger.lock().revoked = Some("t0");
