@@ -8,7 +8,7 @@ use crate::{Error, TopicPartition};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
-    /// A broker cannot be reached. Told once for each outage; the client keeps trying.
+    /// A broker cannot be reached. Told once for each outage; the client keeps trying, unless it was refused.
     #[non_exhaustive]
     BrokerUnreachable {
         /// Its `host:port`.
@@ -111,9 +111,10 @@ pub enum Event {
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::BrokerUnreachable { error, .. } => {
+            Self::BrokerUnreachable { error, .. } if error.is_retriable() => {
                 write!(f, "cannot connect, and will keep trying: {error}")
             }
+            Self::BrokerUnreachable { error, .. } => write!(f, "cannot connect: {error}"),
             Self::TopicMissing { topic } => write!(f, "topic {topic:?} does not exist; waiting for it"),
             Self::TopicRecreated { partition } => {
                 write!(f, "{partition} was deleted and created again; reading it from its start")

@@ -32,6 +32,8 @@ pub struct ClientBuilder {
     /// An error here is from properties, and a later call can replace it.
     pub(super) tls: Option<Result<Tls>>,
     pub(super) sasl: Option<Result<Sasl>>,
+    /// Whether `sasl` is from a call, and not from properties.
+    pub(super) has_sasl_call: bool,
     clock: Clock,
     seed: Option<u64>,
     pub(super) inherited: Vec<Properties>,
@@ -51,6 +53,7 @@ impl ClientBuilder {
             connector: Arc::new(TcpConnector),
             tls: None,
             sasl: None,
+            has_sasl_call: false,
             clock: Clock::System,
             seed: None,
             inherited: Vec::new(),
@@ -83,6 +86,9 @@ impl ClientBuilder {
     }
 
     /// Encrypts every connection. Default: plaintext.
+    ///
+    /// It replaces all that earlier properties said of TLS, their authorities too. To add to it from
+    /// a file, call [`properties`](Self::properties) afterwards.
     pub fn tls(mut self, tls: Tls) -> Self {
         self.tls = Some(Ok(tls));
         self
@@ -90,7 +96,7 @@ impl ClientBuilder {
 
     /// Authenticates every connection. Default: no SASL.
     pub fn sasl(mut self, sasl: Sasl) -> Self {
-        self.sasl = Some(Ok(sasl));
+        (self.sasl, self.has_sasl_call) = (Some(Ok(sasl)), true);
         self
     }
 

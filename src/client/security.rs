@@ -7,10 +7,10 @@ use async_trait::async_trait;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
 use super::{ClientBuilder, Cluster, jaas};
-use crate::Error;
-use crate::net::{Sasl, Source, Tls, Token, TokenProvider};
+use crate::net::{Address, Sasl, Source, Tls, Token, TokenProvider};
 use crate::properties::Reader;
 use crate::properties::names::{self, Protocol};
+use crate::{Error, ErrorKind};
 
 impl ClientBuilder {
     /// Properties can turn TLS or SASL on, and never off. A fault takes the place of the setting, so
@@ -27,26 +27,27 @@ impl ClientBuilder {
             )))
         };
         if tls {
-            let earlier = self.tls.take().and_then(Result::ok).unwrap_or_default();
-            self.tls = read.apart(|read| Some(read_tls(earlier, read)));
-        } else if self.tls.is_none() {
-            self.tls = stray(read, names::TLS_PART).map(Err);
+            self.tls = match self.tls.take().unwrap_or(Ok(Tls::new())) {
+                Ok(earlier) => read.apart(|read| Some(read_tls(earlier, read))),
+                fault => Some(fault),
+            };
+        } else if let Some(fault) = stray(read, names::TLS_PART) {
+            self.tls = Some(Err(fault));
         }
-        if sasl {
-            let found = read.apart(read_sasl);
-            if self.sasl.is_none() || matches!(found, Some(Ok(_))) {
-                self.sasl = found;
-            }
-        } else if self.sasl.is_none() {
-            self.sasl = stray(read, names::SASL_PART).map(Err);
+        let found = if sasl { read.apart(read_sasl) } else { stray(read, names::SASL_PART).map(Err) };
+        // A call gives what a file lacks, or leaves to a plug-in. An earlier file may be another user's.
+        let call_stands_in = sasl && self.has_sasl_call && matches!(found, Some(Err(_)));
+        if found.is_some() && !call_stands_in {
+            (self.sasl, self.has_sasl_call) = (found, false);
         }
     }
 }
 
 impl Cluster {
     /// For a role's properties, which come too late to change the client's connections.
-    pub(crate) fn check_security(&self, read: &mut Reader<'_>) {
-        let Protocol { tls, sasl } = read.choice(names::PROTOCOL, names::PROTOCOLS).unwrap_or_default();
+    pub(crate) fn check_connections(&self, read: &mut Reader<'_>) {
+        let protocol = read.choice(names::PROTOCOL, names::PROTOCOLS);
+        let Protocol { tls, sasl } = protocol.unwrap_or_default();
         let settings = &self.connection_settings;
         if tls && settings.tls.is_none() || sasl && settings.sasl.is_none() {
             read.refuse(
@@ -54,7 +55,41 @@ impl Cluster {
                 "the client was built without it; give these properties to the client",
             );
         }
+        let is_on = |name: &str| {
+            name.contains(names::TLS_PART) && (tls || protocol.is_none())
+                || name.contains(names::SASL_PART) && (sasl || protocol.is_none())
+        };
+        for setting in names::USED.iter().filter(|setting| is_on(setting[0])) {
+            if read.text(setting).is_some_and(|value| self.given(setting).all(|given| given != value)) {
+                read.reject(setting, too_late());
+            }
+        }
+        // An address from a call outranks a file's, but one file does not outrank another.
+        let has_seed = |list: &str| {
+            Address::parse_list(list)
+                .is_ok_and(|list| list.iter().any(|address| self.seeds.contains(address)))
+        };
+        if let Some(list) = read.text(names::BOOTSTRAP)
+            && !has_seed(list)
+            && self.given(names::BOOTSTRAP).any(has_seed)
+            && self.given(names::BOOTSTRAP).all(|given| given != list)
+        {
+            read.reject(names::BOOTSTRAP, too_late());
+        }
     }
+
+    /// The setting's value in each of the client's own properties.
+    fn given(&self, setting: names::Setting) -> impl Iterator<Item = &str> {
+        self.inherited.iter().filter_map(move |properties| properties.get(setting[0]))
+    }
+}
+
+fn too_late() -> Error {
+    Error::new(
+        ErrorKind::Unsupported,
+        "the client was not given this value, and its connections cannot change; give these properties to a \
+         client of their own, or remove it",
+    )
 }
 
 fn read_tls(mut tls: Tls, read: &mut Reader<'_>) -> Tls {

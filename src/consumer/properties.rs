@@ -40,12 +40,12 @@ impl Client {
 
 impl<G> ConsumerBuilder<G> {
     /// Takes the consumer's settings from `properties`, over those that the client was given.
-    /// Later calls override them.
+    /// Later calls override them. Other brokers, TLS or SASL than the client's are an error.
     ///
     /// The group stays as it is. [`Client::consumer_from_properties`] takes that too.
     pub fn properties(mut self, properties: &Properties) -> Self {
         let mut read = Reader::new(properties, Role::Consumer);
-        self.cluster.check_security(&mut read);
+        self.cluster.check_connections(&mut read);
         if let Some(start) = read_start(&mut read, || self.cluster.clock.now_millis()) {
             self = self.start_at(start);
         }

@@ -115,6 +115,10 @@ pub struct ProducerBuilder {
     pub(super) transaction_timeout: Duration,
     /// Why only a transactional producer can be built.
     pub(super) needs_transactions: Option<Error>,
+    /// Why no producer can be built whose retries could repeat a record.
+    pub(super) forbids_repeats: Option<Error>,
+    /// Whether the partitioner is the one of `partitioner.ignore.keys`.
+    pub(super) ignores_keys: bool,
 }
 
 impl Client {
@@ -139,6 +143,8 @@ impl Client {
             delivery_limit: Duration::MAX,
             transaction_timeout: DEFAULT_TRANSACTION_TIMEOUT,
             needs_transactions: None,
+            forbids_repeats: None,
+            ignores_keys: false,
         };
         self.cluster.inherited.iter().fold(defaults, ProducerBuilder::properties)
     }
@@ -147,7 +153,7 @@ impl Client {
 impl ProducerBuilder {
     /// Places each record that names no partition. Default: [`HashMod::murmur2`].
     pub fn partitioner(mut self, partitioner: impl Partitioner) -> Self {
-        self.partitioner = Box::new(partitioner);
+        (self.partitioner, self.ignores_keys) = (Box::new(partitioner), false);
         self
     }
 
@@ -267,7 +273,9 @@ impl ProducerBuilder {
     }
 
     async fn start(self) -> Result<Producer> {
-        self.fault.or(self.needs_transactions).map_or(Ok(()), Err)?;
+        let may_repeat = !self.settings.is_idempotent() && self.settings.acks != Acks::None;
+        let repeats = self.forbids_repeats.filter(|_| may_repeat);
+        self.fault.or(self.needs_transactions).or(repeats).map_or(Ok(()), Err)?;
         self.settings.check()?;
         let mut producer_id = None;
         if self.settings.is_idempotent() {

@@ -26,10 +26,10 @@ const CODECS: &[(&str, Compression)] = &[
 
 impl ProducerBuilder {
     /// Takes the producer's settings from `properties`, over those that the client was given.
-    /// Later calls override them.
+    /// Later calls override them. Other brokers, TLS or SASL than the client's are an error.
     pub fn properties(mut self, properties: &Properties) -> Self {
         let mut read = Reader::new(properties, Role::Producer);
-        self.cluster.check_security(&mut read);
+        self.cluster.check_connections(&mut read);
         if let Some(acks) = read.choice(names::ACKS, ACKS) {
             self = self.acks(acks);
         }
@@ -50,28 +50,28 @@ impl ProducerBuilder {
             self = self.delivery_timeout(if timeout.is_zero() { MAX_DURATION } else { timeout });
             (self.delivery_limit, self.has_delivery_timeout) = (self.settings.delivery_timeout, false);
         }
-        if let Some(partitioner) = read_partitioner(&mut read) {
-            self = self.partitioner(partitioner);
+        // As in Java, a partitioner of one's own outranks partitioner.ignore.keys.
+        match (read_partitioner(&mut read), read.flag(names::IGNORE_KEYS)) {
+            (Some(partitioner), _) => self = self.partitioner(partitioner),
+            (None, Some(true)) => (self.partitioner, self.ignores_keys) = (anywhere(), true),
+            (None, Some(false)) if self.ignores_keys => self = self.partitioner(HashMod::murmur2()),
+            (None, _) => {}
         }
         self = self.read_sizes(&mut read);
-        let may_repeat = !self.settings.is_idempotent() && self.settings.acks != Acks::None;
-        if read.count(names::RETRIES) == Some(0) && may_repeat {
+        if let Some(retries) = read.count(names::RETRIES) {
             let remedy = "ottla retries until the delivery timeout, and without idempotence that can repeat a \
                           record; use acks=all with idempotence, or remove it";
-            read.refuse(names::RETRIES, remedy);
+            self.forbids_repeats = read.refusal(names::RETRIES, remedy).filter(|_| retries == 0);
         }
         // As in Java, a producer without transactions ignores it.
         self.transaction_timeout =
             read.millis(names::TRANSACTION_TIMEOUT).unwrap_or(self.transaction_timeout);
-        self.fault = self.fault.or(read.into_fault());
-
-        let mut read = Reader::new(properties, Role::Producer);
         if read.text(names::TRANSACTIONAL_ID).is_some() {
             let remedy =
                 "this producer has no transactions; end its builder with transactional(id), or remove it";
-            read.refuse(names::TRANSACTIONAL_ID, remedy);
-            self.needs_transactions = read.into_fault();
+            self.needs_transactions = read.refusal(names::TRANSACTIONAL_ID, remedy);
         }
+        self.fault = self.fault.or(read.into_fault());
         self
     }
 
@@ -102,7 +102,6 @@ fn read_partitioner(read: &mut Reader<'_>) -> Option<Box<dyn Partitioner>> {
             read.refuse(names::PARTITIONER, "partitioner.class names a partitioner too; keep one of them");
             None
         }
-        // As in Java, a class of one's own outranks partitioner.ignore.keys.
         (Some(class), None) => {
             java_partitioner(class).map_err(|remedy| read.refuse(names::PARTITIONER_CLASS, remedy)).ok()
         }
@@ -113,9 +112,7 @@ fn read_partitioner(read: &mut Reader<'_>) -> Option<Box<dyn Partitioner>> {
         (None, Some(name)) => {
             librdkafka_partitioner(name).map_err(|remedy| read.refuse(names::PARTITIONER, remedy)).ok()
         }
-        (None, None) => {
-            ignores_keys.map(|ignores| if ignores { anywhere() } else { Box::new(HashMod::murmur2()) })
-        }
+        (None, None) => None,
     }
 }
 

@@ -5,8 +5,12 @@ const SERIALIZERS: &str = "
     key.serializer value.serializer key.deserializer value.deserializer serializer.class key.serializer.class
     serializer.encoding key.serializer.encoding value.serializer.encoding deserializer.encoding
     key.deserializer.encoding value.deserializer.encoding schema.registry.url basic.auth.credentials.source
-    basic.auth.user.info schema.registry.basic.auth.user.info specific.avro.reader auto.register.schemas
-    use.latest.version";
+    basic.auth.user.info specific.avro.reader auto.register.schemas use.latest.version
+    key.subject.name.strategy value.subject.name.strategy json.fail.invalid.schema
+    bearer.auth.cache.expiry.buffer.seconds bearer.auth.client.id bearer.auth.client.secret
+    bearer.auth.credentials.source bearer.auth.custom.provider.class bearer.auth.identity.pool.id
+    bearer.auth.issuer.endpoint.url bearer.auth.logical.cluster bearer.auth.scope bearer.auth.scope.claim.name
+    bearer.auth.sub.claim.name bearer.auth.token";
 
 /// Only what is acked is ever committed, whatever these say.
 const COMMITS: &str = "

@@ -50,7 +50,7 @@ struct Entry {
     name: String,
     value: String,
     line: Option<usize>,
-    /// What stands before `=` on each line that a backslash joined to this one. `None` if it is one line.
+    /// The name that each line joined to this one by a backslash would have alone. `None` if it is one line.
     joined_names: Option<Vec<String>>,
 }
 
@@ -157,10 +157,10 @@ impl Entry {
     /// A secret that has slipped onto a line of its own reads as a name.
     fn has_showable_name(&self) -> bool {
         let name = &self.name;
-        let looks_like_a_setting = name.contains(['.', '_']) && is_plain_word(name) && !self.value.is_empty();
-        self.line.is_none() && !name.contains(['=', ' '])
-            || looks_like_a_setting
-            || names::is_near_known(name)
+        // The padding of base64 reads as a value.
+        let has_value = !self.value().trim_matches('=').is_empty();
+        let looks_like_a_setting = self.line.is_none() || name.contains(['.', '_']) && has_value;
+        looks_like_a_setting && is_plain_word(name) || names::is_near_known(name)
     }
 }
 

@@ -11,7 +11,7 @@ pub(crate) type Setting = &'static [&'static str];
 macro_rules! settings {
     ($($constant:ident $($name:literal)+)*) => {
         $(pub(crate) const $constant: Setting = &[$($name),+];)*
-        pub(super) const USED: &[Setting] = &[$($constant),*];
+        pub(crate) const USED: &[Setting] = &[$($constant),*];
     };
 }
 
@@ -118,7 +118,8 @@ pub(super) fn known() -> impl Iterator<Item = &'static str> {
 }
 
 pub(super) fn is_known(name: &str) -> bool {
-    KNOWN.contains(name)
+    // Confluent's serializers take the client's names under this prefix, for their own connections.
+    KNOWN.contains(name) || name.strip_prefix("schema.registry.").is_some_and(|rest| KNOWN.contains(rest))
 }
 
 pub(super) fn is_used(name: &str) -> bool {

@@ -100,9 +100,14 @@ impl<'a> Reader<'a> {
 
     /// Fails for a value that is valid elsewhere, and that ottla cannot honour.
     pub(crate) fn refuse(&mut self, setting: Setting, remedy: &str) {
-        if let Some(entry) = self.entries(setting).next() {
-            self.fail(self.properties.blame(entry, unsupported(entry, remedy)));
+        if let Some(error) = self.refusal(setting, remedy) {
+            self.fail(error);
         }
+    }
+
+    /// The error of [`refuse`](Self::refuse), for a builder that can tell only later whether it applies.
+    pub(crate) fn refusal(&self, setting: Setting, remedy: &str) -> Option<Error> {
+        self.entries(setting).next().map(|entry| self.properties.blame(entry, unsupported(entry, remedy)))
     }
 
     /// Fails with the setting's line, if it has one, and without its value.
@@ -124,7 +129,10 @@ impl<'a> Reader<'a> {
 }
 
 fn check(entry: &Entry, properties: &Properties, role: Role) -> Result<()> {
-    if let Some(swallowed) = entry.joined_names.iter().flatten().find(|name| names::is_known(name)) {
+    // A login module's options can have such names, and its semicolon shows that it ends where it should.
+    let is_whole_login = names::JAAS.contains(&&*entry.name) && entry.value().ends_with(';');
+    let swallowed = entry.joined_names.iter().flatten().find(|name| names::is_known(name));
+    if let Some(swallowed) = swallowed.filter(|_| !is_whole_login) {
         return Err(Error::invalid(format!(
             "a backslash at the end of a line makes {swallowed} part of this value; remove the backslash"
         )));

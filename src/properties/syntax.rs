@@ -28,9 +28,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Vec<Entry>, Fault> {
         while part.bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 1 {
             whole += &part[..part.len() - 1];
             part = lines.next().map_or("", |(next, _)| next);
-            joined_names
-                .get_or_insert_default()
-                .extend(part.split_once('=').map(|(name, _)| name.trim_end().to_owned()));
+            joined_names.get_or_insert_default().push(split(part).0.to_owned());
         }
         whole += part;
         let (name, value) = split(&whole);

@@ -110,7 +110,7 @@ impl Tls {
         self
     }
 
-    /// Accepts any certificate. Anyone on the network can then pose as a broker.
+    /// Accepts any certificate of X.509 version 3. Anyone on the network can then pose as a broker.
     pub fn danger_skip_certificate_check(mut self) -> Self {
         self.skips_certificate = true;
         self

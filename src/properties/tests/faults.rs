@@ -41,6 +41,11 @@ async fn each_mistake_is_named() {
         ("acks=1\nenable.idempotence=true", "needs Acks::All"),
         ("group.protocol=consumer\nsession.timeout.ms=9000", "drop one of the two"),
         ("client.id=a\\\nsecurity.protocol=SSL", "makes security.protocol part of this value"),
+        ("client.id=a\\\nsecurity.protocol: SSL", "makes security.protocol part of this value"),
+        (
+            "sasl.jaas.config=M required;\\\nsecurity.protocol SSL",
+            "makes security.protocol part of this value",
+        ),
         ("ssl.ca.location=ca.pem", "security.protocol is not"),
         ("sasl.username=ada", "security.protocol is not"),
         ("security.protocol=TLS", "one of PLAINTEXT, SSL"),
@@ -109,6 +114,7 @@ async fn a_secret_on_a_bad_line_is_not_shown() {
         "hunter2",
         "my.hunter2",
         "hunter2+b/c==",
+        "hunter2_b-c==",
         "sasl.pasword=hunter2",
         "sasl.password\u{a0}=hunter2",
         "sasl.password-hunter2",
@@ -132,6 +138,34 @@ async fn a_secret_on_a_bad_line_is_not_shown() {
         let shown = format!("{error} {lenient:?} {builder:?} {:?}", Vec::from_iter(lenient.ignored()));
         assert!(!shown.contains("hunter2"), "{shown}");
     }
+    // As from `sasl.password:hunter2==`, split at its first `=`.
+    let error = first_error(&Properties::new().set("sasl.password:hunter2", "=")).await.unwrap();
+    assert!(!error.to_string().contains("hunter2"), "{error}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_login_modules_options_can_have_the_names_of_settings() {
+    let text = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.jaas.config=M required \\\n\
+                debug=true \\\n ssl.protocol=\"TLS\" \\\n username=a password=b;";
+    assert_fails(&file(text), ErrorKind::Authentication, "does not use SASL").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_schema_registrys_settings_are_ignored_and_not_taken_for_the_brokers() {
+    let text = "schema.registry.ssl.truststore.location=a.jks\nschema.registry.ssl.keystore.type=PKCS11\n\
+                schema.registry.basic.auth.user.info=a:b\nbearer.auth.client.id=a\nvalue.subject.name.strategy=a.B";
+    let properties = file(text);
+    assert!(first_error(&properties).await.is_none());
+    assert_eq!(properties.ignored().count(), 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_is_not_said_to_be_tried_again() {
+    let ((cluster, _client), (tell, told)) = (client().await, std::sync::mpsc::channel());
+    let builder = cluster.client().sasl(Sasl::plain("a", "b"));
+    builder.on_event(move |event| tell.send(event.to_string()).unwrap()).await.unwrap_err();
+    let told = told.try_recv().unwrap();
+    assert!(told.contains("does not use SASL") && !told.contains("keep trying"), "{told}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,5 +1,6 @@
 mod faults;
 mod files;
+mod layers;
 mod manual;
 
 use crate::testing::TestCluster;

@@ -9,7 +9,7 @@ use super::sasl_gateway::{Gateway, Ledger};
 use super::*;
 use crate::net::{Token, TokenProvider};
 use crate::sync::Mutex;
-use crate::{Acks, Client, ClientBuilder, NewTopic, Sasl};
+use crate::{Acks, Client, ClientBuilder, NewTopic, Properties, Sasl};
 
 struct Secured {
     cluster: TestCluster,
@@ -253,6 +253,30 @@ async fn a_provider_that_hangs_keeps_no_connection_from_a_token_that_is_still_va
     futures_util::future::try_join_all((0..6).map(|_| connect())).await.unwrap();
     sleep(40 * SECOND).await;
     assert_eq!(connect().await.unwrap_err().kind(), ErrorKind::Timeout);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_roles_file_cannot_give_other_credentials_than_the_client_has() {
+    let secured = Secured::start(2 * SECOND).await;
+    let text =
+        "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.username=ada\nsasl.password=hunter2";
+    let ada = Properties::from_bytes(text).unwrap();
+    let client = secured.client(password()).properties(&ada).await.unwrap();
+    // The protocol leaves TLS off, so its names ask for nothing.
+    client.producer().properties(&ada.clone().set("ssl.ca.location", "unused.pem")).await.unwrap();
+    for (other, name) in [
+        (ada.clone().set("sasl.username", "guest"), "sasl.username"),
+        (ada.set("sasl.password", "hunter3"), "sasl.password"),
+        (Properties::new().set("ssl.keystore.location", "guest.p12"), "ssl.keystore.location"),
+    ] {
+        for error in [
+            client.producer().properties(&other).await.unwrap_err(),
+            client.consumer("group").subscribe([TOPIC]).properties(&other).await.unwrap_err(),
+        ] {
+            assert_eq!(error.kind(), ErrorKind::Unsupported);
+            assert!(error.to_string().contains(name) && !error.to_string().contains("hunter"), "{error}");
+        }
+    }
 }
 
 #[tokio::test(start_paused = true)]
