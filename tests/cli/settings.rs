@@ -60,6 +60,7 @@ async fn a_wrong_setting_is_wrong_usage_and_a_useless_or_risky_one_gets_a_warnin
     for (flags, code, words) in [
         ("--config no-such.properties", 2, "no-such.properties"),
         ("-X lingerms=5", 2, "linger.ms"),
+        ("-X lingerms=5 --allow-unknown-settings", 0, "warning: -X lingerms has no effect"),
         ("-X acks=some", 2, "acks"),
         ("-X hunter2", 2, "NAME=VALUE"),
         ("-X send.buffer.bytes=1", 0, "warning: -X send.buffer.bytes has no effect"),
@@ -78,7 +79,7 @@ async fn errors_name_flags_and_settings_and_not_the_librarys_methods() -> Outcom
     let (produce, consume) = (&format!("produce {topic}"), &format!("consume {topic} -e -g {group}"));
     let sasl = "security.protocol=SASL_PLAINTEXT sasl.mechanism";
     for (command, settings, advice) in [
-        (produce, "lingerms=5", "correct it, or remove it"),
+        (produce, "lingerms=5", "correct it, or add --allow-unknown-settings"),
         (produce, "request.timeout.ms=0", "request.timeout.ms is 0"),
         (produce, "config.providers=file", "with -X"),
         (produce, "ssl.provider=own", "no such setting; remove it\n"),
@@ -112,5 +113,18 @@ async fn errors_name_flags_and_settings_and_not_the_librarys_methods() -> Outcom
     let refused =
         Ottla::on(&kafka, &format!("{produce} -X max.request.size=2000")).run_with("x".repeat(1990));
     refused.await?.exits(1, &["line 1 ", "raise -X max.request.size"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn consume_only_looks_at_a_group_whose_settings_forbid_commits() -> Outcome {
+    let kafka = Kafka::start().await?;
+    let (topic, group) = (kafka.topic(1).await?, unique("group"));
+    kafka.client.producer().await?.send(ottla::Record::new(&topic).with_value("one")).await?.await?;
+    for (flags, expected) in [("-X enable.auto.commit=false", "one\n"), ("", "one\n"), ("", "")] {
+        let command = format!("consume {topic} -e -g {group} {flags}");
+        let ended = Ottla::on(&kafka, command.trim_end()).run().await?.exits(0, &[]);
+        assert_eq!((&ended.stdout[..], &*ended.stderr), (expected.as_bytes(), ""));
+    }
     Ok(())
 }

@@ -55,6 +55,10 @@ pub(crate) struct Globals {
     #[arg(visible_aliases = ["producer.config", "consumer.config", "command-config"])]
     pub(crate) config_file: Option<PathBuf>,
 
+    /// Pass over names in that file which no Kafka client has, in place of failing
+    #[arg(long, global = true)]
+    pub(crate) allow_unknown_settings: bool,
+
     /// Each `-X`, in order.
     #[arg(skip)]
     pub(crate) settings: Vec<String>,

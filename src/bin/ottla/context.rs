@@ -11,6 +11,8 @@ use crate::stop::{Signals, Stop};
 use crate::wording::reworded;
 
 const DEFAULT_BOOTSTRAP: &str = "localhost:9092";
+/// The library ignores these, and `consume` does not.
+pub(crate) const AUTO_COMMIT: [&str; 2] = ["enable.auto.commit", "auto.commit.enable"];
 
 pub(crate) struct Context {
     pub(crate) out: Output,
@@ -56,12 +58,13 @@ impl Context {
 
 fn read_properties(globals: &Globals) -> Result<Properties> {
     let mut properties = globals.config_file.as_ref().map_or(Ok(Properties::new()), Properties::load)?;
+    properties = properties.allow_unknown(globals.allow_unknown_settings);
     for setting in &globals.settings {
         // It is not shown, as it may be a password.
         let (name, value) = setting.split_once('=').ok_or_else(|| Failure::usage("-X takes NAME=VALUE"))?;
         properties = properties.set(name, value);
         // A file serves many programs, but this was meant for us.
-        if properties.ignored().any(|ignored| ignored == name) {
+        if properties.ignored().any(|ignored| ignored == name) && !AUTO_COMMIT.contains(&name) {
             warn(format_args!("-X {name} has no effect in ottla"));
         }
     }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 /// The first that fits is taken, so a phrase comes before the words in it.
 const TERMS: &[(&str, &str)] = &[
     // Settings that are refused.
-    ("correct it, or allow unknown names", "correct it, or remove it"),
+    ("correct it, or allow unknown names", "correct it, or add --allow-unknown-settings"),
     ("with Properties::set", "with -X"),
     ("do its work in your code, and remove it", "remove it"),
     ("remove it, or bring your own TLS in a Connector", "remove it"),

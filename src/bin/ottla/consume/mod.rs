@@ -11,7 +11,7 @@ use format::{Format, Template};
 use ottla::{Client, Consumer, ConsumerBuilder, ErrorKind, Guarantee, StartAt};
 use sink::Sink;
 
-use crate::context::Context;
+use crate::context::{AUTO_COMMIT, Context};
 use crate::failure::{Failure, Result};
 use crate::output::{Progress, note, note_unless_blocked, warn};
 use crate::sandbox::create_on_first_use;
@@ -114,7 +114,9 @@ impl Consume {
         if !self.until_end {
             create_on_first_use(&client, &self.topics).await?;
         }
-        let mut consumer = self.settings(&client, start).await?;
+        let only_looks = self.guarantee.is_none() && forbids_commits(context);
+        let settings = self.settings(&client, start);
+        let mut consumer = if only_looks { settings.commit_manually() } else { settings }.await?;
         let stop = context.stop_on_signal();
         if start == Some(StartAt::Latest) && self.group.is_none() && io::stderr().is_terminal() {
             note("Waiting for new records. --from-beginning shows the older ones too, and Ctrl-C ends this.");
@@ -169,6 +171,12 @@ impl Consume {
             builder.assign(self.partition.iter().map(|partition| (topic.as_str(), *partition)))
         })
     }
+}
+
+/// With this setting Kafka's console consumer and kcat leave a group's offsets alone.
+fn forbids_commits(context: &Context) -> bool {
+    let value = AUTO_COMMIT.into_iter().find_map(|name| context.setting(name));
+    value.is_some_and(|value| value.trim().eq_ignore_ascii_case("false"))
 }
 
 /// Writes up to `count` records, and acks each batch once the operating system has all of it.
