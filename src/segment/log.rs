@@ -51,12 +51,12 @@ fn read_batch(input: &mut Input<impl Read>) -> Result<Option<LogBatch>> {
     let fault = |error| unreadable(position, error);
     let size = BatchHeader::size_of(&bytes).map_err(fault)?.unwrap_or(HEADER_BYTES);
     if size > HEADER_BYTES + MAX_BATCH_BYTES {
-        let cause = format_args!("it claims {size} bytes, which is over the limit of {MAX_BATCH_BYTES}");
+        let cause = format!("it claims {size} bytes, which is over the limit of {MAX_BATCH_BYTES}");
         return Err(damaged("batch", position, cause));
     }
     input.read(size - bytes.len(), &mut bytes)?;
     let Some(header) = BatchHeader::parse(&bytes).map_err(fault)? else {
-        let cause = format_args!("the file ends after {} of its {size} or more bytes", bytes.len());
+        let cause = format!("the file ends after {} of its {size} or more bytes", bytes.len());
         return Err(damaged("batch", position, cause));
     };
     Ok(Some(LogBatch { position, header, bytes: bytes.into() }))

@@ -153,13 +153,14 @@ async fn a_dead_letter_keeps_the_message_and_names_its_origin() -> Outcome {
     let headers = Vec::from_iter(letter.headers().map(|header| {
         (header.name().into_owned(), header.value().map(|value| String::from_utf8_lossy(value).into_owned()))
     }));
+    let stamp = stamp.to_string();
     let expected = [
         ("a", Some("1")),
         ("a", None),
         ("ottla.dead-letter.topic", Some(&*topic)),
         ("ottla.dead-letter.partition", Some("1")),
         ("ottla.dead-letter.offset", Some("1")),
-        ("ottla.dead-letter.timestamp", Some(&stamp.to_string())),
+        ("ottla.dead-letter.timestamp", Some(&stamp)),
         ("ottla.dead-letter.group", Some(&group)),
         ("ottla.dead-letter.attempts", Some("3")),
         ("ottla.dead-letter.error", Some("no\nvalue é")),

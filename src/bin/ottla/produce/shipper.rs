@@ -188,7 +188,7 @@ impl<'a> Shipper<'a> {
         self.last_line = entry.line;
         if entry.is_too_long {
             self.last_key = None;
-            let cause = format_args!(
+            let cause = format!(
                 "the record is over the limit of {max_record_bytes} bytes; send less, or raise \
                  -X max.request.size and the topic's max.message.bytes"
             );
