@@ -5,7 +5,7 @@
 //! DRIVER consume BOOTSTRAP TOPIC COUNT
 //! DRIVER latency BOOTSTRAP TOPIC COUNT
 //! DRIVER steady  BOOTSTRAP TOPIC COUNT LINGER_MS     (ottla and rdkafka; needs an empty topic)
-//! DRIVER idle    BOOTSTRAP TOPIC SECONDS             (ottla and rdkafka; needs an empty topic)
+//! DRIVER idle    BOOTSTRAP TOPIC SECONDS             (ottla; needs an empty topic)
 //! ```
 //!
 //! A run prints one line of figures, or exits non-zero. `produce` sends record 0 once more, before
@@ -17,6 +17,7 @@
 //! | `RUNTIME` | `current` (the default) or `multi` |
 //! | `PARTITIONS` | how many the topic has; 12 by default |
 //! | `TLS_CA` | a PEM file; ottla and rdkafka then connect over TLS |
+//! | `RDKAFKA_SETTINGS` | more settings for rdkafka, as `name=value` with spaces between |
 //! | `STYLE`, for rdkafka | `future`: `FutureProducer` and `StreamConsumer` |
 //! | `STYLE`, for ottla | `batch` (the default): `send` with one `flush`, and `recv_batch` |
 //! | | `single`: await every `Delivery`; `recv` and `ack` one at a time |
@@ -58,8 +59,6 @@ pub const POLL_RECORDS: i32 = 2000;
 /// How long a driver waits for the broker before it gives up.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 pub const POLL_TIMEOUT: Duration = Duration::from_secs(1);
-/// How long an idle member rests after its join, before the meter starts.
-pub const SETTLE: Duration = Duration::from_secs(2);
 /// The error of a driver that lacks a mode.
 pub const UNSUPPORTED: &str = "this driver cannot do that";
 

@@ -37,6 +37,9 @@ fn main() {
 
 fn produce(args: &Args, socket: &mut TcpStream) -> Result {
     let (records, mut batches) = (Records::load(args)?, Batches::new(args));
+    batches.add(records.slices(0));
+    batches.send(socket)?;
+    batches.confirm(socket)?;
     let (meter, mut in_flight) = (Meter::start(), 0);
     for i in 0..args.count {
         if batches.add(records.slices(i)) >= BATCH_BYTES || i + 1 == args.count {

@@ -15,6 +15,8 @@ use tokio::time::{sleep, timeout};
 /// The most deliveries that wait to be awaited, as for rdkafka.
 const PENDING_DELIVERIES: usize = 100_000;
 const TASKS: usize = 64;
+/// How long an idle member rests after its join, before the meter starts.
+const SETTLE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Style {
@@ -254,7 +256,7 @@ async fn idle(client: &Client, args: &Args) -> Result {
         rest(peers::POLL_TIMEOUT).await?;
         waited += peers::POLL_TIMEOUT;
     }
-    rest(peers::SETTLE).await?;
+    rest(SETTLE).await?;
     let meter = Meter::start();
     rest(Duration::from_secs(args.count as u64)).await?;
     meter.finish()?;

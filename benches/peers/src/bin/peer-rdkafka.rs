@@ -1,12 +1,13 @@
 //! rdkafka: `ThreadedProducer` and `BaseConsumer`, or with `STYLE=future` `FutureProducer` and
 //! `StreamConsumer`.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
+use std::env;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use peers::{Args, Meter, Mode, PATIENCE, Records, Result, Tally, settings};
+use peers::{Args, Meter, Mode, PATIENCE, Records, Result, Steady, Tally, settings};
 use rdkafka::consumer::{BaseConsumer, Consumer, StreamConsumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{
@@ -20,28 +21,47 @@ const QUEUE_RECORDS: usize = 100_000;
 const QUEUE_FULL: KafkaError = KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull);
 
 fn main() {
-    let futures = std::env::var("STYLE").is_ok_and(|style| style == "future");
-    peers::run(async |args| match (args.mode, futures) {
-        (Mode::Consume, false) => consume(args),
-        (Mode::Consume, true) => consume_stream(args).await,
-        (_, false) => produce(args).await,
-        (_, true) => produce_futures(args).await,
+    peers::run(async |args| match (args.mode, args.style.as_deref()) {
+        (Mode::Produce | Mode::Latency, None) => produce(args).await,
+        (Mode::Produce | Mode::Latency, Some("future")) => produce_futures(args).await,
+        (Mode::Consume, None) => consume(args),
+        (Mode::Consume, Some("future")) => consume_stream(args).await,
+        (Mode::Steady, None) => steady(args).await,
+        _ => Err(peers::UNSUPPORTED.into()),
     });
 }
 
+/// Adds what producers and consumers share, and then `RDKAFKA_SETTINGS`.
+fn config(args: &Args, settings: HashMap<String, String>) -> ClientConfig {
+    let mut config = ClientConfig::from_iter(settings);
+    config.set("bootstrap.servers", &args.bootstrap).set("socket.nagle.disable", "true");
+    if let Some(path) = &args.tls_ca {
+        config.set("security.protocol", "ssl").set("ssl.ca.location", path);
+    }
+    for setting in env::var("RDKAFKA_SETTINGS").unwrap_or_default().split_whitespace() {
+        let Some((name, value)) = setting.split_once('=') else {
+            peers::fail(format!("{setting} has no value"))
+        };
+        config.set(name, value);
+    }
+    config
+}
+
 fn producer_config(args: &Args) -> ClientConfig {
-    ClientConfig::from_iter(settings! {
-        "bootstrap.servers" => args.bootstrap,
-        "acks" => "all",
-        "enable.idempotence" => true,
-        "partitioner" => "murmur2_random",
-        "compression.type" => args.codec,
-        "linger.ms" => args.linger_ms,
-        "batch.size" => peers::BATCH_BYTES,
-        "queue.buffering.max.kbytes" => peers::BUFFER_BYTES / 1024,
-        "queue.buffering.max.messages" => QUEUE_RECORDS,
-        "batch.num.messages" => QUEUE_RECORDS,
-    })
+    config(
+        args,
+        settings! {
+            "acks" => "all",
+            "enable.idempotence" => true,
+            "partitioner" => "murmur2_random",
+            "compression.type" => args.codec,
+            "linger.ms" => args.linger_ms,
+            "batch.size" => peers::BATCH_BYTES,
+            "queue.buffering.max.kbytes" => peers::BUFFER_BYTES / 1024,
+            "queue.buffering.max.messages" => QUEUE_RECORDS,
+            "batch.num.messages" => QUEUE_RECORDS,
+        },
+    )
 }
 
 /// Counts deliveries and wakes the sending thread at the one that it waits for.
@@ -72,20 +92,25 @@ impl ProducerContext for Counter {
     }
 }
 
-async fn produce(args: &Args) -> Result {
-    let records = Records::load(args)?;
-    let producer: ThreadedProducer<_> = producer_config(args)
-        .create_with_context(Counter { sender: thread::current(), awaited: AtomicUsize::new(0) })?;
-    let send = |i| -> Result {
-        let (key, value) = records.slices(i);
-        loop {
-            match producer.send(BaseRecord::to(&args.topic).key(key).payload(value)) {
-                Ok(()) => return Ok(()),
-                Err((error, _)) if error == QUEUE_FULL => thread::sleep(Duration::from_millis(1)),
-                Err((error, _)) => return Err(error.into()),
-            }
+fn threaded_producer(args: &Args) -> Result<ThreadedProducer<Counter>> {
+    let counter = Counter { sender: thread::current(), awaited: AtomicUsize::new(0) };
+    Ok(producer_config(args).create_with_context(counter)?)
+}
+
+#[inline]
+fn enqueue(producer: &ThreadedProducer<Counter>, args: &Args, (key, value): (&[u8], &[u8])) -> Result {
+    loop {
+        match producer.send(BaseRecord::to(&args.topic).key(key).payload(value)) {
+            Ok(()) => return Ok(()),
+            Err((error, _)) if error == QUEUE_FULL => thread::sleep(Duration::from_millis(1)),
+            Err((error, _)) => return Err(error.into()),
         }
-    };
+    }
+}
+
+async fn produce(args: &Args) -> Result {
+    let (records, producer) = (Records::load(args)?, threaded_producer(args)?);
+    let send = |i| enqueue(&producer, args, records.slices(i));
     let round_trip = async |i| {
         let next = peers::delivered() + 1;
         send(i)?;
@@ -143,26 +168,28 @@ async fn produce_futures(args: &Args) -> Result {
 }
 
 fn consumer_config(args: &Args) -> ClientConfig {
-    ClientConfig::from_iter(settings! {
-        "bootstrap.servers" => args.bootstrap,
-        // `assign` demands a group, though none is joined.
-        "group.id" => "peer-rdkafka",
-        "enable.auto.commit" => false,
-        "enable.auto.offset.store" => false,
-        "check.crcs" => true,
-        "max.partition.fetch.bytes" => peers::PARTITION_FETCH_BYTES,
-        "fetch.max.bytes" => peers::FETCH_BYTES,
-        // By default a full queue stops fetching for a whole second.
-        "fetch.queue.backoff.ms" => 1,
-        "queued.min.messages" => 100_000,
-    })
+    config(
+        args,
+        settings! {
+            // `assign` demands a group, though none is joined.
+            "group.id" => "peer-rdkafka",
+            "enable.auto.commit" => false,
+            "enable.auto.offset.store" => false,
+            "check.crcs" => true,
+            "max.partition.fetch.bytes" => peers::PARTITION_FETCH_BYTES,
+            "fetch.max.bytes" => peers::FETCH_BYTES,
+            // By default a full queue stops fetching for a whole second.
+            "fetch.queue.backoff.ms" => 1,
+            "queued.min.messages" => 100_000,
+        },
+    )
 }
 
 /// Connects, starts the clock and then assigns, because assigning starts the fetching.
 fn start(consumer: &impl Consumer, args: &Args) -> Result<Tally> {
     consumer.fetch_watermarks(&args.topic, 0, PATIENCE)?;
     let mut partitions = TopicPartitionList::new();
-    for partition in 0..peers::PARTITIONS {
+    for partition in 0..args.partitions {
         partitions.add_partition_offset(&args.topic, partition, Offset::Beginning)?;
     }
     let tally = Tally::start(args);
@@ -189,4 +216,18 @@ async fn consume_stream(args: &Args) -> Result {
         tally.add(message.key(), message.payload());
     }
     tally.finish()
+}
+
+async fn steady(args: &Args) -> Result {
+    let (steady, producer) = (Steady::leak(), threaded_producer(args)?);
+    let consumer: BaseConsumer = consumer_config(args).create()?;
+    start(&consumer, args)?;
+    // It ends with the process.
+    thread::spawn(move || {
+        for message in &consumer {
+            let message = message.unwrap_or_else(|error| peers::fail(error));
+            steady.handle(message.key(), message.payload());
+        }
+    });
+    steady.measure(args, async |key, value| enqueue(&producer, args, (key, value))).await
 }

@@ -1,0 +1,34 @@
+"""The clients that are measured, and the ways of calling them."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Client:
+    name: str
+    label: str
+    driver: str
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+OTTLA = Client("ottla", "ottla", "ottla")
+OTTLA_SINGLE = Client("ottla-single", "ottla, one at a time", "ottla", {"STYLE": "single"})
+OTTLA_RUN = Client("ottla-run", "ottla, `run`", "ottla", {"STYLE": "run"})
+OTTLA_CUSTOM = Client("ottla-custom", "ottla, custom partitioner", "ottla", {"STYLE": "custom"})
+OTTLA_TASKS = Client("ottla-tasks", "ottla, 64 tasks", "ottla", {"STYLE": "tasks", "RUNTIME": "multi"})
+RDKAFKA = Client("rdkafka", "rdkafka", "rdkafka")
+RDKAFKA_ASYNC = Client("rdkafka-async", "rdkafka, async API", "rdkafka", {"STYLE": "future"})
+BARE = Client("bare", "bare loop", "bare")
+JAVA = Client("java", "Java", "java")
+
+NATIVE_RUST = (
+    Client("confluent", "confluent-kafka", "confluent"),
+    Client("kacrab", "kacrab", "kacrab"),
+    Client("krafka", "krafka", "krafka"),
+    Client("barnabas", "barnabas", "barnabas"),
+)
+RUST_PEERS = (RDKAFKA, RDKAFKA_ASYNC, *NATIVE_RUST)
+PEERS = (*RUST_PEERS, Client("franz-go", "franz-go", "franz-go"), JAVA)
+# The rows of the table of all clients.
+COMPARED = (OTTLA, *PEERS, BARE)
+CLIENTS = (*COMPARED, OTTLA_SINGLE, OTTLA_RUN, OTTLA_CUSTOM, OTTLA_TASKS)

@@ -1,0 +1,97 @@
+"""Runs workloads on one cluster, in rounds."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from . import SetupError
+from .checks import discrepancy
+from .clients import OTTLA, RDKAFKA, Client
+from .cluster import Cluster, Topic
+from .drivers import DriverError, Drivers
+from .results import Run
+from .workloads import Route, Workload
+
+# Small requests need many calls before the broker's JIT has compiled their path.
+WARM_UP_RUNS = {"produce": 1, "consume": 1, "latency": 6, "steady": 1, "idle": 0}
+# A topic with more partitions takes seconds to create, so one serves all rounds.
+FEW_PARTITIONS = 100
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+@dataclass
+class Bench:
+    cluster: Cluster
+    drivers: Drivers
+    kept_topics: dict[str, Topic] = field(default_factory=dict)
+
+    def warm_up(self, workloads: Sequence[Workload]) -> None:
+        """Fills the topics to be read, and takes the broker once through each kind of work."""
+        kinds: dict[tuple[str, str, Route], Workload] = {}
+        for workload in workloads:
+            kinds.setdefault((workload.mode, workload.codec, workload.route), workload)
+            if workload.mode == "consume" or workload.partitions > FEW_PARTITIONS:
+                say(f"preparing {workload.name}")
+                self.kept_topics[workload.name] = self._prepare(workload)
+        say("warming up")
+        for workload in kinds.values():
+            for _ in range(WARM_UP_RUNS[workload.mode]):
+                self.run(workload, OTTLA)
+
+    def rounds(self, workloads: Sequence[Workload], count: int) -> Iterator[tuple[Workload, Client, Run]]:
+        """Each round runs everything once, so that a slow minute touches only one run of each."""
+        for number in range(count):
+            for workload in workloads:
+                # No client is always the first.
+                for client in workload.clients[:: -1 if number % 2 else 1]:
+                    run = self.run(workload, client)
+                    say(f"round {number + 1}  {workload.name:18} {client.name:13} {run}")
+                    yield workload, client, run
+
+    def run(self, workload: Workload, client: Client) -> Run:
+        environment = self.cluster.environment(workload.route) | {
+            "PARTITIONS": str(workload.partitions),
+            "RDKAFKA_SETTINGS": workload.rdkafka_settings,
+        }
+        with self._topic(workload) as topic:
+            arguments = workload.arguments(self.cluster.bootstrap(workload.route), topic.name)
+            before = self.cluster.records_in(topic)
+            try:
+                figures = self.drivers.run(client, arguments, environment)
+            except DriverError as error:
+                return Run(crash=str(error))
+            after = self.cluster.records_in(topic)
+            if loss := discrepancy(workload, client, after - before, figures.pop("checksum")):
+                return Run(failed_check=loss)
+            if workload.mode == "idle":
+                figures["core_percent"] = 100 * figures["cpu_s"] / figures["wall_s"]
+            else:
+                figures["cpu_ns"] = 1e9 * figures["cpu_s"] / workload.count
+                figures["million_per_s"] = workload.count / figures["wall_s"] / 1e6
+                figures["stored_bytes"] = self.cluster.bytes_in(topic) / after
+            return Run(figures)
+
+    @contextmanager
+    def _topic(self, workload: Workload) -> Iterator[Topic]:
+        kept = self.kept_topics.get(workload.name)
+        topic = kept or self.cluster.create_topic(workload.partitions)
+        yield topic
+        if not kept:
+            self.cluster.delete_topic(topic)
+
+    def _prepare(self, workload: Workload) -> Topic:
+        topic = self.cluster.create_topic(workload.partitions)
+        if workload.mode == "consume":
+            # Every client can read rdkafka's batches, and ottla's would be shaped to suit ottla.
+            fill = replace(workload, mode="produce", count=workload.count - 1)
+            try:
+                self.drivers.run(RDKAFKA, fill.arguments(self.cluster.bootstrap(Route.PLAIN), topic.name), {})
+            except DriverError as error:
+                raise SetupError(f"rdkafka could not fill the topic of {workload.name}: {error}") from error
+            if (held := self.cluster.records_in(topic)) != workload.count:
+                raise SetupError(f"the topic of {workload.name} has {held} records, not {workload.count}")
+        return topic
