@@ -7,7 +7,7 @@ from .workloads import Workload
 # Records that the drivers send before their meters start.
 WARM_UP = {"produce": 1, "latency": 1000, "steady": 5000}
 # The Java driver instead repeats its whole job.
-JAVA_WARM_UP_PASSES = {"produce": 1, "latency": 4}
+JAVA_WARM_UP_PASSES = {"produce": 2, "latency": 8}
 
 
 def records_written(workload: Workload, client: Client) -> int:

@@ -14,7 +14,7 @@ from .results import Run
 from .workloads import Route, Workload
 
 # Small requests need many calls before the broker's JIT has compiled their path.
-WARM_UP_RUNS = {"produce": 1, "consume": 1, "latency": 6, "steady": 1, "idle": 0}
+WARM_UP_RUNS = {"produce": 2, "consume": 2, "latency": 8, "steady": 8, "idle": 0}
 # A topic with more partitions takes seconds to create, so one serves all rounds.
 FEW_PARTITIONS = 100
 
@@ -40,7 +40,8 @@ class Bench:
         say("warming up")
         for workload in kinds.values():
             for _ in range(WARM_UP_RUNS[workload.mode]):
-                self.run(workload, OTTLA)
+                if not (run := self.run(workload, OTTLA)).figures:
+                    raise SetupError(f"warming up for {workload.name}, ottla {run}")
 
     def rounds(self, workloads: Sequence[Workload], count: int) -> Iterator[tuple[Workload, Client, Run]]:
         """Each round runs everything once, so that a slow minute touches only one run of each."""
@@ -49,7 +50,7 @@ class Bench:
                 # No client is always the first.
                 for client in workload.clients[:: -1 if number % 2 else 1]:
                     run = self.run(workload, client)
-                    say(f"round {number + 1}  {workload.name:18} {client.name:13} {run}")
+                    say(f"round {number + 1}  {workload.name:23} {client.name:13} {run}")
                     yield workload, client, run
 
     def run(self, workload: Workload, client: Client) -> Run:

@@ -46,7 +46,9 @@ def report(results: Results) -> str:
 def _summary(results: Results) -> str:
     rounds = sorted({len(series.runs) for series in results.series.values()})
     starts = sorted({series.started for series in results.series.values()})
-    text = f"Medians of {' or '.join(map(str, rounds))} round(s), measured from {' and from '.join(starts)}."
+    text = (
+        f"Medians of {' or '.join(map(str, rounds))} round(s), from the run(s) started {', '.join(starts)}."
+    )
     if rounds[0] < ENOUGH_ROUNDS or len(starts) > 1:
         text += (
             f" A target counts only with {ENOUGH_ROUNDS} rounds or more, and both of its sides from one run."

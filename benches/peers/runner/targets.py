@@ -76,7 +76,10 @@ TARGETS = (
     Target("produce-100", "cpu_ns", "at most", 2, (OTTLA,), clients.OTTLA_TASKS),
     Target("consume-100", "cpu_ns", "at most", 0.15, (RDKAFKA_ASYNC,), clients.OTTLA_SINGLE),
     Target("consume-100", "cpu_ns", "at most", 0.3, (RDKAFKA_ASYNC,), clients.OTTLA_RUN),
-    *(Target(f"{way}-wide", "cpu_ns", "at most", 2, (OTTLA,), base_workload=f"{way}-100") for way in WAYS),
+    *(
+        Target(f"{way}-1200-partitions", "cpu_ns", "at most", 2, (OTTLA,), base_workload=f"{way}-100")
+        for way in WAYS
+    ),
     *(
         Target(f"{way}-tenfold", figure, "at most", SAME, (OTTLA,), base_workload=f"{way}-100")
         for way in WAYS

@@ -45,15 +45,21 @@ PRODUCERS = (clients.OTTLA_CUSTOM, clients.OTTLA_TASKS, clients.OTTLA_SINGLE, *A
 CONSUMERS = (clients.OTTLA_SINGLE, clients.OTTLA_RUN, *ALL, RDKAFKA_ASYNC)
 
 PRODUCE = Workload("produce-100", "produce", 2_000_000, PRODUCERS)
-CONSUME = Workload("consume-100", "consume", 4_000_000, CONSUMERS)
+CONSUME = Workload("consume-100", "consume", 3_000_000, CONSUMERS)
 LATENCY = Workload("latency", "latency", 4000, (*ALL, RDKAFKA_ASYNC))
+
+# Where a request takes long, rdkafka is faster with larger ones.
+LARGE_BATCHES = "linger.ms=50"
+LARGE_FETCHES = (
+    "max.partition.fetch.bytes=4194304 queued.min.messages=1000000 queued.max.messages.kbytes=262144"
+)
 
 THROUGHPUT = (
     Workload("produce-10", "produce", 2_500_000, ALL, value_bytes=10),
     PRODUCE,
-    Workload("produce-1000", "produce", 300_000, ALL, value_bytes=1000),
-    Workload("produce-100-lz4", "produce", 1_200_000, REAL, codec="lz4"),
-    Workload("produce-100-zstd", "produce", 1_000_000, REAL, codec="zstd"),
+    Workload("produce-1000", "produce", 400_000, ALL, value_bytes=1000),
+    Workload("produce-100-lz4", "produce", 1_000_000, REAL, codec="lz4"),
+    Workload("produce-100-zstd", "produce", 800_000, REAL, codec="zstd"),
     CONSUME,
     Workload("consume-1000", "consume", 800_000, ALL, value_bytes=1000),
     Workload("consume-100-lz4", "consume", 3_000_000, REAL, codec="lz4"),
@@ -62,17 +68,21 @@ THROUGHPUT = (
 WORKLOADS = (
     *THROUGHPUT,
     LATENCY,
-    replace(PRODUCE, name="produce-wide", clients=(OTTLA,), partitions=1200),
-    replace(CONSUME, name="consume-wide", clients=(OTTLA,), partitions=1200),
+    replace(PRODUCE, name="produce-1200-partitions", clients=(OTTLA,), partitions=1200),
+    replace(CONSUME, name="consume-1200-partitions", clients=(OTTLA,), partitions=1200),
     replace(PRODUCE, name="produce-tenfold", clients=(OTTLA,), count=10 * PRODUCE.count),
     replace(CONSUME, name="consume-tenfold", clients=(OTTLA,), count=10 * CONSUME.count),
-    Workload("steady-0ms", "steady", 25_000, PAIR),
-    Workload("steady-5ms", "steady", 25_000, PAIR, linger_ms=5),
+    Workload("steady-0ms", "steady", 20_000, PAIR),
+    Workload("steady-5ms", "steady", 20_000, PAIR, linger_ms=5),
     Workload("idle", "idle", 5, (OTTLA,), partitions=1200),
     Workload("produce-tls", "produce", 1_500_000, PAIR, route=Route.TLS),
     Workload("consume-tls", "consume", 3_000_000, PAIR, route=Route.TLS),
-    Workload("produce-delayed", "produce", 1_500_000, PAIR, route=Route.DELAYED),
-    Workload("consume-delayed", "consume", 3_000_000, PAIR, route=Route.DELAYED),
+    Workload(
+        "produce-delayed", "produce", 1_500_000, PAIR, route=Route.DELAYED, rdkafka_settings=LARGE_BATCHES
+    ),
+    Workload(
+        "consume-delayed", "consume", 3_000_000, PAIR, route=Route.DELAYED, rdkafka_settings=LARGE_FETCHES
+    ),
     Workload("produce-replicated", "produce", 1_000_000, PAIR, route=Route.REPLICATED),
     Workload("consume-replicated", "consume", 3_000_000, PAIR, route=Route.REPLICATED),
 )
