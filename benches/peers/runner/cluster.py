@@ -36,8 +36,8 @@ def kafka_script(verb: str, **variables: str) -> str:
     return done.stdout.strip()
 
 
-def _wait_until(is_done: Callable[[], bool], what: str) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+def _wait_until(is_done: Callable[[], bool], what: str, seconds: float = PATIENCE_SECONDS) -> None:
+    deadline = time.monotonic() + seconds
     while not is_done():
         if time.monotonic() > deadline:
             raise SetupError(f"gave up waiting for {what}")
@@ -106,11 +106,17 @@ def _network_settings(port: int) -> tuple[str, ...]:
     )
 
 
-def _require_free(port: int) -> None:
+def _is_free(port: int) -> bool:
     try:
         socket.create_server(("127.0.0.1", port)).close()
-    except OSError as error:
-        raise SetupError(f"port {port} is taken; choose another range with --port") from error
+    except OSError:
+        return False
+    return True
+
+
+def _require_free(port: int) -> None:
+    # The brokers of the last cluster keep their ports for a moment after they are killed.
+    _wait_until(lambda: _is_free(port), f"port {port} to be free; --port chooses others", seconds=15)
 
 
 @contextmanager
