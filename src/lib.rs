@@ -54,6 +54,7 @@ mod properties;
 mod record;
 pub mod segment;
 mod setting;
+mod spares;
 pub mod stats;
 mod sync;
 #[cfg(feature = "testing")]

@@ -22,11 +22,13 @@ impl TopicPartition {
     }
 
     /// The topic's name.
+    #[inline]
     pub fn topic(&self) -> &str {
         &self.topic
     }
 
     /// The partition's number.
+    #[inline]
     pub fn partition(&self) -> u32 {
         self.partition
     }

@@ -22,12 +22,14 @@ impl Span {
     }
 
     /// Reads a length and steps over that many bytes.
-    #[inline]
+    #[inline(always)]
     fn read(bytes: &[u8], at: &mut usize) -> Option<Self> {
-        let length = i32::try_from(varint::get(bytes, at)?).ok().filter(|length| *length >= -1)?;
+        let length = varint::get(bytes, at)?;
         let start = *at as u32;
-        *at += length.max(0) as usize;
-        (*at <= bytes.len()).then_some(Self { start, length })
+        if length != -1 {
+            *at += usize::try_from(length).ok().filter(|length| *length <= bytes.len() - *at)?;
+        }
+        Some(Self { start, length: length as i32 })
     }
 }
 
@@ -136,11 +138,12 @@ impl<'a> RawBatch<'a> {
             return Err(BatchError::Malformed("it claims more records than its bytes can hold"));
         }
         entries.reserve(count);
-        let (mut at, mut lowest_offset) = (start, self.header.base_offset);
+        let (mut at, mut lowest_offset, end_offset) =
+            (start, self.header.base_offset, self.header.next_offset());
         for _ in 0..count {
             let entry =
                 self.read_entry(buffer, &mut at).ok_or(BatchError::Malformed("a record is cut short"))?;
-            if !(lowest_offset..self.header.next_offset()).contains(&entry.offset) {
+            if !(lowest_offset..end_offset).contains(&entry.offset) {
                 return Err(BatchError::Malformed("a record's offset is out of order"));
             }
             lowest_offset = entry.offset + 1;
@@ -167,10 +170,12 @@ impl<'a> RawBatch<'a> {
     }
 
     #[inline]
-    fn read_entry(&self, buffer: &[u8], at: &mut usize) -> Option<Entry> {
-        let length = usize::try_from(varint::get(buffer, at)?).ok()?;
-        let record = buffer.get(..at.checked_add(length)?)?;
-        *at += 1; // attributes, of which none is defined
+    fn read_entry(&self, buffer: &[u8], next: &mut usize) -> Option<Entry> {
+        let length = usize::try_from(varint::get(buffer, next)?).ok()?;
+        let record = buffer.get(..next.checked_add(length)?)?;
+        // The fields get a cursor of their own, so the processor can start on the next record meanwhile.
+        let at = &mut (*next + 1); // past the attributes, of which none is defined
+        *next = record.len();
         let timestamp_delta = varint::get(record, at)?;
         let offset_delta = varint::get(record, at)?;
         let key = Span::read(record, at)?;

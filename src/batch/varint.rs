@@ -21,19 +21,39 @@ pub(super) fn put(out: &mut Vec<u8>, value: i64) {
     out.push(rest as u8);
 }
 
-/// Reads the integer at `*at`, and moves past it.
 #[inline]
+fn unzigzag(value: u64) -> i64 {
+    (value >> 1) as i64 ^ -((value & 1) as i64)
+}
+
+/// Reads the integer at `*at`, and moves past it.
+// A record has six of these, nearly all of one or two bytes, and a call costs more than reading one.
+#[inline(always)]
 pub(super) fn get(bytes: &[u8], at: &mut usize) -> Option<i64> {
-    let mut value = 0;
-    let mut shift = 0;
-    while shift < 64 {
-        let byte = *bytes.get(*at)?;
+    let first = u64::from(*bytes.get(*at)?);
+    if first < 0x80 {
         *at += 1;
-        value |= u64::from(byte & 0x7f) << shift;
+        return Some(unzigzag(first));
+    }
+    let second = u64::from(*bytes.get(*at + 1)?);
+    if second < 0x80 {
+        *at += 2;
+        return Some(unzigzag(first & 0x7f | second << 7));
+    }
+    let (value, length) = get_long(&bytes[*at..])?;
+    *at += length;
+    Some(value)
+}
+
+/// The integer that `bytes` starts with, and its length.
+#[cold]
+fn get_long(bytes: &[u8]) -> Option<(i64, usize)> {
+    let mut value = 0;
+    for (index, &byte) in bytes.iter().take(10).enumerate() {
+        value |= u64::from(byte & 0x7f) << (7 * index);
         if byte < 0x80 {
-            return Some((value >> 1) as i64 ^ -((value & 1) as i64));
+            return Some((unzigzag(value), index + 1));
         }
-        shift += 7;
     }
     None
 }

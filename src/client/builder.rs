@@ -137,6 +137,7 @@ impl ClientBuilder {
             connection_settings: ConnectionSettings {
                 connector: self.connector,
                 traffic: Arc::new(Traffic::new(&self.client_id)),
+                spares: Arc::default(),
                 client_id: self.client_id.into(),
                 connect_timeout: self.connect_timeout,
                 tls,

@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::reader::Reader;
 use super::shared::Shared;
-use super::state::{Handover, Step};
+use super::state::{Handover, State, Step};
 use super::{Batch, Control, Guarantee, Received};
 use crate::setting::check_range;
 use crate::stats::ConsumerStats;
@@ -105,6 +105,9 @@ impl Consumer {
     /// After an error that is not [fatal](Error::is_fatal), the consumer can go on. Cancelling
     /// this loses no message.
     pub async fn recv(&mut self) -> Result<Option<Received>> {
+        if let Some(received) = self.at_hand() {
+            return Ok(Some(received));
+        }
         Ok(self.next(1).await?.map(|handover| Received::new(&self.reader.shared, handover)))
     }
 
@@ -151,15 +154,28 @@ impl Consumer {
         })
     }
 
+    /// The next message, if there is nothing to wait for, to decode or to tell first.
     #[inline]
+    fn at_hand(&mut self) -> Option<Received> {
+        if self.reader.should_yield() {
+            return None;
+        }
+        let shared = &self.reader.shared;
+        shared.with(|state| {
+            let handover = state.take_at_hand(1)?;
+            note_membership(&mut self.membership, state);
+            Some(Received::new(shared, handover))
+        })
+    }
+
     async fn next(&mut self, limit: usize) -> Result<Option<Handover>> {
         let mut ack_deadline = None;
         loop {
             self.reader.let_others_run().await;
             let step = self.reader.shared.with(|state| {
                 let step = state.next_step(limit, true);
-                if !state.mode.needs_acks && matches!(step, Step::Take(_)) {
-                    self.membership.clone_from(&state.membership);
+                if matches!(step, Step::Take(_)) {
+                    note_membership(&mut self.membership, state);
                 }
                 step
             });
@@ -204,6 +220,14 @@ impl Consumer {
             settings.ack_timeout()
         );
         Error::new(ErrorKind::Unacked, text)
+    }
+}
+
+/// Only manual commits need it.
+#[inline]
+fn note_membership(noted: &mut Option<Membership>, state: &State) {
+    if !state.mode.needs_acks {
+        noted.clone_from(&state.membership);
     }
 }
 

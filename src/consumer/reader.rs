@@ -23,17 +23,22 @@ impl Reader {
 
     /// A loop that always finds messages would starve fetches and heartbeats on this thread.
     #[inline]
+    pub(super) fn should_yield(&self) -> bool {
+        self.shared.cluster.clock.now_millis() != self.last_yield_millis
+            || self.decodings >= DECODINGS_BETWEEN_YIELDS
+    }
+
+    #[inline]
     pub(super) async fn let_others_run(&mut self) {
-        let millis = self.shared.cluster.clock.now_millis();
-        if millis != self.last_yield_millis || self.decodings >= DECODINGS_BETWEEN_YIELDS {
-            (self.last_yield_millis, self.decodings) = (millis, 0);
+        if self.should_yield() {
+            (self.last_yield_millis, self.decodings) = (self.shared.cluster.clock.now_millis(), 0);
             yield_now().await;
         }
     }
 
     /// Returns how many bytes that made.
     pub(super) fn decode(&mut self, decoding: &Decoding) -> usize {
-        let run = decoding.run();
+        let run = decoding.run(&self.shared.spares);
         let bytes = run.as_ref().map_or(0, |run| run.size());
         self.shared.with(|state| state.decoded(decoding, run));
         self.decodings += 1;

@@ -27,9 +27,14 @@ impl Ack {
     #[inline]
     fn settle(&mut self, acked: bool) {
         if let Some((shared, ticket)) = self.0.take() {
-            shared.with(|state| state.settle(ticket, acked));
+            settle(&shared, ticket, acked);
         }
     }
+}
+
+/// Apart from [`Ack::settle`], so that dropping a spent ack costs no call.
+fn settle(shared: &Shared, ticket: Ticket, acked: bool) {
+    shared.with(|state| state.settle(ticket, acked));
 }
 
 impl Drop for Ack {
@@ -67,6 +72,7 @@ impl Received {
     }
 
     /// Takes the two apart, so that each can go its own way.
+    #[inline]
     pub fn into_parts(self) -> (Message, Ack) {
         (self.message, self.ack)
     }
@@ -104,11 +110,13 @@ impl Batch {
     }
 
     /// How many messages it holds.
+    #[inline]
     pub fn len(&self) -> usize {
         self.len
     }
 
     /// Always false for a batch from [`recv_batch`](crate::Consumer::recv_batch).
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }

@@ -14,6 +14,7 @@ use super::state::{Meter, Mode, State, Wake};
 use super::topics::Topics;
 use crate::client::{Cluster, Refresher};
 use crate::monitoring::ConsumerMeters;
+use crate::spares::RecordSpares;
 use crate::sync::Mutex;
 use crate::{Error, ErrorKind, Result};
 
@@ -26,6 +27,7 @@ pub(super) struct Shared {
     pub(super) topics: Mutex<Topics>,
     pub(super) refresher: Refresher,
     pub(super) memory: Meter,
+    pub(super) spares: Arc<RecordSpares>,
     pub(super) meters: ConsumerMeters,
     pub(super) reader_is_waiting: AtomicBool,
     pub(super) wake_reader: Notify,
@@ -55,6 +57,7 @@ impl Shared {
             topics: Mutex::new(topics),
             refresher: Refresher::default(),
             memory: Meter::default(),
+            spares: Arc::default(),
             reader_is_waiting: AtomicBool::new(false),
             wake_reader: Notify::new(),
             wake_fetcher: Notify::new(),
@@ -64,7 +67,7 @@ impl Shared {
     }
 
     /// Works on the state, and then wakes whoever that concerns.
-    #[inline]
+    #[inline(always)]
     pub(super) fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
         let result = work(&mut state);

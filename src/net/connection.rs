@@ -9,11 +9,13 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 
+use super::frame::FrameReader;
 use super::session::Session;
 use super::socket_task::{Call, OnResponse, Order, SocketTask};
 use super::tls::TlsClient;
 use super::{Address, Connector, Sasl, Stream};
 use crate::monitoring::Traffic;
+use crate::spares::ResponseSpares;
 use crate::wire::messages::ApiVersionsRequest;
 use crate::wire::{self, ApiKey, Request};
 use crate::{Error, ErrorCode, ErrorKind, Result};
@@ -24,6 +26,7 @@ const MAX_QUEUED_CALLS: usize = 1024;
 pub(crate) struct ConnectionSettings {
     pub(crate) connector: Arc<dyn Connector>,
     pub(crate) traffic: Arc<Traffic>,
+    pub(crate) spares: Arc<ResponseSpares>,
     pub(crate) client_id: Arc<str>,
     pub(crate) connect_timeout: Duration,
     pub(crate) tls: Option<TlsClient>,
@@ -39,6 +42,8 @@ pub(crate) struct Connection {
     versions: Arc<BTreeMap<i16, RangeInclusive<i16>>>,
     /// The cluster's finalized `transaction.version` when the connection opened, or 0.
     pub(crate) transaction_version: i16,
+    /// How long the broker took to tell its versions, which is mostly the time on the network.
+    pub(crate) round_trip: Duration,
 }
 
 struct Line {
@@ -82,7 +87,8 @@ impl Connection {
         settings: &ConnectionSettings,
     ) -> Result<Self> {
         let (calls, queue) = mpsc::channel(MAX_QUEUED_CALLS);
-        tokio::spawn(SocketTask::new(address.clone(), queue).run(stream));
+        let reader = FrameReader::new(settings.spares.clone());
+        tokio::spawn(SocketTask::new(address.clone(), queue).run(stream, reader));
         let client_id = settings.client_id.clone();
         let line =
             Line { address: address.clone(), client_id, calls, next_correlation_id: AtomicI32::new(0) };
@@ -91,6 +97,7 @@ impl Connection {
             traffic: settings.traffic.clone(),
             versions: Arc::default(),
             transaction_version: 0,
+            round_trip: Duration::ZERO,
         };
         connection.negotiate(settings.connect_timeout).await?;
         Ok(connection)
@@ -126,7 +133,9 @@ impl Connection {
         };
         let mut version = *ApiKey::ApiVersions.versions().end();
         loop {
+            let asked = Instant::now();
             let response = self.send_version(&request, Ok(version), limit).await?;
+            self.round_trip = asked.elapsed();
             let ranges = response.api_keys.iter().map(|api| (api.api_key, api.min_version..=api.max_version));
             self.versions = Arc::new(ranges.collect());
             let mut features = response.finalized_features.iter().flatten();

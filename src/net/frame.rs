@@ -3,11 +3,13 @@
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::mem;
+use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::Error;
+use crate::spares::ResponseSpares;
 
 /// The largest frame that we read.
 const MAX_FRAME_BYTES: usize = 256 << 20;
@@ -21,16 +23,21 @@ pub(crate) struct FrameReader {
     /// The frame being read, in a buffer of its own that messages can go on to share.
     body: Vec<u8>,
     body_size: Option<usize>,
+    spares: Arc<ResponseSpares>,
 }
 
 impl FrameReader {
+    pub(super) fn new(spares: Arc<ResponseSpares>) -> Self {
+        Self { ahead: BytesMut::new(), body: Vec::new(), body_size: None, spares }
+    }
+
     /// A size that cannot be right is `InvalidData`, and the end of the stream is `UnexpectedEof`.
     pub(crate) async fn read(&mut self, stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Bytes> {
         loop {
             let bytes_read = match self.body_size {
                 Some(size) if self.body.len() == size => {
                     self.body_size = None;
-                    return Ok(mem::take(&mut self.body).into());
+                    return Ok(self.spares.lend(mem::take(&mut self.body)));
                 }
                 Some(size) => {
                     let missing = size - self.body.len();
@@ -39,7 +46,7 @@ impl FrameReader {
                 None if self.ahead.len() >= 4 => {
                     let size = check_size(self.ahead.get_u32())?;
                     let at_hand = size.min(self.ahead.len());
-                    self.body = Vec::with_capacity(size);
+                    self.body = self.spares.take(size);
                     self.body.extend_from_slice(&self.ahead[..at_hand]);
                     self.ahead.advance(at_hand);
                     self.body_size = Some(size);

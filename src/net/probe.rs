@@ -23,6 +23,7 @@ async fn find_missing_tls(address: &Address, settings: &ConnectionSettings) -> O
         client_id: env!("CARGO_PKG_NAME").into(),
         connect_timeout: settings.connect_timeout,
         traffic: settings.traffic.clone(),
+        spares: settings.spares.clone(),
         tls: None,
         sasl: None,
     };

@@ -67,8 +67,8 @@ impl SocketTask {
         }
     }
 
-    pub(super) async fn run(mut self, stream: Box<dyn Stream>) {
-        let Err(error) = self.serve(stream).await else { return };
+    pub(super) async fn run(mut self, stream: Box<dyn Stream>, reader: FrameReader) {
+        let Err(error) = self.serve(stream, reader).await else { return };
         let error = error.context(format_args!("broker {}", self.address));
         tracing::debug!(%error, "connection ended");
         self.calls.close();
@@ -84,9 +84,8 @@ impl SocketTask {
     }
 
     /// Ends well when the last handle is dropped.
-    async fn serve(&mut self, stream: Box<dyn Stream>) -> Result<()> {
+    async fn serve(&mut self, stream: Box<dyn Stream>, mut reader: FrameReader) -> Result<()> {
         let (mut input, mut output) = tokio::io::split(stream);
-        let mut reader = FrameReader::default();
         let mut alarm = Alarm::new();
         loop {
             let due = self.next_deadline();

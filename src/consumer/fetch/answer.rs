@@ -36,10 +36,11 @@ pub(super) struct Reception<'a> {
 }
 
 impl Reception<'_> {
+    /// `asks` are in the order of their names.
     pub(super) fn receive(&mut self, asks: &[Ask<Read>], response: FetchResponse) {
-        let by_id: BTreeMap<_, _> = asks.iter().map(|ask| (ask.what.topic_id, ask.name.topic())).collect();
-        let by_name: BTreeMap<_, _> =
-            asks.iter().map(|ask| ((ask.name.topic(), ask.name.partition()), ask)).collect();
+        let by_topic = asks.chunk_by(|one, next| one.name.topic() == next.name.topic());
+        let by_id: BTreeMap<_, _> = by_topic.clone().map(|asks| (asks[0].what.topic_id, asks)).collect();
+        let by_name: BTreeMap<_, _> = by_topic.map(|asks| (asks[0].name.topic(), asks)).collect();
         let partitions = response.topics.iter().flat_map(|topic| &topic.partitions);
         let lease = self
             .shared
@@ -51,13 +52,12 @@ impl Reception<'_> {
         let mut answers = Vec::new();
         let mut is_first_with_data = true;
         for topic in response.topics {
-            let name = if topic.name.is_empty() {
-                by_id.get(&topic.topic_id).copied().unwrap_or_default()
-            } else {
-                &topic.name
-            };
+            let asks =
+                if topic.name.is_empty() { by_id.get(&topic.topic_id) } else { by_name.get(&*topic.name) };
+            let Some(asks) = asks else { continue };
             for mut answer in topic.partitions {
-                let Some(&ask) = by_name.get(&(name, answer.partition_index)) else { continue };
+                let found = asks.binary_search_by_key(&answer.partition_index, |ask| ask.name.partition());
+                let Ok(ask) = found.map(|index| &asks[index]) else { continue };
                 let scan = answer.records.take().filter(|records| !records.is_empty()).map(|records| {
                     let aborted =
                         answer.aborted_transactions.take().filter(|_| is_filtered).unwrap_or_default();

@@ -1,6 +1,27 @@
 //! How a consumer's memory is divided. Pure.
 
+use std::time::Duration;
+
 use crate::consumer::state::State;
+
+/// From a broker nearby, larger responses would only fall out of the cache before they are read.
+const NEAR_FETCH_BYTES: usize = 4 << 20;
+/// A broker has one fetch at a time, so each must bring enough to make up for its round trip.
+const BYTES_PER_MILLISECOND_AWAY: usize = 1 << 20;
+const MAX_FETCH_BYTES: usize = 32 << 20;
+
+/// What a fetch should ask for, if memory allows. A third of `cap` lets one response arrive while
+/// another waits and the user holds the last.
+pub(super) fn fetch_bytes(round_trip: Duration, cap: usize) -> usize {
+    let millis = usize::try_from(round_trip.as_millis()).unwrap_or(usize::MAX);
+    millis.saturating_mul(BYTES_PER_MILLISECOND_AWAY).min(cap / 3).clamp(NEAR_FETCH_BYTES, MAX_FETCH_BYTES)
+}
+
+/// The free memory that a fetch needs. A message in the user's hands keeps its whole response alive
+/// without being counted, so a large fetch also leaves room for what it adds to that.
+pub(super) fn room_for(fetch_bytes: usize) -> usize {
+    fetch_bytes + fetch_bytes.saturating_sub(NEAR_FETCH_BYTES)
+}
 
 /// In every case an eighth is for decoded records. Under a run, a quarter is for its lanes.
 pub(super) struct Budget {
@@ -22,7 +43,28 @@ impl Budget {
             let least_for_a_partition = largest_batch.next_power_of_two().max(64 << 10);
             Self { buffers: cap / 8, polls: cap / 4, held_up: cap / 8 * 3, least_for_a_partition }
         } else {
-            Self { buffers: cap, polls: cap / 2, held_up: cap / 2, least_for_a_partition: 1 << 20 }
+            // A broker sends the start of the batch that crosses the limit, and that part is wasted.
+            let least_for_a_partition = largest_batch.next_power_of_two().saturating_mul(4).max(1 << 20);
+            Self { buffers: cap, polls: cap / 2, held_up: cap / 2, least_for_a_partition }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    #[test]
+    fn a_fetch_grows_with_the_round_trip_as_far_as_memory_allows() {
+        let round_trips = [Duration::ZERO, Duration::from_millis(20), Duration::MAX];
+        let sizes = |cap| round_trips.map(|round_trip| fetch_bytes(round_trip, cap * MIB) / MIB);
+        assert_eq!([3, 30, 300].map(sizes), [[4, 4, 4], [4, 10, 10], [4, 20, 32]]);
+    }
+
+    #[test]
+    fn only_a_large_fetch_needs_more_room_than_its_size() {
+        assert_eq!([1, 4, 10].map(|size| room_for(size * MIB) / MIB), [1, 4, 16]);
     }
 }

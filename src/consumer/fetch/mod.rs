@@ -17,9 +17,9 @@ use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, timeout};
 
 use self::answer::{Aftermath, Reception};
-use self::budget::Budget;
+use self::budget::{Budget, fetch_bytes, room_for};
 use self::plan::{Ask, Plan, Read};
-use self::session::Session;
+use self::session::{Session, Wish};
 use super::StartAt;
 use super::shared::Shared;
 use super::state::{LANE_PATIENCE, State};
@@ -32,7 +32,6 @@ use crate::{Error, Result, wire};
 const LONG_POLL: Duration = Duration::from_millis(500);
 /// How often quiet partitions are fetched while others of their broker cannot be.
 const SHORT_POLL: Duration = Duration::from_millis(25);
-const MAX_FETCH_BYTES: usize = 4 << 20;
 /// After a follower has failed us, we read from leaders for this long.
 const FOLLOWER_DISTRUST: Duration = Duration::from_secs(30);
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
@@ -45,6 +44,8 @@ struct Source {
     /// The memory that is set aside for the fetch under way, if there is one.
     reserved: Option<usize>,
     last_asked: Option<Instant>,
+    /// Zero until it has answered.
+    round_trip: Duration,
 }
 
 struct Limits {
@@ -54,7 +55,8 @@ struct Limits {
 }
 
 enum Done {
-    Fetch(Broker, Vec<Ask<Read>>, Result<FetchResponse>),
+    /// With the round trip of the connection.
+    Fetch(Broker, Vec<Ask<Read>>, Result<(FetchResponse, Duration)>),
     Lookup(Vec<Ask<StartAt>>, Result<Vec<i64>>),
 }
 
@@ -137,23 +139,25 @@ impl<'a> Fetcher<'a> {
         errands.sort_by_key(|(broker, _)| self.sources.get(broker).and_then(|source| source.last_asked));
         let brokers =
             errands.len() + self.sources.values().filter(|source| source.reserved.is_some()).count();
-        let max_bytes = (budget.polls / brokers.max(1)).min(MAX_FETCH_BYTES);
-        let partition_bytes = share.max(budget.least_for_a_partition).min(MAX_FETCH_BYTES);
+        let poll_bytes = budget.polls / brokers.max(1);
         // With batches larger than that, a long poll would keep the memory from a broker that has a backlog.
-        let is_tight = is_behind && self.largest_batch > budget.polls / brokers.max(1);
+        let is_tight = is_behind && self.largest_batch > poll_bytes;
         for (broker, mut errands) in errands {
             self.start_lookup(state, std::mem::take(&mut errands.lookups));
             let source = self.sources.entry(broker.clone()).or_default();
             if errands.reads.is_empty() || source.reserved.is_some() {
                 continue;
             }
+            let wanted_bytes = fetch_bytes(source.round_trip, shared.settings.buffer_bytes);
+            let max_bytes = wanted_bytes.min(poll_bytes);
+            let partition_bytes = wanted_bytes.min(share.max(budget.least_for_a_partition));
             let mut ready_at = source.backoff.ready_at(now);
             if (errands.more_is_coming || is_tight) && !errands.has_backlog {
                 ready_at = source.last_asked.map_or(ready_at, |asked| ready_at.max(asked + SHORT_POLL));
             }
             if ready_at > now {
                 keep_earliest(&mut due, ready_at);
-            } else if self.has_room(now, state, &budget, max_bytes.max(self.largest_batch)) {
+            } else if self.has_room(now, state, &budget, room_for(max_bytes).max(self.largest_batch)) {
                 let wait = match (is_tight, errands.more_is_coming) {
                     (true, _) => Duration::ZERO,
                     (_, true) => SHORT_POLL,
@@ -193,24 +197,24 @@ impl<'a> Fetcher<'a> {
         now: Instant,
         state: &mut State,
         broker: Broker,
-        mut asks: Vec<Ask<Read>>,
+        asks: Vec<Ask<Read>>,
         limits: Limits,
     ) {
         let (cluster, settings) = (&self.shared.cluster, &self.shared.settings);
         let Limits { wait, max_bytes, partition_bytes } = limits;
-        // A broker fills a response in order, so those that have waited longest go first.
-        asks.sort_by_key(|ask| ask.what.last_served);
         mark_asked(state, &asks, true);
-        let wanted = asks.iter().map(|ask| {
-            let partition = FetchPartition {
+        let wanted = asks.iter().map(|ask| Wish {
+            name: ask.name.clone(),
+            topic_id: ask.what.topic_id,
+            fetch: FetchPartition {
                 partition: ask.name.partition(),
                 current_leader_epoch: ask.what.leader_epoch,
                 fetch_offset: ask.what.from.offset,
                 last_fetched_epoch: ask.what.from.epoch,
                 partition_max_bytes: partition_bytes as i32,
                 ..Default::default()
-            };
-            (ask.name.clone(), (ask.what.topic_id, partition))
+            },
+            last_served: ask.what.last_served,
         });
         let source = self.sources.entry(broker.clone()).or_default();
         (source.reserved, source.last_asked) = (Some(max_bytes.max(self.largest_batch)), Some(now));
@@ -226,16 +230,23 @@ impl<'a> Fetcher<'a> {
         let connections = self.connections.clone();
         self.jobs.push(Box::pin(async move {
             let limit = cluster.request_timeout + LONG_POLL;
-            let response =
-                async { connections.get(cluster, &broker.address).await?.send(&request, limit).await }.await;
+            let response = async {
+                let connection = connections.get(cluster, &broker.address).await?;
+                Ok((connection.send(&request, limit).await?, connection.round_trip))
+            };
+            let response = response.await;
             Done::Fetch(broker, asks, response)
         }));
     }
 
-    fn on_fetch(&mut self, broker: &Broker, asks: &[Ask<Read>], response: Result<FetchResponse>) {
+    fn on_fetch(&mut self, broker: &Broker, asks: &[Ask<Read>], answer: Result<(FetchResponse, Duration)>) {
         let (shared, now) = (self.shared, Instant::now());
         let source = self.sources.entry(broker.clone()).or_default();
         source.reserved = None;
+        let response = answer.map(|(response, round_trip)| {
+            source.round_trip = round_trip;
+            response
+        });
         shared.with(|state| mark_asked(state, asks, false));
         let aftermath =
             match response.and_then(|response| Error::check(response.error_code).map(|()| response)) {

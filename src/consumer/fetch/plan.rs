@@ -33,6 +33,7 @@ pub(super) struct Read {
 /// What there is to do at one broker.
 #[derive(Default)]
 pub(super) struct Errands {
+    /// In the order of their names.
     pub(super) reads: Vec<Ask<Read>>,
     pub(super) lookups: Vec<Ask<StartAt>>,
     /// One of the reads will be answered at once.

@@ -1,7 +1,5 @@
 //! A fetch session: the broker remembers what we asked for, and we send only the changes. Pure.
 
-use std::collections::BTreeMap;
-
 use crate::TopicPartition;
 use crate::topic::group_by_topic;
 use crate::wire::Uuid;
@@ -11,41 +9,52 @@ const NO_SESSION: i32 = 0;
 const OPENING_EPOCH: i32 = 0;
 const CLOSING_EPOCH: i32 = -1;
 
+/// One partition of a session.
+pub(super) struct Wish {
+    pub(super) name: TopicPartition,
+    pub(super) topic_id: Uuid,
+    pub(super) fetch: FetchPartition,
+    /// A broker fills a response in order, so those that have waited longest go first.
+    pub(super) last_served: u64,
+}
+
 #[derive(Default)]
 pub(super) struct Session {
     id: i32,
     next_epoch: i32,
     by_name: bool,
-    /// What the broker remembers.
-    sent: BTreeMap<TopicPartition, (Uuid, FetchPartition)>,
+    /// What the broker remembers, in the order of the names.
+    sent: Vec<Wish>,
 }
 
 impl Session {
-    /// A request for exactly these partitions, with only the session's fields and the topics set.
-    pub(super) fn request(&mut self, wanted: Vec<(TopicPartition, (Uuid, FetchPartition))>) -> FetchRequest {
-        let by_name = wanted.iter().any(|(_, (id, _))| *id == Uuid::NONE);
-        let is_recreated =
-            |(name, (id, _)): &(_, (Uuid, _))| self.sent.get(name).is_some_and(|(old, _)| old != id);
-        if by_name != self.by_name || wanted.iter().any(is_recreated) {
+    /// A request for exactly these partitions, which come in the order of their names. Only the
+    /// session's fields and the topics are set.
+    pub(super) fn request(&mut self, wanted: Vec<Wish>) -> FetchRequest {
+        debug_assert!(wanted.is_sorted_by_key(|wish| &wish.name));
+        let by_name = wanted.iter().any(|wish| wish.topic_id == Uuid::NONE);
+        let changes = Changes::between(&self.sent, &wanted).filter(|_| by_name == self.by_name);
+        let must_restart = changes.is_none();
+        let Changes { mut changed, dropped } =
+            changes.unwrap_or_else(|| Changes { changed: wanted.iter().collect(), dropped: Vec::new() });
+
+        changed.sort_by_key(|wish| wish.last_served);
+        let topics = by_topic(changed).map(|(name, wishes)| FetchTopic {
+            name,
+            topic_id: wishes[0].topic_id,
+            partitions: wishes.iter().map(|wish| wish.fetch.clone()).collect(),
+        });
+        // The broker goes on serving a partition until it is told to forget it.
+        let forgotten = by_topic(dropped).map(|(name, wishes)| ForgottenTopic {
+            name,
+            topic_id: wishes[0].topic_id,
+            partitions: wishes.iter().map(|wish| wish.fetch.partition).collect(),
+        });
+        let (topics, forgotten_topics) = (topics.collect(), forgotten.collect());
+        if must_restart {
             self.restart();
         }
-        self.by_name = by_name;
-
-        let changed = wanted.iter().filter(|(name, ask)| self.sent.remove(name).as_ref() != Some(ask));
-        let topics = group_by_topic(changed.map(|(name, ask)| (name, ask))).map(|(name, asks)| FetchTopic {
-            name,
-            topic_id: asks[0].0,
-            partitions: asks.into_iter().map(|(_, partition)| partition.clone()).collect(),
-        });
-        let topics = topics.collect();
-        // The broker goes on serving a partition until it is told to forget it.
-        let forgotten = group_by_topic(&self.sent).map(|(name, asks)| ForgottenTopic {
-            name,
-            topic_id: asks[0].0,
-            partitions: asks.iter().map(|(_, ask)| ask.partition).collect(),
-        });
-        let forgotten_topics = forgotten.collect();
-        self.sent = wanted.into_iter().collect();
+        (self.sent, self.by_name) = (wanted, by_name);
         let (session_id, session_epoch) = (self.id, self.next_epoch);
         FetchRequest { session_id, session_epoch, topics, forgotten_topics, by_name, ..Default::default() }
     }
@@ -77,17 +86,44 @@ impl Session {
     }
 }
 
+#[derive(Default)]
+struct Changes<'a> {
+    changed: Vec<&'a Wish>,
+    dropped: Vec<&'a Wish>,
+}
+
+impl<'a> Changes<'a> {
+    /// Walks the two sorted lists side by side. `None` if a topic has been recreated.
+    fn between(sent: &'a [Wish], wanted: &'a [Wish]) -> Option<Self> {
+        let (mut changes, mut sent) = (Self::default(), sent.iter().peekable());
+        for wish in wanted {
+            changes.dropped.extend(std::iter::from_fn(|| sent.next_if(|old| old.name < wish.name)));
+            match sent.next_if(|old| old.name == wish.name) {
+                Some(old) if old.topic_id != wish.topic_id => return None,
+                Some(old) if old.fetch == wish.fetch => {}
+                _ => changes.changed.push(wish),
+            }
+        }
+        changes.dropped.extend(sent);
+        Some(changes)
+    }
+}
+
+fn by_topic(wishes: Vec<&Wish>) -> impl Iterator<Item = (String, Vec<&Wish>)> {
+    group_by_topic(wishes.into_iter().map(|wish| (&wish.name, wish)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     /// Asks for partitions at offsets. Returns the epoch, the partitions sent and those forgotten.
     fn ask(session: &mut Session, id: u128, offsets: &[(u32, i64)]) -> (i32, Vec<u32>, Vec<u32>) {
-        let wanted = offsets.iter().map(|&(partition, fetch_offset)| {
-            (
-                TopicPartition::new("t", partition),
-                (Uuid(id), FetchPartition { partition, fetch_offset, ..Default::default() }),
-            )
+        let wanted = offsets.iter().map(|&(partition, fetch_offset)| Wish {
+            name: TopicPartition::new("t", partition),
+            topic_id: Uuid(id),
+            fetch: FetchPartition { partition, fetch_offset, ..Default::default() },
+            last_served: fetch_offset as u64,
         });
         let request = session.request(wanted.collect());
         let sent =
@@ -100,11 +136,13 @@ mod tests {
     }
 
     #[test]
-    fn only_changes_are_sent() {
+    fn only_changes_are_sent_and_the_longest_unserved_go_first() {
         let mut session = Session::default();
         assert_eq!(ask(&mut session, 1, &[(0, 0), (1, 0), (2, 0)]), (0, vec![0, 1, 2], vec![]));
         session.on_response(77);
-        assert_eq!(ask(&mut session, 1, &[(0, 0), (1, 9), (3, 0)]), (1, vec![1, 3], vec![2]));
+        assert_eq!(ask(&mut session, 1, &[(0, 0), (1, 9), (3, 0)]), (1, vec![3, 1], vec![2]));
+        session.on_response(77);
+        assert_eq!(ask(&mut session, 1, &[(1, 9)]), (2, vec![], vec![0, 3]));
     }
 
     #[test]

@@ -11,6 +11,7 @@ use super::Position;
 use crate::TopicPartition;
 use crate::batch::{BatchError, HEADER_BYTES, RawBatch};
 use crate::message::Records;
+use crate::spares::RecordSpares;
 use crate::wire::messages::AbortedTransaction;
 
 /// About this much is decoded at a time, so that it is still in the cache when the user reads it.
@@ -169,6 +170,7 @@ impl Chunk {
         partition: &TopicPartition,
         from: Position,
         until: i64,
+        spares: &Arc<RecordSpares>,
     ) -> Result<Run, Unreadable> {
         let (mut entries, mut unpacked) = (Vec::new(), Vec::new());
         let (mut at, mut end) = (0, from);
@@ -195,6 +197,9 @@ impl Chunk {
                     batch.index(&self.bytes[..at + header.size], at + HEADER_BYTES, &mut entries)
                 }
                 (true, true) => {
+                    if unpacked.capacity() == 0 {
+                        unpacked = spares.take_any();
+                    }
                     let start = unpacked.len();
                     batch
                         .decompress_into(&mut unpacked)
@@ -225,8 +230,9 @@ impl Chunk {
         entries.truncate(entries.partition_point(|entry| entry.offset < until));
         let taken = entries.partition_point(|entry| entry.offset < from.offset);
         let (is_compressed, epoch) = shared_traits.unwrap_or_default();
+        let unpacked = spares.trim(unpacked);
         let decoded_bytes = unpacked.capacity() + size_of_val(&*entries);
-        let buffer = if is_compressed { unpacked.into() } else { self.bytes.clone() };
+        let buffer = if is_compressed { spares.lend(unpacked) } else { self.bytes.clone() };
         let records = Arc::new(Records { partition: partition.clone(), buffer, entries });
         Ok(Run {
             records,

@@ -36,7 +36,7 @@ fn read(batches: &[Vec<u8>], from: i64, aborted: &[(i64, i64)]) -> (Vec<i64>, Re
     let (mut chunk, _) = scan.found.unwrap();
     let (mut offsets, mut position) = (Vec::new(), Position::at(from));
     while !chunk.bytes.is_empty() {
-        let run = match chunk.decode(&TopicPartition::new("t", 0), position, i64::MAX) {
+        let run = match chunk.decode(&TopicPartition::new("t", 0), position, i64::MAX, &Arc::default()) {
             Ok(run) => run,
             Err(unreadable) => return (offsets, Err(unreadable.offset)),
         };

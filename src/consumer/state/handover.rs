@@ -4,9 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::chunk::{Chunk, Run, Unreadable};
-use super::progress::{Claim, Outstanding};
-use super::{Partition, Position, Slot, State};
+use super::outstanding::Outstanding;
+use super::progress::Claim;
+use super::{Partition, Position, Progress, Slot, State};
 use crate::message::Records;
+use crate::spares::RecordSpares;
 use crate::{Error, ErrorKind, TopicPartition};
 
 /// What the reader should do next.
@@ -49,12 +51,22 @@ pub(crate) struct Decoding {
 }
 
 impl Decoding {
-    pub(crate) fn run(&self) -> Result<Run, Unreadable> {
-        self.chunk.decode(&self.partition, self.from, self.until)
+    pub(crate) fn run(&self, spares: &Arc<RecordSpares>) -> Result<Run, Unreadable> {
+        self.chunk.decode(&self.partition, self.from, self.until, spares)
     }
 }
 
 impl State {
+    /// The common case of [`next_step`](Self::next_step): the next messages are decoded and need no claim.
+    #[inline(always)]
+    pub(crate) fn take_at_hand(&mut self, limit: usize) -> Option<Handover> {
+        let slot = *self.ready.front()?;
+        let is_clear = self.fatal.is_none() && self.errors.is_empty() && self.mode.loss_limit.is_none();
+        self.get(slot).filter(|partition| is_clear && partition.has_work())?;
+        self.activity += 1;
+        self.take(slot, limit)
+    }
+
     /// Takes up to `limit` messages of one partition, and moves the position in the same step.
     /// With `may_fail` off, an error stays for the next call.
     #[inline]
@@ -151,31 +163,30 @@ impl State {
         self.wake.committer = true;
     }
 
-    #[inline]
+    // Out of line, moving the hand-over from frame to frame costs more than making it.
+    #[inline(always)]
     fn take(&mut self, slot: Slot, limit: usize) -> Option<Handover> {
         let (serial, needs_acks) = (self.next_serial(), self.mode.needs_acks);
-        let (handover, is_spent) = self.update(slot, |partition| {
-            let (run, progress) = (partition.run.as_mut()?, &mut partition.progress);
-            let count = limit.min(run.left()).min(progress.claim.map_or(usize::MAX, |claim| claim.left));
-            let end = run.position_after(count);
-            let before = progress.position.replace(end)?;
-            let range = run.taken..run.taken + count;
-            run.taken = range.end;
-            let ticket = needs_acks.then(|| {
-                let first_offset = run.records.entries[range.start].offset;
-                progress.hand_over(Outstanding::new(serial, before, first_offset, count));
-                Ticket { slot, offset_before: before.offset, serial }
-            });
-            Some((
-                Handover { records: run.records.clone(), range, ticket, epoch: run.epoch, end },
-                run.left() == 0,
-            ))
-        })??;
-        self.handed_over += handover.range.len() as u64;
+        let partition = self.get(slot)?;
+        let (run, progress) = (partition.run.as_ref()?, &partition.progress);
+        let count = limit.min(run.left()).min(progress.claim.map_or(usize::MAX, |claim| claim.left));
+        let (before, end) = (progress.position?, run.position_after(count));
+        let (range, epoch, is_spent) = (run.taken..run.taken + count, run.epoch, count == run.left());
+        let handed = Outstanding::new(serial, before, run.records.entries[range.start].offset, count);
+        let records = run.records.clone();
+        self.update(slot, |partition| {
+            partition.run.iter_mut().for_each(|run| run.taken += count);
+            partition.progress.position = Some(end);
+            if needs_acks {
+                partition.progress.hand_over(handed);
+            }
+        });
+        self.handed_over += count as u64;
         if is_spent {
             self.finish_run(slot);
         }
-        Some(handover)
+        let ticket = needs_acks.then_some(Ticket { slot, offset_before: before.offset, serial });
+        Some(Handover { records, range, ticket, epoch, end })
     }
 
     fn finish_run(&mut self, slot: Slot) {
@@ -208,20 +219,35 @@ impl State {
     /// Ends a hand-over, by an ack or by a drop. One whose partition has moved on changes nothing.
     #[inline]
     pub(crate) fn settle(&mut self, ticket: Ticket, acked: bool) {
+        self.settle_with(ticket.slot, acked, |progress| progress.settle(ticket.offset_before, ticket.serial));
+    }
+
+    /// `end` takes the messages that are settled out of the partition's progress.
+    #[inline]
+    pub(super) fn settle_with(
+        &mut self,
+        slot: Slot,
+        acked: bool,
+        end: impl FnOnce(&mut Progress) -> Option<Outstanding>,
+    ) {
         self.activity += 1;
-        let settled = self.update(ticket.slot, |partition| {
-            let handed = partition.progress.settle(ticket.offset_before, ticket.serial)?;
-            Some((handed, partition.phase == super::Phase::Leaving))
+        let settled = self.update(slot, |partition| {
+            Some((end(&mut partition.progress)?, partition.phase == super::Phase::Leaving))
         });
         let Some(Some((handed, is_awaited))) = settled else { return };
-        self.wake.watchers |= is_awaited;
+        // Most acks wake nobody, and writing a flag just before all four are read stalls the processor.
+        if is_awaited {
+            self.wake.watchers = true;
+        }
         if let Some(lanes) = &self.lanes {
             let may_unblock = self.mode.loss_limit.is_some() && !self.ready.is_empty();
-            self.wake.reader |= lanes.is_stopping || self.finished || may_unblock;
+            if lanes.is_stopping || self.finished || may_unblock {
+                self.wake.reader = true;
+            }
         }
         match self.mode.loss_limit {
             Some(limit) => self.wake.reader |= self.exposure + handed.count >= limit,
-            None if !acked => self.redeliver(ticket.slot, handed),
+            None if !acked => self.redeliver(slot, handed),
             None => {}
         }
     }

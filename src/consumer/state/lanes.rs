@@ -43,6 +43,7 @@ impl State {
         Some((slot, self.get(slot).filter(|partition| partition.stint == stint)?))
     }
 
+    #[inline]
     pub(crate) fn is_stopping(&self) -> bool {
         self.lanes.as_ref().is_some_and(|lanes| lanes.is_stopping) || self.has_untold_errors()
     }
@@ -119,6 +120,7 @@ impl State {
     }
 
     /// Whether an ack would count.
+    #[inline]
     pub(crate) fn holds(&self, ticket: Ticket) -> bool {
         self.get(ticket.slot).is_some_and(|p| p.progress.holds(ticket.offset_before, ticket.serial))
     }
@@ -129,8 +131,15 @@ impl State {
         !self.is_stopping() && self.get(ticket.slot).is_some_and(Partition::is_flowing) && self.holds(ticket)
     }
 
-    /// Leaves the messages before `cut` with `ticket`, and returns a ticket for the rest.
+    /// Acks the messages before `cut`, and returns a ticket for the rest.
     #[inline]
+    pub(crate) fn ack_before(&mut self, ticket: Ticket, cut: Cut) -> Ticket {
+        let Ticket { slot, offset_before, serial } = ticket;
+        self.settle_with(slot, true, |progress| progress.settle_before(offset_before, serial, cut));
+        Ticket { offset_before: cut.at.offset, ..ticket }
+    }
+
+    /// Leaves the messages before `cut` with `ticket`, and returns a ticket for the rest.
     pub(crate) fn divide(&mut self, ticket: Ticket, cut: Cut) -> Ticket {
         let serial = self.next_serial();
         self.update(ticket.slot, |p| p.progress.divide(ticket.offset_before, ticket.serial, cut, serial));

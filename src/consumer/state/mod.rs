@@ -4,6 +4,7 @@
 mod chunk;
 mod handover;
 mod lanes;
+mod outstanding;
 mod partition;
 mod progress;
 
@@ -112,6 +113,7 @@ impl State {
         }
     }
 
+    #[inline]
     fn next_serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial
@@ -136,6 +138,7 @@ impl State {
         self.partitions().filter(|(_, partition)| wanted(partition)).map(|(_, p)| p.name.clone()).collect()
     }
 
+    #[inline]
     pub(super) fn get(&self, slot: Slot) -> Option<&Partition> {
         self.table.get(slot)?.as_ref()
     }
@@ -156,7 +159,7 @@ impl State {
     }
 
     /// The only way to change a partition. It keeps the totals and the queue in step.
-    #[inline]
+    #[inline(always)]
     pub(super) fn update<T>(&mut self, slot: Slot, change: impl FnOnce(&mut Partition) -> T) -> Option<T> {
         let partition = self.table.get_mut(slot)?.as_mut()?;
         let (exposure, had_work) = (partition.progress.exposure(), partition.has_work());
@@ -329,6 +332,7 @@ impl State {
         self.wake.reader = true;
     }
 
+    #[inline]
     pub(super) fn has_untold_errors(&self) -> bool {
         !self.errors.is_empty()
     }

@@ -1,8 +1,7 @@
 //! How far one partition has been handed over, acked and committed. Pure.
 
-use std::collections::BTreeMap;
-
 use super::Cut;
+use super::outstanding::{Outstanding, Unacked};
 
 /// The next offset to read, with the leader epoch of the record before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,25 +13,6 @@ pub(crate) struct Position {
 impl Position {
     pub(crate) fn at(offset: i64) -> Self {
         Self { offset, epoch: -1 }
-    }
-}
-
-/// Messages that were handed over together, and are not yet acked.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Outstanding {
-    /// Tells this hand-over from an earlier one of the same offsets.
-    pub(crate) serial: u64,
-    pub(crate) before: Position,
-    pub(crate) first_offset: i64,
-    pub(crate) count: usize,
-    /// A rewind has voided what lies from this offset on.
-    void_from: i64,
-}
-
-impl Outstanding {
-    #[inline]
-    pub(crate) fn new(serial: u64, before: Position, first_offset: i64, count: usize) -> Self {
-        Self { serial, before, first_offset, count, void_from: i64::MAX }
     }
 }
 
@@ -49,9 +29,7 @@ pub(crate) struct Progress {
     /// `None` while it is being looked up.
     pub(crate) position: Option<Position>,
     pub(crate) claim: Option<Claim>,
-    /// By the offset before each. It grows with what the user holds, not with how long one is held.
-    outstanding: BTreeMap<i64, Outstanding>,
-    outstanding_messages: usize,
+    outstanding: Unacked,
     /// The point that the coordinator is known to have, or that the user has overruled.
     committed_point: Option<i64>,
     /// An offset that the user committed. We do not commit below it.
@@ -71,18 +49,13 @@ impl Progress {
 
     /// Goes back. What is outstanding from before `to` still counts.
     pub(crate) fn rewind(&mut self, to: Position) {
-        let forgotten = self.outstanding.split_off(&to.offset);
-        self.outstanding_messages -= forgotten.values().map(|handed| handed.count).sum::<usize>();
-        if let Some(last) = self.outstanding.values_mut().next_back() {
-            last.void_from = last.void_from.min(to.offset);
-        }
+        self.outstanding.void_from(to.offset);
         (self.position, self.claim) = (Some(to), None);
     }
 
     #[inline]
     pub(crate) fn hand_over(&mut self, handed: Outstanding) {
-        self.outstanding.insert(handed.before.offset, handed);
-        self.outstanding_messages += handed.count;
+        self.outstanding.insert(handed);
         if let Some(claim) = &mut self.claim {
             claim.left -= handed.count;
             self.claim.take_if(|claim| claim.left == 0);
@@ -92,54 +65,43 @@ impl Progress {
     /// Ends a hand-over. `None` if a seek or a rewind has voided it.
     #[inline]
     pub(crate) fn settle(&mut self, offset_before: i64, serial: u64) -> Option<Outstanding> {
-        let std::collections::btree_map::Entry::Occupied(entry) = self.outstanding.entry(offset_before)
-        else {
-            return None;
-        };
-        let handed = (entry.get().serial == serial).then(|| entry.remove())?;
-        self.outstanding_messages -= handed.count;
-        Some(handed)
+        self.outstanding.remove(offset_before, serial)
+    }
+
+    /// Ends the part of a hand-over before `cut`, and returns it. The rest keeps its serial.
+    #[inline]
+    pub(crate) fn settle_before(&mut self, offset_before: i64, serial: u64, cut: Cut) -> Option<Outstanding> {
+        let (front, rest) = self.outstanding.remove(offset_before, serial)?.split(cut, serial);
+        if let Some(rest) = rest {
+            self.outstanding.insert(rest);
+        }
+        Some(front)
     }
 
     #[inline]
     pub(crate) fn holds(&self, offset_before: i64, serial: u64) -> bool {
-        self.outstanding.get(&offset_before).is_some_and(|handed| handed.serial == serial)
+        self.outstanding.holds(offset_before, serial)
     }
 
     /// Makes a hand-over of its own, numbered `rest_serial`, of what comes after `cut`.
-    #[inline]
     pub(crate) fn divide(&mut self, offset_before: i64, serial: u64, cut: Cut, rest_serial: u64) {
-        let Some(front) = self.outstanding.get_mut(&offset_before).filter(|front| front.serial == serial)
-        else {
-            return;
-        };
-        let count = std::mem::replace(&mut front.count, cut.count) - cut.count;
-        let rest = Outstanding {
-            serial: rest_serial,
-            before: cut.at,
-            first_offset: cut.next_offset,
-            count,
-            ..*front
-        };
-        if cut.at.offset < rest.void_from {
-            self.outstanding.insert(cut.at.offset, rest);
-        } else {
-            self.outstanding_messages -= count;
-        }
+        let Some(whole) = self.outstanding.remove(offset_before, serial) else { return };
+        let (front, rest) = whole.split(cut, rest_serial);
+        [front].into_iter().chain(rest).for_each(|part| self.outstanding.insert(part));
     }
 
     pub(crate) fn first_outstanding(&self) -> Option<&Outstanding> {
-        self.outstanding.values().next()
+        self.outstanding.first()
     }
 
     pub(crate) fn outstanding_messages(&self) -> usize {
-        self.outstanding_messages
+        self.outstanding.messages()
     }
 
     /// At most once: the messages that a crash would lose.
     #[inline]
     pub(crate) fn exposure(&self) -> usize {
-        self.outstanding_messages + self.claim.map_or(0, |claim| claim.left)
+        self.outstanding.messages() + self.claim.map_or(0, |claim| claim.left)
     }
 
     /// Where the next owner should start.
@@ -236,6 +198,19 @@ mod tests {
         progress.divide(3, 2, cut(1, 4), 3);
         assert_eq!([progress.holds(0, 1), progress.holds(3, 2), progress.holds(4, 3)], [true, true, false]);
         assert_eq!(progress.outstanding_messages(), 4);
+    }
+
+    #[test]
+    fn acking_the_front_of_a_hand_over_moves_the_commit_up_to_a_rewind() {
+        let mut progress = Progress::default();
+        progress.hand_over(Outstanding::new(1, Position::at(0), 0, 10));
+        progress.rewind(Position::at(4));
+        let cut = |count, offset| Cut { count, at: Position::at(offset), next_offset: offset };
+        assert_eq!(progress.settle_before(0, 1, cut(3, 3)).map(|front| front.count), Some(3));
+        assert_eq!((commit(&mut progress, false), progress.holds(0, 1)), (Some(3), false));
+        assert!(progress.settle_before(3, 1, cut(1, 4)).is_some());
+        assert_eq!((commit(&mut progress, false), progress.outstanding_messages()), (Some(4), 0));
+        assert!(progress.settle_before(4, 1, cut(1, 5)).is_none());
     }
 
     #[test]

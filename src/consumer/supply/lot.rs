@@ -141,9 +141,10 @@ impl Lot {
 /// Returns the ticket for the rest.
 #[inline]
 fn ack_up_to(state: &mut State, ticket: Ticket, cut: Option<Cut>) -> Option<Ticket> {
-    let rest = cut.map(|cut| state.divide(ticket, cut));
-    state.settle(ticket, true);
-    rest
+    if cut.is_none() {
+        state.settle(ticket, true);
+    }
+    cut.map(|cut| state.ack_before(ticket, cut))
 }
 
 impl Drop for Lot {

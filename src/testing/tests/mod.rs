@@ -39,6 +39,7 @@ async fn connect(cluster: &TestCluster, broker: i32) -> Result<Connection> {
     let settings = ConnectionSettings {
         connector: connector(cluster),
         traffic: Arc::new(crate::monitoring::Traffic::new("test")),
+        spares: Arc::default(),
         client_id: "test".into(),
         connect_timeout: LIMIT,
         tls: None,

@@ -45,6 +45,7 @@ impl Secured {
             client_id: "test".into(),
             connect_timeout: 10 * SECOND,
             traffic: Arc::new(crate::monitoring::Traffic::new("test")),
+            spares: Arc::default(),
             tls: None,
             sasl: Some(password()),
         };
