@@ -37,7 +37,10 @@ pub(crate) fn record_size_bound(record: &Record<'_>) -> usize {
 
 impl BatchBuilder {
     pub(crate) fn with_capacity(capacity: usize) -> Self {
-        let mut bytes = Vec::with_capacity(capacity);
+        Self::new(Vec::with_capacity(capacity))
+    }
+
+    pub(crate) fn new(mut bytes: Vec<u8>) -> Self {
         bytes.resize(HEADER_BYTES, 0);
         Self { bytes, count: 0, base_timestamp: 0, max_timestamp: i64::MIN }
     }
@@ -53,8 +56,10 @@ impl BatchBuilder {
         self.count
     }
 
-    pub(crate) fn grow_to(&mut self, capacity: usize) {
-        self.bytes.reserve_exact(capacity.saturating_sub(self.bytes.len()));
+    /// Goes on in an empty buffer with more room, and returns the old one.
+    pub(crate) fn move_to(&mut self, mut larger: Vec<u8>) -> Vec<u8> {
+        larger.extend_from_slice(&self.bytes);
+        std::mem::replace(&mut self.bytes, larger)
     }
 
     /// Appends a record. `size_bound` is its [`record_size_bound`], which the caller has at hand.
@@ -86,10 +91,12 @@ impl BatchBuilder {
 
     /// The batch, compressed, and still in need of its [`stamp`](super::stamp).
     pub(crate) fn finish(self, compressor: &mut Compressor) -> Vec<u8> {
-        let (mut bytes, compression) = match compressor.compress(&self.bytes[HEADER_BYTES..]) {
-            Some(packed) => ([&self.bytes[..HEADER_BYTES], packed].concat(), compressor.compression()),
-            None => (self.bytes, Compression::None),
-        };
+        let (mut bytes, mut compression) = (self.bytes, Compression::None);
+        if let Some(packed) = compressor.compress(&bytes[HEADER_BYTES..]) {
+            bytes.truncate(HEADER_BYTES);
+            bytes.extend_from_slice(packed);
+            compression = compressor.compression();
+        }
         let header = BatchHeader {
             base_offset: 0,
             size: bytes.len(),

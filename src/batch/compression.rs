@@ -1,6 +1,7 @@
 //! The codecs, in the framing that Kafka's clients use.
 
 use std::io::{self, BufRead, Read, Write};
+use std::mem;
 
 use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 
@@ -46,6 +47,7 @@ impl Compression {
 pub(crate) struct Compressor {
     compression: Compression,
     out: Vec<u8>,
+    lz4: Option<FrameEncoder<Vec<u8>>>,
     #[cfg(feature = "zstd")]
     zstd: Option<zstd::bulk::Compressor<'static>>,
 }
@@ -55,6 +57,7 @@ impl Compressor {
         Self {
             compression,
             out: Vec::new(),
+            lz4: None,
             #[cfg(feature = "zstd")]
             zstd: None,
         }
@@ -95,9 +98,13 @@ impl Compressor {
     fn lz4(&mut self, input: &[u8]) -> io::Result<()> {
         // Java refuses linked blocks.
         let frame = FrameInfo::new().block_mode(BlockMode::Independent).block_size(BlockSize::Max64KB);
-        let mut encoder = FrameEncoder::with_frame_info(frame, &mut self.out);
+        let mut encoder = self.lz4.take().unwrap_or_else(|| FrameEncoder::with_frame_info(frame, Vec::new()));
+        mem::swap(encoder.get_mut(), &mut self.out);
         encoder.write_all(input)?;
-        Ok(encoder.try_finish()?)
+        encoder.try_finish()?;
+        mem::swap(encoder.get_mut(), &mut self.out);
+        self.lz4 = Some(encoder);
+        Ok(())
     }
 
     #[cfg(feature = "zstd")]

@@ -57,6 +57,7 @@ pub(super) fn spawn(
             () = steward => {}
             () = driver.run() => {}
             () = shared.ledger.closed_and_settled() => {}
+            () = shared.spares.expire() => {}
             () = publish_gauges(|| shared.meters.publish(&shared.stats())) => {}
         }
     };

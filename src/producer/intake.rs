@@ -122,13 +122,15 @@ impl Intake {
             Some(open) => (open.builder.size() + size, open.memory.num_permits(), 2 * open.room),
             None => {
                 let spare = shared.memory.available_permits().saturating_sub(untouchable);
-                (HEADER_BYTES + size, 0, first_guess.min(spare / 16))
+                (HEADER_BYTES + size, 0, first_guess.min(spare / 32))
             }
         };
         let Prepaid { memory, accepted } = match prepaid {
             Some(prepaid) => prepaid,
             None => {
-                let more = wished.max(SMALLEST_RESERVATION).min(limit).max(needed).saturating_sub(held);
+                // Few sizes, so that the buffer of one batch fits the next.
+                let rounded = wished.max(needed).max(SMALLEST_RESERVATION).next_power_of_two();
+                let more = rounded.min(limit).max(needed).saturating_sub(held);
                 match shared.memory.clone().try_acquire_many_owned(more as u32) {
                     Ok(memory) => Prepaid { memory, accepted: None },
                     Err(TryAcquireError::Closed) => return Err(Refusal::Closed),
@@ -152,19 +154,20 @@ impl Intake {
                 let accepted = accepted.or_else(|| Some((shared.ledger.ticket()?, Instant::now())));
                 let (ticket, opened) = accepted.ok_or(Refusal::Closed)?;
                 self.announce(shared);
+                let room = memory.num_permits().min(limit).max(needed);
                 none.insert(OpenBatch {
-                    builder: BatchBuilder::with_capacity(memory.num_permits().min(limit).max(needed)),
+                    builder: BatchBuilder::new(shared.buffer(room)),
                     receipt: Receipt::new(self.partition.partition(), ticket),
                     memory,
                     opened,
-                    room: 0,
+                    room,
                 })
             }
         };
         drop(open.memory.split(open.memory.num_permits().saturating_sub(limit.max(needed))));
         if needed > open.room {
             open.room = open.memory.num_permits();
-            open.builder.grow_to(open.room);
+            shared.spares.keep(open.builder.move_to(shared.buffer(open.room)));
         }
         Ok(open)
     }
@@ -185,7 +188,7 @@ impl Intake {
         let mut batches = self.batches.lock();
         batches.full.pop_front().or_else(|| {
             let open = batches.open.take()?;
-            batches.last_size = open.builder.size() + open.builder.size() / 4;
+            batches.last_size = open.builder.size() + open.builder.size() / 8;
             Some(open)
         })
     }

@@ -19,6 +19,7 @@ mod sealed;
 mod sequencer;
 mod shared;
 mod sink;
+mod spares;
 mod transaction;
 
 pub use builder::{Acks, ProducerBuilder};

@@ -29,10 +29,9 @@ pub(super) struct SealedBatch {
 
 impl SealedBatch {
     pub(super) fn seal(open: OpenBatch, compressor: &mut Compressor) -> Self {
-        let OpenBatch { builder, receipt, mut memory, opened, .. } = open;
+        let OpenBatch { builder, receipt, memory, opened, .. } = open;
         let (records, raw_size) = (builder.count(), builder.size());
         let bytes = builder.finish(compressor);
-        drop(memory.split(memory.num_permits().saturating_sub(bytes.capacity())));
         Self {
             records,
             raw_size,
@@ -70,6 +69,9 @@ impl SealedBatch {
             && let Ok(Some(header)) = BatchHeader::parse(&self.bytes)
         {
             written.append_time = written.append_time.filter(|time| *time != header.max_timestamp);
+        }
+        if let Ok(buffer) = self.bytes.try_into_mut() {
+            shared.spares.keep(buffer.into());
         }
         self.memory = None;
         self.receipt.settle(Ok(written));

@@ -11,6 +11,7 @@ use super::intake::Intake;
 use super::ledger::Ledger;
 use super::lookups::Lookups;
 use super::route::Route;
+use super::spares::Spares;
 use super::transaction::Gate;
 use crate::client::Cluster;
 use crate::monitoring::ProducerMeters;
@@ -31,6 +32,7 @@ pub(super) struct Shared {
     pub(super) lookups: Lookups,
     /// One permit for each byte of the buffer.
     pub(super) memory: Arc<Semaphore>,
+    pub(super) spares: Spares,
     pub(super) ledger: Arc<Ledger>,
     pub(super) meters: ProducerMeters,
     pub(super) news: Mutex<News>,
@@ -62,6 +64,7 @@ impl Shared {
             meters: ProducerMeters::new(cluster.traffic()),
             cluster,
             memory: Arc::new(Semaphore::new(settings.buffer_bytes)),
+            spares: Spares::new(settings.batch_bytes()),
             settings,
             partitioner,
             on_failure,
@@ -76,6 +79,11 @@ impl Shared {
 
     pub(super) fn stats(&self) -> ProducerStats {
         self.meters.snapshot(self.settings.buffer_bytes - self.memory.available_permits())
+    }
+
+    /// An empty buffer, for memory that the caller has reserved.
+    pub(super) fn buffer(&self, capacity: usize) -> Vec<u8> {
+        self.spares.take(capacity, self.memory.available_permits())
     }
 
     pub(super) fn tell_driver(&self, add: impl FnOnce(&mut News)) {
