@@ -49,7 +49,10 @@ fn no_record_costs_an_allocation() {
 
         // Connecting allocates, so a count of 0 would mean that nothing is counted.
         for (path, count) in [("producing", producing), ("consuming", consuming)] {
-            assert!((1..RECORDS / 10).contains(&count), "{path} with {compression:?} allocated {count} times");
+            assert!(
+                (1..RECORDS / 10).contains(&count),
+                "{path} with {compression:?} allocated {count} times"
+            );
         }
     }
 }

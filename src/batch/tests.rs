@@ -147,3 +147,18 @@ fn sequence_numbers_wrap_to_zero() {
     let last = Sequence { producer_id: 1, epoch: 0, first: i32::MAX - 1 };
     assert_eq!([1, 2, 5].map(|records| last.after(records).first), [i32::MAX, 0, 3]);
 }
+
+#[test]
+fn a_compressor_carries_nothing_from_one_batch_to_the_next() {
+    for compression in codecs() {
+        let mut reused = Compressor::new(compression);
+        for input in ["first ".repeat(30_000), "x".to_owned(), "first second ".repeat(50)] {
+            let mut fresh = Compressor::new(compression);
+            assert_eq!(
+                reused.compress(input.as_bytes()),
+                fresh.compress(input.as_bytes()),
+                "{compression:?}"
+            );
+        }
+    }
+}

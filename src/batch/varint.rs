@@ -5,15 +5,32 @@ fn zigzag(value: i64) -> u64 {
     ((value << 1) ^ (value >> 63)) as u64
 }
 
+/// Nearly all take one byte or two, and a branch that is foreseen costs less than counting bits.
 #[inline]
 pub(super) fn size(value: i64) -> usize {
-    let bits = 64 - (zigzag(value) | 1).leading_zeros() as usize;
-    bits.div_ceil(7)
+    match zigzag(value) {
+        ..0x80 => 1,
+        0x80..0x4000 => 2,
+        large => size_of_large(large),
+    }
+}
+
+#[cold]
+fn size_of_large(zigzagged: u64) -> usize {
+    zigzagged.ilog2() as usize / 7 + 1
 }
 
 #[inline]
 pub(super) fn put(out: &mut Vec<u8>, value: i64) {
-    let mut rest = zigzag(value);
+    match zigzag(value) {
+        small @ ..0x80 => out.push(small as u8),
+        medium @ 0x80..0x4000 => out.extend_from_slice(&[medium as u8 | 0x80, (medium >> 7) as u8]),
+        large => put_large(out, large),
+    }
+}
+
+#[cold]
+fn put_large(out: &mut Vec<u8>, mut rest: u64) {
     while rest >= 0x80 {
         out.push(rest as u8 | 0x80);
         rest >>= 7;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_core::future::BoxFuture;
 
 use super::driver::{self, new_producer_id};
+use super::intake::Pacing;
 use super::shared::{OnFailure, Shared};
 use super::transaction::Gate;
 use super::{Producer, TransactionalProducer};
@@ -44,6 +45,7 @@ pub(super) struct Settings {
     pub(super) linger: Option<Duration>,
     pub(super) delivery_timeout: Duration,
     pub(super) buffer_bytes: usize,
+    pub(super) pacing: Pacing,
     batch_bytes: Option<usize>,
     max_record_bytes: Option<usize>,
     idempotent: Option<bool>,
@@ -133,6 +135,7 @@ impl Client {
                 linger: None,
                 delivery_timeout: Duration::from_secs(120),
                 buffer_bytes: 32 << 20,
+                pacing: Pacing::On,
                 batch_bytes: None,
                 max_record_bytes: None,
                 idempotent: None,
@@ -201,8 +204,11 @@ impl ProducerBuilder {
     }
 
     /// The memory for all records that are not yet stored. Default: 32 MiB.
+    ///
+    /// By default [`send`](Producer::send) keeps pace with brokers that keep up, and the buffer fills
+    /// only when they do not. A size that you set is open to every burst.
     pub fn buffer_bytes(mut self, bytes: usize) -> Self {
-        self.settings.buffer_bytes = bytes;
+        (self.settings.buffer_bytes, self.settings.pacing) = (bytes, Pacing::Off);
         self
     }
 

@@ -86,7 +86,7 @@ impl Receipt {
     pub(super) fn add_record(&mut self, timestamp: i64) -> Place {
         let index = self.records.len();
         self.records = Indexes::First(index + 1);
-        Place { outcome: self.outcome.clone(), index, timestamp, waker: None }
+        Place { outcome: self.outcome.clone(), index, timestamp, waker: u32::MAX }
     }
 
     /// Hands the records whose ranks are `picked` to a receipt of their own.
@@ -135,7 +135,8 @@ pub(super) struct Place {
     outcome: Arc<Outcome>,
     index: u32,
     timestamp: i64,
-    waker: Option<u32>,
+    /// Where its waker is in the outcome's list. Beyond the end until it has waited.
+    waker: u32,
 }
 
 impl Place {
@@ -150,10 +151,10 @@ impl Place {
             }));
         }
         let waker = Some(context.waker().clone());
-        match self.waker {
-            Some(index) => state.wakers[index as usize] = waker,
+        match state.wakers.get_mut(self.waker as usize) {
+            Some(slot) => *slot = waker,
             None => {
-                self.waker = Some(state.wakers.len() as u32);
+                self.waker = state.wakers.len() as u32;
                 state.wakers.push(waker);
             }
         }

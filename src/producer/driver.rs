@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures_core::future::BoxFuture;
-use futures_util::FutureExt;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use tokio::task::yield_now;
 use tokio::time::Instant;
 use tracing::Instrument;
@@ -51,14 +52,18 @@ pub(super) fn spawn(
     let transactional_id = shared.transaction.as_ref().map(|gate| gate.id.as_str());
     let span = trace::producer_span(shared.cluster.client_id(), transactional_id);
     let task = async move {
+        // In a set, so that they are not polled each time that the driver is.
+        let mut chores = FuturesUnordered::from_iter([
+            Router::new(&shared).run().boxed(),
+            shared.spares.expire().boxed(),
+            publish_gauges(|| shared.meters.publish(&shared.stats())).boxed(),
+            shared.ledger.closed_and_settled().boxed(),
+        ]);
         tokio::select! {
             biased;
-            () = Router::new(&shared).run() => {}
+            _ = chores.next() => {}
             () = steward => {}
             () = driver.run() => {}
-            () = shared.ledger.closed_and_settled() => {}
-            () = shared.spares.expire() => {}
-            () = publish_gauges(|| shared.meters.publish(&shared.stats())) => {}
         }
     };
     tokio::spawn(task.instrument(span));

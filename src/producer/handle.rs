@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::Delivery;
 use super::delivery::Place;
-use super::intake::{Intake, Measured, Prepaid, Refusal};
+use super::intake::{Intake, Measured, Pacing, Prepaid, Refusal};
 use super::ledger::Mark;
 use super::shared::Shared;
 use crate::batch::{HEADER_BYTES, record_size_bound};
@@ -61,7 +61,8 @@ impl Drop for CloseOnDrop {
 enum Obstacle {
     /// The topic has no route, or its route lacks the partition that the record names.
     Route(Option<Error>),
-    Memory(Arc<Intake>, u32),
+    /// The record is placed, and its partition does not take it yet.
+    Partition(Arc<Intake>, Refusal),
     Failed(Error),
 }
 
@@ -73,24 +74,30 @@ impl Producer {
     }
 
     /// Queues a record, or a reference to one. Waits if the buffer is full, or the topic is new to
-    /// this producer.
+    /// this producer. With the default [`buffer_bytes`](crate::ProducerBuilder::buffer_bytes) it also
+    /// waits, for 100 ms at most, while a full batch of its partition is next in line.
     ///
     /// Records for one partition are stored in the order in which they were queued. Sends that run
     /// side by side, as in `join_all`, can be queued in any order. After an error, or if this future
     /// is cancelled, nothing was queued.
-    pub async fn send<'a>(&self, record: impl Borrow<Record<'a>>) -> Result<Delivery> {
-        // Before the record is queued, since a yield is a chance to be cancelled.
-        if self.work.load(Ordering::Relaxed) >= WORK_BETWEEN_YIELDS {
-            self.work.store(0, Ordering::Relaxed);
-            tokio::task::yield_now().await;
-        }
-        let measured = self.measure(record.borrow())?;
-        // An update lost to another thread does no harm, and this costs less than an atomic add.
-        self.work
-            .store(self.work.load(Ordering::Relaxed) + measured.size + WORK_PER_RECORD, Ordering::Relaxed);
-        match self.queue(measured) {
-            Ok(place) => Ok(Delivery::batched(place)),
-            Err(obstacle) => Box::pin(self.wait_and_queue(measured, obstacle)).await.map(Delivery::batched),
+    #[expect(clippy::manual_async_fn, reason = "an async fn would copy the record once more")]
+    pub fn send<'a>(&self, record: impl Borrow<Record<'a>>) -> impl Future<Output = Result<Delivery>> {
+        async move {
+            // Before the record is queued, since a yield is a chance to be cancelled.
+            if self.work.load(Ordering::Relaxed) >= WORK_BETWEEN_YIELDS {
+                self.work.store(0, Ordering::Relaxed);
+                tokio::task::yield_now().await;
+            }
+            let measured = self.measure(record.borrow())?;
+            // An update lost to another thread does no harm, and this costs less than an atomic add.
+            let work = self.work.load(Ordering::Relaxed) + measured.size + WORK_PER_RECORD;
+            self.work.store(work, Ordering::Relaxed);
+            // Not one match, or the place would be stored in the future and read back.
+            let obstacle = match self.queue(measured, self.shared.settings.pacing) {
+                Ok(place) => return Ok(Delivery::batched(place)),
+                Err(obstacle) => obstacle,
+            };
+            Box::pin(self.wait_and_queue(measured, obstacle)).await.map(Delivery::batched)
         }
     }
 
@@ -102,10 +109,11 @@ impl Producer {
         let shared = &self.shared;
         let measured = self.measure(record)?;
         loop {
-            match self.queue(measured) {
+            match self.queue(measured, Pacing::Off) {
                 Ok(place) => return Ok(Delivery::batched(place)),
                 Err(Obstacle::Failed(error)) => return Err(error),
-                Err(Obstacle::Memory(..)) => return Err(self.buffer_full()),
+                Err(Obstacle::Partition(_, Refusal::Closed)) => return Err(Error::closed("producer")),
+                Err(Obstacle::Partition(..)) => return Err(self.buffer_full()),
                 Err(Obstacle::Route(Some(error))) => {
                     shared.lookups.refresher.request();
                     return Err(error);
@@ -150,7 +158,7 @@ impl Producer {
         self.shared.stats()
     }
 
-    #[inline]
+    #[inline(always)]
     fn measure<'a>(&self, record: &'a Record<'a>) -> Result<Measured<'a>> {
         let size = record_size_bound(record);
         let timestamp = record.timestamp().unwrap_or_else(|| self.shared.cluster.clock.now_millis());
@@ -180,8 +188,8 @@ impl Producer {
         }
     }
 
-    #[inline]
-    fn queue(&self, measured: Measured<'_>) -> Result<Place, Obstacle> {
+    #[inline(always)]
+    fn queue(&self, measured: Measured<'_>, pacing: Pacing) -> Result<Place, Obstacle> {
         let shared = &*self.shared;
         let routes = shared.routes.load();
         let route = routes
@@ -194,10 +202,9 @@ impl Producer {
                 None => Obstacle::Failed(error),
             }
         })?;
-        intake.append(shared, measured, None).map_err(|refusal| match refusal {
-            Refusal::NeedsMemory(bytes) => Obstacle::Memory(intake.clone(), bytes),
-            Refusal::Closed => Obstacle::Failed(Error::closed("producer")),
-        })
+        intake
+            .append(shared, measured, pacing)
+            .map_err(|refusal| Obstacle::Partition(intake.clone(), refusal))
     }
 
     async fn wait_and_queue(&self, measured: Measured<'_>, mut obstacle: Obstacle) -> Result<Place> {
@@ -205,13 +212,22 @@ impl Producer {
         let mut looked_up = false;
         let (intake, bytes) = loop {
             match obstacle {
-                Obstacle::Memory(intake, bytes) => break (intake, bytes),
+                Obstacle::Partition(intake, Refusal::NeedsMemory(bytes)) => break (intake, bytes),
+                Obstacle::Partition(_, Refusal::Closed) => return Err(Error::closed("producer")),
+                Obstacle::Partition(intake, Refusal::Ahead) => {
+                    intake.keep_pace().await;
+                    match intake.append(shared, measured, Pacing::Off) {
+                        Ok(place) => return Ok(place),
+                        Err(refusal) => obstacle = Obstacle::Partition(intake, refusal),
+                    }
+                    continue;
+                }
                 Obstacle::Failed(error) => return Err(error),
                 Obstacle::Route(Some(error)) if looked_up => return Err(error),
                 Obstacle::Route(_) => shared.lookups.look_up(shared, measured.record.topic()).await?,
             }
             looked_up = true;
-            obstacle = match self.queue(measured) {
+            obstacle = match self.queue(measured, Pacing::Off) {
                 Ok(place) => return Ok(place),
                 Err(obstacle) => obstacle,
             };
@@ -222,7 +238,7 @@ impl Producer {
                 .await
                 .map_err(|_| self.buffer_full().context("no room came free within the delivery timeout"))?
                 .map_err(|_| Error::closed("producer"))?;
-        let place = intake.append(shared, measured, Some(Prepaid { memory, accepted: None }));
+        let place = intake.append_prepaid(shared, measured, Prepaid { memory, accepted: None });
         if shared.memory.available_permits() == 0 {
             // Others are waiting for the memory that this batch now holds.
             shared.rush();

@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, TryAcquireError};
-use tokio::time::Instant;
+use tokio::sync::{Notify, OwnedSemaphorePermit, TryAcquireError};
+use tokio::time::{Instant, timeout_at};
 
 use super::delivery::{Place, Receipt};
 use super::ledger::Ticket;
@@ -15,6 +16,11 @@ use crate::{Record, TopicPartition};
 
 /// A batch reserves at least this, which also pays for its bookkeeping.
 const SMALLEST_RESERVATION: usize = 512;
+/// With this much in full batches, a partition has all that its next request can use. Queuing more
+/// would deliver nothing sooner, and would push the batches out of the processor's cache.
+const LEAD_BYTES: usize = 256 << 10;
+/// A batch that has not left by this age has a broker in trouble, which is what the buffer is for.
+const PACING_AGE: Duration = Duration::from_millis(100);
 
 /// A record that has passed the checks, with what they found out.
 #[derive(Clone, Copy)]
@@ -34,7 +40,16 @@ pub(super) struct Prepaid {
 pub(super) enum Refusal {
     /// Come back with this many bytes prepaid.
     NeedsMemory(u32),
+    /// The sender is ahead of the broker. Come back after [`Intake::keep_pace`].
+    Ahead,
     Closed,
+}
+
+/// Whether a sender that is ahead of the broker is refused.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Pacing {
+    On,
+    Off,
 }
 
 pub(super) struct OpenBatch {
@@ -47,10 +62,12 @@ pub(super) struct OpenBatch {
 }
 
 impl OpenBatch {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, record: Measured<'_>) -> Place {
+        // First, because its atomic count would wait for the record's bytes to reach the cache.
+        let place = self.receipt.add_record(record.timestamp);
         self.builder.push(record.record, record.size, record.timestamp);
-        self.receipt.add_record(record.timestamp)
+        place
     }
 }
 
@@ -67,6 +84,7 @@ pub(super) struct Intake {
     /// Tells this one from the producer's others.
     pub(super) id: usize,
     batches: Mutex<Batches>,
+    full_batch_left: Notify,
 }
 
 struct Batches {
@@ -77,26 +95,45 @@ struct Batches {
     last_size: usize,
 }
 
+impl Batches {
+    /// Until when a sender should wait for the full batches to leave, if at all.
+    fn paced_until(&self) -> Option<Instant> {
+        let until = self.full.front()?.opened + PACING_AGE;
+        (self.full.len() * self.size_limit >= LEAD_BYTES && Instant::now() < until).then_some(until)
+    }
+}
+
 impl Intake {
     pub(super) fn new(partition: TopicPartition, id: usize, size_limit: usize) -> Self {
         let batches = Batches { open: None, full: VecDeque::new(), size_limit, last_size: 0 };
-        Self { partition, id, batches: Mutex::new(batches) }
+        Self { partition, id, batches: Mutex::new(batches), full_batch_left: Notify::new() }
     }
 
-    #[inline]
+    // Inlined all the way from `send`, so that the place stays in registers.
+    #[inline(always)]
     pub(super) fn append(
         self: &Arc<Self>,
         shared: &Shared,
         record: Measured<'_>,
-        prepaid: Option<Prepaid>,
+        pacing: Pacing,
     ) -> Result<Place, Refusal> {
         let mut batches = self.batches.lock();
-        match &mut batches.open {
-            Some(open) if prepaid.is_none() && open.builder.size() + record.size <= open.room => {
-                Ok(open.push(record))
-            }
-            _ => self.make_room(&mut batches, shared, record.size, prepaid).map(|open| open.push(record)),
-        }
+        let open = match &mut batches.open {
+            Some(open) if open.builder.size() + record.size <= open.room => open,
+            _ => self.make_room(&mut batches, shared, record.size, None, pacing)?,
+        };
+        Ok(open.push(record))
+    }
+
+    pub(super) fn append_prepaid(
+        self: &Arc<Self>,
+        shared: &Shared,
+        record: Measured<'_>,
+        prepaid: Prepaid,
+    ) -> Result<Place, Refusal> {
+        Ok(self
+            .make_room(&mut self.batches.lock(), shared, record.size, Some(prepaid), Pacing::Off)?
+            .push(record))
     }
 
     /// Grows the open batch, or opens one, so that `size` more bytes fit.
@@ -107,23 +144,18 @@ impl Intake {
         shared: &Shared,
         size: usize,
         prepaid: Option<Prepaid>,
+        pacing: Pacing,
     ) -> Result<&'a mut OpenBatch, Refusal> {
         let limit = batches.size_limit;
-        let mut first_guess = batches.last_size;
-        // Guesses must not take the memory that other partitions need for real records. One that
-        // follows a full batch is the better founded, and may dig deeper.
-        let mut untouchable = shared.settings.buffer_bytes / 4 * 3;
         if let Some(full) = batches.open.take_if(|open| open.builder.size() + size > limit) {
-            (first_guess, untouchable) = (limit, 0);
+            batches.last_size = limit;
             batches.full.push_back(full);
             self.announce(shared);
         }
         let (needed, held, wished) = match &batches.open {
             Some(open) => (open.builder.size() + size, open.memory.num_permits(), 2 * open.room),
-            None => {
-                let spare = shared.memory.available_permits().saturating_sub(untouchable);
-                (HEADER_BYTES + size, 0, first_guess.min(spare / 32))
-            }
+            None if pacing == Pacing::On && batches.paced_until().is_some() => return Err(Refusal::Ahead),
+            None => (HEADER_BYTES + size, 0, batches.last_size.min(shared.largest_guess())),
         };
         let Prepaid { memory, accepted } = match prepaid {
             Some(prepaid) => prepaid,
@@ -172,6 +204,13 @@ impl Intake {
         Ok(open)
     }
 
+    /// Waits for a full batch to leave, if that is still worth waiting for.
+    pub(super) async fn keep_pace(&self) {
+        let left = self.full_batch_left.notified();
+        let Some(until) = self.batches.lock().paced_until() else { return };
+        let _ = timeout_at(until, left).await;
+    }
+
     fn announce(self: &Arc<Self>, shared: &Shared) {
         shared.tell_driver(|news| news.intakes.push(self.clone()));
     }
@@ -186,11 +225,14 @@ impl Intake {
 
     pub(super) fn take_oldest(&self) -> Option<OpenBatch> {
         let mut batches = self.batches.lock();
-        batches.full.pop_front().or_else(|| {
-            let open = batches.open.take()?;
-            batches.last_size = open.builder.size() + open.builder.size() / 8;
-            Some(open)
-        })
+        if let Some(full) = batches.full.pop_front() {
+            drop(batches);
+            self.full_batch_left.notify_waiters();
+            return Some(full);
+        }
+        let open = batches.open.take()?;
+        batches.last_size = open.builder.size() + open.builder.size() / 8;
+        Some(open)
     }
 
     /// For a topic that takes less than our batches hold.

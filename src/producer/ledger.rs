@@ -15,6 +15,7 @@ pub(super) struct Ledger {
     books: Mutex<Books>,
     /// Changes only under the lock. A send reads it without.
     closed: AtomicBool,
+    closing: Notify,
     changed: Notify,
 }
 
@@ -105,7 +106,7 @@ impl Ledger {
         let books = self.books.lock();
         self.closed.store(true, Ordering::Relaxed);
         drop(books);
-        self.changed.notify_waiters();
+        self.closing.notify_one();
     }
 
     #[inline]
@@ -117,8 +118,10 @@ impl Ledger {
         self.wait_until(|books| books.open_tickets.first().is_none_or(|oldest| *oldest >= ticket)).await;
     }
 
+    /// For the producer's task alone.
     pub(super) async fn closed_and_settled(&self) {
-        self.wait_until(|books| self.is_closed() && books.open_tickets.is_empty()).await;
+        self.closing.notified().await;
+        self.wait_until(|books| books.open_tickets.is_empty()).await;
     }
 
     async fn wait_until(&self, holds: impl Fn(&Books) -> bool) {

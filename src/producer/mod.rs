@@ -12,6 +12,7 @@ mod intake;
 mod lane;
 mod ledger;
 mod lookups;
+mod pipeline;
 mod properties;
 mod route;
 mod router;

@@ -90,8 +90,8 @@ impl ProducerBuilder {
         if let Some(bytes) = record {
             self = self.max_record_bytes(bytes);
         }
-        let enough = self.settings.buffer_bytes.max(batch.max(record).unwrap_or(0));
-        self.buffer_bytes(buffer.unwrap_or(enough))
+        let larger = batch.max(record).filter(|bytes| *bytes > self.settings.buffer_bytes);
+        buffer.or(larger).into_iter().fold(self, Self::buffer_bytes)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -23,14 +24,13 @@ const MISSING_MEMORY: Duration = Duration::from_secs(10);
 
 pub(super) struct Router<'a> {
     shared: &'a Shared,
-    next_intake_id: usize,
     /// When each topic was last looked up, and why that failed.
     recent: BTreeMap<Arc<str>, (Instant, Option<Error>)>,
 }
 
 impl<'a> Router<'a> {
     pub(super) fn new(shared: &'a Shared) -> Self {
-        Self { shared, next_intake_id: 0, recent: BTreeMap::new() }
+        Self { shared, recent: BTreeMap::new() }
     }
 
     /// Runs until it is dropped.
@@ -86,7 +86,7 @@ impl<'a> Router<'a> {
         }
     }
 
-    fn finish_lookup(&mut self, name: &str, topic: Result<Arc<Topic>>) {
+    fn finish_lookup(&self, name: &str, topic: Result<Arc<Topic>>) {
         let route = topic.map(|topic| self.route_for(topic));
         let unpark = |parked| self.unpark(parked, route.as_deref());
         self.shared
@@ -102,7 +102,7 @@ impl<'a> Router<'a> {
             let intake = call_user("the partitioner", || route.place(measured, &*shared.partitioner))
                 .unwrap_or_else(|| Err(Error::invalid("the partitioner panicked on this record")))?;
             let prepaid = Prepaid { memory, accepted: Some((ticket.clone(), accepted)) };
-            intake.append(shared, measured, Some(prepaid)).map_err(|_| Error::closed("producer"))
+            intake.append_prepaid(shared, measured, prepaid).map_err(|_| Error::closed("producer"))
         });
         if let Err(error) = &placed {
             shared.report_failure(record.with_timestamp(timestamp), error);
@@ -112,7 +112,7 @@ impl<'a> Router<'a> {
         let _ = place.send(placed);
     }
 
-    fn apply_refresh(&mut self, topics: Survey) {
+    fn apply_refresh(&self, topics: Survey) {
         let old = self.shared.routes.load_full();
         let routes = topics.into_iter().filter_map(|(name, topic)| match topic {
             Ok(topic) => Some(self.route_for(topic)),
@@ -124,7 +124,7 @@ impl<'a> Router<'a> {
         self.shared.tell_driver(|news| news.leaders_changed = true);
     }
 
-    fn route_for(&mut self, topic: Arc<Topic>) -> Arc<Route> {
+    fn route_for(&self, topic: Arc<Topic>) -> Arc<Route> {
         let shared = self.shared;
         let old = shared.routes.load().get(&topic.name).cloned();
         if let Some(same) = old.clone().filter(|old| Arc::ptr_eq(&old.topic, &topic) && old.trouble.is_none())
@@ -134,12 +134,8 @@ impl<'a> Router<'a> {
         let mut intakes = old.as_ref().map(|old| old.intakes.clone()).unwrap_or_default();
         for partition in intakes.len() as u32..topic.partition_count() {
             let partition = TopicPartition::of(&topic.name, partition);
-            intakes.push(Arc::new(Intake::new(
-                partition,
-                self.next_intake_id,
-                shared.settings.batch_bytes(),
-            )));
-            self.next_intake_id += 1;
+            let id = shared.intake_count.fetch_add(1, Ordering::Relaxed);
+            intakes.push(Arc::new(Intake::new(partition, id, shared.settings.batch_bytes())));
         }
         Arc::new(Route::new(topic, intakes, old.as_deref(), shared.cluster.random()))
     }

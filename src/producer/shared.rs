@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arc_swap::ArcSwap;
 use tokio::sync::{Notify, Semaphore};
@@ -29,6 +30,8 @@ pub(super) struct Shared {
     pub(super) on_failure: Option<Box<OnFailure>>,
     /// Every send reads it, and only the router replaces it.
     pub(super) routes: ArcSwap<BTreeMap<Arc<str>, Arc<Route>>>,
+    /// Over all routes.
+    pub(super) intake_count: AtomicUsize,
     pub(super) lookups: Lookups,
     /// One permit for each byte of the buffer.
     pub(super) memory: Arc<Semaphore>,
@@ -69,6 +72,7 @@ impl Shared {
             partitioner,
             on_failure,
             routes: ArcSwap::default(),
+            intake_count: AtomicUsize::new(0),
             lookups: Lookups::default(),
             ledger: Arc::default(),
             news: Mutex::default(),
@@ -79,6 +83,14 @@ impl Shared {
 
     pub(super) fn stats(&self) -> ProducerStats {
         self.meters.snapshot(self.settings.buffer_bytes - self.memory.available_permits())
+    }
+
+    /// What a new batch may reserve before it has the records. Guesses must not take the memory that
+    /// other partitions need for real ones.
+    pub(super) fn largest_guess(&self) -> usize {
+        let buffer = self.settings.buffer_bytes;
+        let share = buffer / 4 / self.intake_count.load(Ordering::Relaxed).max(1);
+        share.max(self.memory.available_permits().saturating_sub(buffer / 4 * 3) / 32)
     }
 
     /// An empty buffer, for memory that the caller has reserved.

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::Acks;
 use super::lane::{Lane, Workshop};
-use super::sequencer::MAX_IN_FLIGHT;
+use super::pipeline::Depth;
 use crate::client::{Backoff, Broker};
 use crate::net::Connection;
 use crate::topic::group_by_topic;
@@ -35,6 +35,7 @@ struct InFlight {
     /// Each batch's lane and attempt.
     batches: Vec<(usize, u64)>,
     response: BoxFuture<'static, Result<Option<ProduceResponse>>>,
+    sent: Instant,
 }
 
 pub(super) enum Progress {
@@ -55,6 +56,7 @@ pub(super) struct Sink {
     link: Link,
     backoff: Backoff,
     in_flight: VecDeque<InFlight>,
+    depth: Depth,
     /// Where the last full request stopped, so that every lane gets its turn.
     resume_at: usize,
 }
@@ -67,6 +69,7 @@ impl Sink {
             link: Link::Down,
             backoff: Backoff::default(),
             in_flight: VecDeque::new(),
+            depth: Depth::default(),
             resume_at: 0,
         }
     }
@@ -96,7 +99,7 @@ impl Sink {
         self.due = None;
         match &self.link {
             Link::Up(connection) if connection.is_open() => {
-                if self.in_flight.len() < MAX_IN_FLIGHT {
+                if self.in_flight.len() < self.depth.get() {
                     self.send_if_ready(now, connection.clone(), lanes, workshop);
                 }
             }
@@ -196,7 +199,7 @@ impl Sink {
             Acks::None => connection.send_unanswered(&request, limit).map(|sent| sent.map(|()| None)).boxed(),
             _ => connection.send(&request, limit).map(|response| response.map(Some)).boxed(),
         };
-        self.in_flight.push_back(InFlight { batches, response });
+        self.in_flight.push_back(InFlight { batches, response, sent: now });
     }
 
     /// Only the oldest request is polled, so that answers are handled in order.
@@ -204,12 +207,14 @@ impl Sink {
         let progress = if let Link::Connecting(connecting) = &mut self.link {
             let connected = ready!(connecting.poll_unpin(context));
             self.link = connected.clone().map_or(Link::Down, Link::Up);
+            self.depth = Depth::default();
             // Even a connection that opens may be dropped at once, so only an answer ends the backoff.
             self.backoff.fail(Instant::now(), workshop.shared.cluster.random());
             connected.map_or_else(Progress::CannotConnect, |_| Progress::Connected)
         } else {
             let Some(oldest) = self.in_flight.front_mut() else { return Poll::Pending };
             let response = ready!(oldest.response.poll_unpin(context));
+            self.depth.on_answer(oldest.sent.elapsed());
             let batches = self.in_flight.pop_front().map(|request| request.batches).unwrap_or_default();
             if response.is_ok() {
                 self.backoff.reset();

@@ -4,6 +4,7 @@ mod admin;
 mod exactly_once;
 mod fetching;
 mod groups;
+mod pacing;
 mod processing;
 mod processing_stress;
 mod producing;
