@@ -64,10 +64,8 @@ pub(super) struct OpenBatch {
 impl OpenBatch {
     #[inline(always)]
     fn push(&mut self, record: Measured<'_>) -> Place {
-        // First, because its atomic count would wait for the record's bytes to reach the cache.
-        let place = self.receipt.add_record(record.timestamp);
         self.builder.push(record.record, record.size, record.timestamp);
-        place
+        self.receipt.add_record(record.timestamp)
     }
 }
 
