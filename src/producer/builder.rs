@@ -183,7 +183,8 @@ impl ProducerBuilder {
     /// How long a batch waits for more records. It leaves early when it is full, on a flush, and
     /// when the buffer runs out.
     ///
-    /// By default a batch leaves at once if nothing is in flight to its broker, and else within 5 ms.
+    /// By default a batch leaves at once if nothing is in flight to its broker, and else after
+    /// 5 ms, once there is room for another request.
     pub fn linger(mut self, linger: Duration) -> Self {
         self.settings.linger = Some(linger);
         self

@@ -151,7 +151,7 @@ impl Intake {
             self.announce(shared);
         }
         let (needed, held, wished) = match &batches.open {
-            Some(open) => (open.builder.size() + size, open.memory.num_permits(), 2 * open.room),
+            Some(open) => (open.builder.size() + size, open.memory.num_permits(), open.room + 1),
             None if pacing == Pacing::On && batches.paced_until().is_some() => return Err(Refusal::Ahead),
             None => (HEADER_BYTES + size, 0, batches.last_size.min(shared.largest_guess())),
         };
@@ -159,7 +159,7 @@ impl Intake {
             Some(prepaid) => prepaid,
             None => {
                 // Few sizes, so that the buffer of one batch fits the next.
-                let rounded = wished.max(needed).max(SMALLEST_RESERVATION).next_power_of_two();
+                let rounded = wished.max(SMALLEST_RESERVATION).next_power_of_two();
                 let more = rounded.min(limit).max(needed).saturating_sub(held);
                 match shared.memory.clone().try_acquire_many_owned(more as u32) {
                     Ok(memory) => Prepaid { memory, accepted: None },

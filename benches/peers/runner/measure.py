@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import cycle, islice
 
 from . import SetupError
 from .checks import discrepancy
@@ -39,9 +40,11 @@ class Bench:
                 self.kept_topics[workload.name] = self._prepare(workload)
         say("warming up")
         for workload in kinds.values():
-            for _ in range(WARM_UP_RUNS[workload.mode]):
-                if not (run := self.run(workload, OTTLA)).figures:
-                    raise SetupError(f"warming up for {workload.name}, ottla {run}")
+            # In turns, so that the JIT is not trained on one client's requests.
+            clients = [client for client in (RDKAFKA, OTTLA) if client in workload.clients] or [OTTLA]
+            for client in islice(cycle(clients), WARM_UP_RUNS[workload.mode]):
+                if not (run := self.run(workload, client)).figures:
+                    raise SetupError(f"warming up for {workload.name}, {client.name} {run}")
 
     def rounds(self, workloads: Sequence[Workload], count: int) -> Iterator[tuple[Workload, Client, Run]]:
         """Each round runs everything once, so that a slow minute touches only one run of each."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from .clients import COMPARED, OTTLA, Client
 from .results import Results
-from .targets import TARGETS, Target
+from .targets import ENOUGH_ROUNDS, TARGETS, Target
 from .workloads import LATENCY, THROUGHPUT
 
 # The name and the format of each figure.
@@ -17,7 +17,6 @@ FIGURES = {
     "stored_bytes": ("stored bytes per record", ".1f"),
     "core_percent": ("% of a core", ".2f"),
 }
-ENOUGH_ROUNDS = 5
 
 
 def report(results: Results) -> str:
@@ -49,10 +48,8 @@ def _summary(results: Results) -> str:
     text = (
         f"Medians of {' or '.join(map(str, rounds))} round(s), from the run(s) started {', '.join(starts)}."
     )
-    if rounds[0] < ENOUGH_ROUNDS or len(starts) > 1:
-        text += (
-            f" A target counts only with {ENOUGH_ROUNDS} rounds or more, and both of its sides from one run."
-        )
+    if not all(target.is_settled(results) for target in TARGETS):
+        text += f" A verdict is provisional unless each client has {ENOUGH_ROUNDS} good rounds from one run."
     return text
 
 
@@ -97,7 +94,7 @@ def _target_row(results: Results, target: Target) -> list[str]:
         base,
         f"{outcome.reached:.3f}",
         limit,
-        "met" if outcome.is_met else "**missed**",
+        ("met" if outcome.is_met else "**missed**") + ("" if target.is_settled(results) else ", provisional"),
     ]
 
 

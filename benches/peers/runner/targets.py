@@ -6,8 +6,9 @@ from typing import Literal
 from . import clients
 from .clients import OTTLA, PEERS, RDKAFKA, RDKAFKA_ASYNC, RUST_PEERS, Client
 from .results import Results
-from .workloads import LATENCY, THROUGHPUT
+from .workloads import LATENCY, THROUGHPUT, WORKLOADS
 
+ENOUGH_ROUNDS = 5
 # "The same" can only mean within the noise.
 SAME = 1.1
 WAYS = ("produce", "consume")
@@ -53,6 +54,15 @@ class Target:
             "over": reached > self.limit,
         }
         return Outcome(ours, base, reached, is_met[self.relation])
+
+    def is_settled(self, results: Results) -> bool:
+        """Whether ottla and every peer of the workload have enough good rounds, all from one run."""
+        base = next(each for each in WORKLOADS if each.name == (self.base_workload or self.workload))
+        keys = [(base.name, peer.name) for peer in self.against if peer in base.clients]
+        sides = [results.series.get(key) for key in [(self.workload, self.client.name), *keys]]
+        starts = {side.started for side in sides if side}
+        rounds = [sum(bool(run.figures) for run in side.runs) if side else 0 for side in sides]
+        return len(starts) == 1 and min(rounds) >= ENOUGH_ROUNDS
 
 
 TARGETS = (

@@ -49,7 +49,7 @@ CONSUME = Workload("consume-100", "consume", 3_000_000, CONSUMERS)
 LATENCY = Workload("latency", "latency", 4000, (*ALL, RDKAFKA_ASYNC))
 
 # Where a request takes long, rdkafka is faster with larger ones.
-LARGE_BATCHES = "linger.ms=50"
+LARGE_BATCHES = "linger.ms=50 queue.buffering.max.messages=1000000"
 LARGE_FETCHES = (
     "max.partition.fetch.bytes=4194304 queued.min.messages=1000000 queued.max.messages.kbytes=262144"
 )

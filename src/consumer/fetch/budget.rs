@@ -23,6 +23,11 @@ pub(super) fn room_for(fetch_bytes: usize) -> usize {
     fetch_bytes + fetch_bytes.saturating_sub(NEAR_FETCH_BYTES)
 }
 
+/// The largest fetch whose [`room_for`] is within `room`.
+pub(super) fn largest_within(room: usize) -> usize {
+    room.min((room + NEAR_FETCH_BYTES) / 2)
+}
+
 /// In every case an eighth is for decoded records. Under a run, a quarter is for its lanes.
 pub(super) struct Budget {
     /// The partitions share this. One that holds less than its share is fetched.
@@ -66,5 +71,13 @@ mod tests {
     #[test]
     fn only_a_large_fetch_needs_more_room_than_its_size() {
         assert_eq!([1, 4, 10].map(|size| room_for(size * MIB) / MIB), [1, 4, 16]);
+    }
+
+    /// Or paused partitions, which may keep the other half, would hold up the brokers' fetches.
+    #[test]
+    fn a_fetch_never_needs_more_than_its_brokers_share() {
+        for share in [1, MIB, 4 * MIB, 8 * MIB, 16 * MIB, 500 * MIB] {
+            assert_eq!(room_for(largest_within(share)), share);
+        }
     }
 }

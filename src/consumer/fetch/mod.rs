@@ -17,7 +17,7 @@ use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, timeout};
 
 use self::answer::{Aftermath, Reception};
-use self::budget::{Budget, fetch_bytes, room_for};
+use self::budget::{Budget, fetch_bytes, largest_within, room_for};
 use self::plan::{Ask, Plan, Read};
 use self::session::{Session, Wish};
 use super::StartAt;
@@ -149,7 +149,7 @@ impl<'a> Fetcher<'a> {
                 continue;
             }
             let wanted_bytes = fetch_bytes(source.round_trip, shared.settings.buffer_bytes);
-            let max_bytes = wanted_bytes.min(poll_bytes);
+            let max_bytes = wanted_bytes.min(largest_within(poll_bytes));
             let partition_bytes = wanted_bytes.min(share.max(budget.least_for_a_partition));
             let mut ready_at = source.backoff.ready_at(now);
             if (errands.more_is_coming || is_tight) && !errands.has_backlog {

@@ -301,6 +301,19 @@ async fn records_for_a_deleted_topic_fail_soon_and_ask_the_cluster_seldom() -> O
 }
 
 #[tokio::test(start_paused = true)]
+async fn one_large_record_for_each_partition_reserves_little_more_than_its_size() -> Outcome {
+    let kafka = Kafka::in_memory(17).await?;
+    let topic = kafka.topic(200).await?;
+    let producer = kafka.client.producer().buffer_bytes(4 << 20).await?;
+    producer.send(numbered(&topic, 0)).await?.await?;
+    for partition in 0..200 {
+        producer.try_send(&Record::new(&topic).with_partition(partition).with_value(&[0; 17 << 10]))?;
+    }
+    assert!(producer.stats().buffered_bytes < 200 * (18 << 10));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn large_batches_in_the_past_do_not_fill_the_buffer_now() -> Outcome {
     let kafka = Kafka::in_memory(17).await?;
     let topic = kafka.topic(200).await?;

@@ -158,6 +158,7 @@ async fn consume(client: &Client, args: &Args, style: Style) -> Result {
         sum = read(&mut consumer, &left, style) => sum?,
         error = stall(|| left.get()) => return Err(error.into()),
     };
+    consumer.control().commit().await?;
     println!("{}", meter.stop(sum)?);
     Ok(consumer.close().await?)
 }
