@@ -1,15 +1,19 @@
 //! The codecs, in the framing that Kafka's clients use.
 
 use std::io::{self, BufRead, Read, Write};
-use std::mem;
 
-use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
+use lz4_flex::frame::FrameDecoder;
 
 use super::BatchError;
 
 /// The Java client wraps snappy in xerial's chunks: this magic, and then two versions.
 const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
 const XERIAL_HEADER_BYTES: usize = 16;
+/// The magic; independent blocks, as Java refuses linked ones; their size; and a checksum of the last two.
+const LZ4_FRAME_HEADER: [u8; 7] = [0x04, 0x22, 0x4d, 0x18, 0x60, 0x40, 0x82];
+const LZ4_BLOCK_BYTES: usize = 64 << 10;
+/// Set in the length of a block that is not compressed.
+const LZ4_PLAIN_BLOCK: u32 = 1 << 31;
 
 /// How a producer compresses its batches. A consumer reads all of them.
 ///
@@ -47,7 +51,6 @@ impl Compression {
 pub(crate) struct Compressor {
     compression: Compression,
     out: Vec<u8>,
-    lz4: Option<FrameEncoder<Vec<u8>>>,
     #[cfg(feature = "zstd")]
     zstd: Option<zstd::bulk::Compressor<'static>>,
 }
@@ -57,7 +60,6 @@ impl Compressor {
         Self {
             compression,
             out: Vec::new(),
-            lz4: None,
             #[cfg(feature = "zstd")]
             zstd: None,
         }
@@ -95,15 +97,26 @@ impl Compressor {
         Ok(())
     }
 
+    /// The crate's own frame encoder takes a sixth more time than its blocks do.
     fn lz4(&mut self, input: &[u8]) -> io::Result<()> {
-        // Java refuses linked blocks.
-        let frame = FrameInfo::new().block_mode(BlockMode::Independent).block_size(BlockSize::Max64KB);
-        let mut encoder = self.lz4.take().unwrap_or_else(|| FrameEncoder::with_frame_info(frame, Vec::new()));
-        mem::swap(encoder.get_mut(), &mut self.out);
-        encoder.write_all(input)?;
-        encoder.try_finish()?;
-        mem::swap(encoder.get_mut(), &mut self.out);
-        self.lz4 = Some(encoder);
+        let out = &mut self.out;
+        out.extend(LZ4_FRAME_HEADER);
+        for block in input.chunks(LZ4_BLOCK_BYTES) {
+            let start = out.len() + size_of::<u32>();
+            out.resize(start + lz4_flex::block::get_maximum_output_size(block.len()), 0);
+            let packed =
+                lz4_flex::block::compress_into(block, &mut out[start..]).map_err(io::Error::other)?;
+            let length = if packed < block.len() {
+                out.truncate(start + packed);
+                packed as u32
+            } else {
+                out.truncate(start);
+                out.extend_from_slice(block);
+                block.len() as u32 | LZ4_PLAIN_BLOCK
+            };
+            out[start - size_of::<u32>()..start].copy_from_slice(&length.to_le_bytes());
+        }
+        out.extend(0_u32.to_le_bytes());
         Ok(())
     }
 

@@ -162,3 +162,19 @@ fn a_compressor_carries_nothing_from_one_batch_to_the_next() {
         }
     }
 }
+
+#[test]
+fn an_lz4_frame_may_mix_packed_and_plain_blocks() {
+    let mut state = 1_u64;
+    let noise = std::iter::repeat_with(|| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (state >> 56) as u8
+    });
+    let input: Vec<u8> = [7; 100_000].into_iter().chain(noise.take(150_000)).chain([9; 77_681]).collect();
+    for length in [100, 1 << 16, input.len()] {
+        let (mut compressor, mut output) = (Compressor::new(Compression::Lz4), Vec::new());
+        let frame = compressor.compress(&input[..length]).unwrap();
+        std::io::copy(&mut lz4_flex::frame::FrameDecoder::new(frame), &mut output).unwrap();
+        assert!(output == input[..length], "{length} bytes came back changed");
+    }
+}
