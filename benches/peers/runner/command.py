@@ -19,7 +19,8 @@ from .clients import CLIENTS, OTTLA
 from .drivers import Drivers
 from .measure import Bench, say
 from .results import Results
-from .tables import ENOUGH_ROUNDS, report
+from .tables import report
+from .targets import ENOUGH_ROUNDS
 from .workloads import WORKLOADS, Workload
 
 

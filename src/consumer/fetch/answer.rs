@@ -38,9 +38,9 @@ pub(super) struct Reception<'a> {
 impl Reception<'_> {
     /// `asks` are in the order of their names.
     pub(super) fn receive(&mut self, asks: &[Ask<Read>], response: FetchResponse) {
-        let by_topic = asks.chunk_by(|one, next| one.name.topic() == next.name.topic());
-        let by_id: BTreeMap<_, _> = by_topic.clone().map(|asks| (asks[0].what.topic_id, asks)).collect();
-        let by_name: BTreeMap<_, _> = by_topic.map(|asks| (asks[0].name.topic(), asks)).collect();
+        let by_topic = || asks.chunk_by(|one, next| one.name.topic() == next.name.topic());
+        let by_id: BTreeMap<_, _> = by_topic().map(|asks| (asks[0].what.topic_id, asks)).collect();
+        let by_name: BTreeMap<_, _> = by_topic().map(|asks| (asks[0].name.topic(), asks)).collect();
         let partitions = response.topics.iter().flat_map(|topic| &topic.partitions);
         let lease = self
             .shared
