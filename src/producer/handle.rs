@@ -61,9 +61,20 @@ impl Drop for CloseOnDrop {
 enum Obstacle {
     /// The topic has no route, or its route lacks the partition that the record names.
     Route(Option<Error>),
-    /// The record is placed, and its partition does not take it yet.
-    Partition(Arc<Intake>, Refusal),
+    Memory(Arc<Intake>, u32),
+    Ahead(Arc<Intake>),
     Failed(Error),
+}
+
+impl Obstacle {
+    #[cold]
+    fn at(intake: &Arc<Intake>, refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::NeedsMemory(bytes) => Self::Memory(intake.clone(), bytes),
+            Refusal::Ahead => Self::Ahead(intake.clone()),
+            Refusal::Closed => Self::Failed(Error::closed("producer")),
+        }
+    }
 }
 
 impl Producer {
@@ -112,8 +123,7 @@ impl Producer {
             match self.queue(measured, Pacing::Off) {
                 Ok(place) => return Ok(Delivery::batched(place)),
                 Err(Obstacle::Failed(error)) => return Err(error),
-                Err(Obstacle::Partition(_, Refusal::Closed)) => return Err(Error::closed("producer")),
-                Err(Obstacle::Partition(..)) => return Err(self.buffer_full()),
+                Err(Obstacle::Memory(..) | Obstacle::Ahead(_)) => return Err(self.buffer_full()),
                 Err(Obstacle::Route(Some(error))) => {
                     shared.lookups.refresher.request();
                     return Err(error);
@@ -202,32 +212,30 @@ impl Producer {
                 None => Obstacle::Failed(error),
             }
         })?;
-        intake
-            .append(shared, measured, pacing)
-            .map_err(|refusal| Obstacle::Partition(intake.clone(), refusal))
+        intake.append(shared, measured, pacing).map_err(|refusal| Obstacle::at(intake, refusal))
     }
 
     async fn wait_and_queue(&self, measured: Measured<'_>, mut obstacle: Obstacle) -> Result<Place> {
         let shared = &*self.shared;
         let mut looked_up = false;
         let (intake, bytes) = loop {
-            match obstacle {
-                Obstacle::Partition(intake, Refusal::NeedsMemory(bytes)) => break (intake, bytes),
-                Obstacle::Partition(_, Refusal::Closed) => return Err(Error::closed("producer")),
-                Obstacle::Partition(intake, Refusal::Ahead) => {
-                    intake.keep_pace().await;
-                    match intake.append(shared, measured, Pacing::Off) {
-                        Ok(place) => return Ok(place),
-                        Err(refusal) => obstacle = Obstacle::Partition(intake, refusal),
-                    }
-                    continue;
-                }
+            let retried = match obstacle {
+                Obstacle::Memory(intake, bytes) => break (intake, bytes),
                 Obstacle::Failed(error) => return Err(error),
                 Obstacle::Route(Some(error)) if looked_up => return Err(error),
-                Obstacle::Route(_) => shared.lookups.look_up(shared, measured.record.topic()).await?,
-            }
-            looked_up = true;
-            obstacle = match self.queue(measured, Pacing::Off) {
+                Obstacle::Route(_) => {
+                    shared.lookups.look_up(shared, measured.record.topic()).await?;
+                    looked_up = true;
+                    self.queue(measured, Pacing::Off)
+                }
+                Obstacle::Ahead(intake) => {
+                    intake.keep_pace().await;
+                    intake
+                        .append(shared, measured, Pacing::Off)
+                        .map_err(|refusal| Obstacle::at(&intake, refusal))
+                }
+            };
+            obstacle = match retried {
                 Ok(place) => return Ok(place),
                 Err(obstacle) => obstacle,
             };

@@ -151,6 +151,7 @@ impl Intake {
             self.announce(shared);
         }
         let (needed, held, wished) = match &batches.open {
+            // Rounded up below, to the next size.
             Some(open) => (open.builder.size() + size, open.memory.num_permits(), open.room + 1),
             None if pacing == Pacing::On && batches.paced_until().is_some() => return Err(Refusal::Ahead),
             None => (HEADER_BYTES + size, 0, batches.last_size.min(shared.largest_guess())),

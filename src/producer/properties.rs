@@ -91,7 +91,10 @@ impl ProducerBuilder {
             self = self.max_record_bytes(bytes);
         }
         let larger = batch.max(record).filter(|bytes| *bytes > self.settings.buffer_bytes);
-        buffer.or(larger).into_iter().fold(self, Self::buffer_bytes)
+        if let Some(bytes) = buffer.or(larger) {
+            self = self.buffer_bytes(bytes);
+        }
+        self
     }
 }
 

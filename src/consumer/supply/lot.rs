@@ -141,10 +141,11 @@ impl Lot {
 /// Returns the ticket for the rest.
 #[inline]
 fn ack_up_to(state: &mut State, ticket: Ticket, cut: Option<Cut>) -> Option<Ticket> {
-    if cut.is_none() {
+    let Some(cut) = cut else {
         state.settle(ticket, true);
-    }
-    cut.map(|cut| state.ack_before(ticket, cut))
+        return None;
+    };
+    Some(state.ack_before(ticket, cut))
 }
 
 impl Drop for Lot {
