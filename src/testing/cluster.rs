@@ -13,7 +13,7 @@ use super::state::{Shared, State};
 use super::storage::Partition;
 use super::{ApiKey, Fault, TestClusterBuilder};
 use crate::clock::Clock;
-use crate::net::Connector;
+use crate::net::{Connector, TcpConnector};
 use crate::topic::unknown_partition;
 use crate::{Client, ClientBuilder, Error, ErrorKind, Result, TopicPartition};
 
@@ -57,6 +57,14 @@ impl TestCluster {
         match self.simulation() {
             Some(Simulation { connector, clock, seed }) => builder.simulated(connector, clock, seed),
             None => builder,
+        }
+    }
+
+    /// What [`client`](Self::client) connects with, for a [`Connector`] of your own to wrap.
+    pub fn connector(&self) -> Arc<dyn Connector> {
+        match self.shared.clock {
+            Clock::Simulated(_) => Arc::new(MemoryConnector(Arc::downgrade(&self.shared))),
+            Clock::System => Arc::new(TcpConnector),
         }
     }
 
@@ -206,7 +214,7 @@ impl TestCluster {
     /// `None` on loopback. Each call draws a new seed, so that clients do not act in step.
     pub(crate) fn simulation(&self) -> Option<Simulation> {
         matches!(self.shared.clock, Clock::Simulated(_)).then(|| Simulation {
-            connector: Arc::new(MemoryConnector(Arc::downgrade(&self.shared))),
+            connector: self.connector(),
             clock: self.shared.clock,
             seed: self.shared.state.lock().rng.random(),
         })

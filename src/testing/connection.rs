@@ -44,7 +44,12 @@ async fn answer(shared: &Shared, broker: i32, request: Bytes) -> Result<Option<V
     if effect == Some(Effect::DropRequest) {
         return Err(Hangup::Fault);
     }
-    let response = requests::dispatch(&Call { shared, broker, api, header, effect }, input).await?;
+    let mut call = Call { shared, broker, api, header, effect };
+    if let Some(Effect::LateError(code)) = effect {
+        requests::dispatch(&call, input.clone()).await?;
+        call.effect = Some(Effect::Error(code));
+    }
+    let response = requests::dispatch(&call, input).await?;
     match effect {
         Some(Effect::DropResponse) => return Err(Hangup::Fault),
         Some(Effect::Delay(time)) => tokio::time::sleep(time).await,

@@ -31,6 +31,7 @@ pub(super) enum Effect {
     DropRequest,
     DropResponse,
     Error(ErrorCode),
+    LateError(ErrorCode),
     ThrottledError(ErrorCode, Duration),
     Delay(Duration),
     Throttle(Duration),
@@ -55,6 +56,12 @@ impl Fault {
     /// sessions go on the whole response. [`ErrorCode::NONE`] lets the request pass.
     pub fn error(api: ApiKey, code: ErrorCode) -> Self {
         Self::new(api, Effect::Error(code))
+    }
+
+    /// The broker handles the request, and answers with `code` all the same, as one does that loses
+    /// its lead while it waits for replicas. The code goes where that of an [`error`](Self::error) does.
+    pub fn late_error(api: ApiKey, code: ErrorCode) -> Self {
+        Self::new(api, if code.is_error() { Effect::LateError(code) } else { Effect::Error(code) })
     }
 
     /// The broker handles the request, and then holds the response for `time`. Later requests on

@@ -128,6 +128,7 @@ impl Writer {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Reader {
     pub(crate) version: i16,
     pub(crate) flexible: bool,
