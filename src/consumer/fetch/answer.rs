@@ -15,6 +15,9 @@ use crate::{Error, ErrorCode, Event, Isolation};
 
 /// After this long at a follower we ask the leader again, in case that follower has fallen behind.
 const REPLICA_LIFETIME: Duration = Duration::from_secs(300);
+/// A leader sends us to a follower without looking at what we ask, so after this many refusals in a
+/// row there, only leaving the rack out gets us the leader's own answer.
+const MAX_FOLLOWER_REFUSALS: u8 = 3;
 
 /// What follows from a response, beyond the partitions' own state.
 #[derive(Default)]
@@ -104,7 +107,9 @@ impl Reception<'_> {
         answer: &FetchedPartition,
         scan: Option<Scan>,
     ) {
-        if answer.preferred_read_replica >= 0 && !ask.what.at_follower {
+        if ask.what.at_follower {
+            partition.fetching.follower_refusals = 0;
+        } else if answer.preferred_read_replica >= 0 {
             partition.fetching.replica = Some((answer.preferred_read_replica, self.now + REPLICA_LIFETIME));
             self.aftermath.follower_failed |=
                 self.shared.cluster.broker(answer.preferred_read_replica).is_none();
@@ -164,7 +169,11 @@ impl Reception<'_> {
         let is_current = state.update_if(ask.slot, ask.generation, |partition| {
             self.back_off(partition);
             partition.fetching.replica = None;
-            if code == ErrorCode::OFFSET_OUT_OF_RANGE && !ask.what.at_follower {
+            if ask.what.at_follower {
+                let refusals = &mut partition.fetching.follower_refusals;
+                *refusals = (*refusals + 1) % MAX_FOLLOWER_REFUSALS;
+                self.aftermath.follower_failed |= *refusals == 0;
+            } else if code == ErrorCode::OFFSET_OUT_OF_RANGE {
                 partition.cursor = Cursor::Find(StartAt::Offset(ask.what.from.offset));
             }
         });

@@ -83,6 +83,8 @@ pub(crate) struct Fetching {
     pub(crate) end: Option<i64>,
     /// The follower that the leader sent us to, and until when.
     pub(crate) replica: Option<(i32, Instant)>,
+    /// How many fetches in a row followers have refused.
+    pub(crate) follower_refusals: u8,
 }
 
 impl Partition {
