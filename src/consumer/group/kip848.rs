@@ -31,7 +31,7 @@ pub(super) async fn run(ownership: &Ownership<'_>, coordinator: &Coordinator) ->
     let shared = &**ownership.shared;
     let member_id = format!("{:016x}{:016x}", shared.cluster.random(), shared.cluster.random());
     let member = Member { shared, ownership, coordinator, member_id, view: Mutex::default() };
-    let (mut backoff, started) = (Backoff::default(), Instant::now());
+    let (mut backoff, mut joining_since) = (Backoff::default(), Instant::now());
     let ending = loop {
         *member.view.lock() = View::default();
         let error = tokio::select! {
@@ -39,15 +39,19 @@ pub(super) async fn run(ownership: &Ownership<'_>, coordinator: &Coordinator) ->
             error = member.keep_alive() => error,
             ending = member.reconcile() => break ending,
         };
-        let is_setback =
-            matches!(error.code(), Some(ErrorCode::FENCED_MEMBER_EPOCH | ErrorCode::UNKNOWN_MEMBER_ID));
+        let is_setback = match error.code() {
+            Some(ErrorCode::FENCED_MEMBER_EPOCH | ErrorCode::UNKNOWN_MEMBER_ID) => true,
+            // The group can be deleted once it has dropped us. To a join, this code means a classic group.
+            Some(ErrorCode::GROUP_ID_NOT_FOUND) => member.view.lock().epoch != JOIN_EPOCH,
+            _ => error.is_silence(),
+        };
         // If our last process crashed, its instance id is ours once its session has run out.
         let may_inherit = error.code() == Some(ErrorCode::UNRELEASED_INSTANCE_ID)
-            && started.elapsed() < shared.settings.session_timeout() * 3 / 2;
+            && joining_since.elapsed() < shared.settings.session_timeout() * 3 / 2;
         if may_inherit && backoff.is_clear() {
             tracing::warn!(%error, "waiting in case the holder of the instance id has crashed");
         }
-        if !is_setback && !may_inherit && !error.is_silence() {
+        if !is_setback && !may_inherit {
             return Ending::Refused(error);
         }
         let had_partitions = !ownership.held().is_empty();
@@ -57,6 +61,12 @@ pub(super) async fn run(ownership: &Ownership<'_>, coordinator: &Coordinator) ->
                 Exit::Closed,
                 if had_partitions { Err(error.context("cannot commit")) } else { Ok(()) },
             );
+        }
+        if is_setback {
+            joining_since = Instant::now();
+        } else {
+            // The holder may be ourselves, from before a setback or a lost answer. Any other ignores this.
+            member.leave(STATIC_LEAVE_EPOCH).await;
         }
         // We keep our id, or the old member would hold its partitions until it timed out.
         backoff.cool_down(Instant::now());
