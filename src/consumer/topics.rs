@@ -10,7 +10,6 @@ use super::bounds::partitions_of;
 use super::shared::Shared;
 use super::state::{Phase, State};
 use crate::client::{DELETION_GRACE, Survey, Topic, Wanted};
-use crate::wire::Uuid;
 use crate::{Error, ErrorKind, Event, Result, TopicPartition};
 
 #[derive(Default)]
@@ -25,7 +24,7 @@ pub(super) struct Topics {
 }
 
 struct Missing {
-    last_id: Uuid,
+    last_known: Option<Arc<Topic>>,
     /// Until then it may only have been left out of an answer. `None` once it counts as deleted.
     grace_ends: Option<Instant>,
 }
@@ -38,7 +37,10 @@ impl Topics {
     /// The names that were given, and those that match the pattern.
     pub(super) fn subscribed(&self) -> BTreeSet<Arc<str>> {
         let known = self.known.keys().filter(|name| self.is_subscribed(name));
-        self.subscription.names.iter().chain(known).cloned().collect()
+        let left_out = self.missing.keys().filter(|name| {
+            self.left_out(name).is_some_and(|topic| !topic.is_internal) && self.is_subscribed(name)
+        });
+        self.subscription.names.iter().chain(known).chain(left_out).cloned().collect()
     }
 
     pub(super) fn is_subscribed(&self, name: &str) -> bool {
@@ -48,8 +50,14 @@ impl Topics {
     }
 
     pub(super) fn counts_for_the_group(&self) -> BTreeMap<Arc<str>, u32> {
-        let known = self.of_the_group.iter().filter_map(|name| self.known.get(name));
+        let known = self.of_the_group.iter().filter_map(|name| self.known.get(name).or(self.left_out(name)));
         known.map(|topic| (topic.name.clone(), topic.partition_count())).collect()
+    }
+
+    /// A topic that may only be missing for a moment. The group goes on with it: a rebalance would take
+    /// its partitions away just when their offsets cannot be committed.
+    fn left_out(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.missing.get(name).filter(|missing| missing.grace_ends.is_some())?.last_known.as_ref()
     }
 
     fn in_grace(&self) -> impl Iterator<Item = &Arc<str>> {
@@ -129,7 +137,7 @@ fn learn_topic(
                 state.set_missing(&name, false);
             }
             let old = topics.known.insert(name.clone(), topic.clone());
-            let old_id = old.map(|old| old.id).or(missing.map(|missing| missing.last_id));
+            let old_id = old.or(missing.and_then(|missing| missing.last_known)).map(|old| old.id);
             if old_id.is_some_and(|old_id| old_id.differs_from(topic.id)) {
                 start_over(state, &name, events);
             }
@@ -138,10 +146,7 @@ fn learn_topic(
             let (now, old) = (Instant::now(), topics.known.remove(&name));
             let missing = topics.missing.entry(name.clone()).or_insert_with(|| {
                 events.extend(is_ours.then(|| Event::TopicMissing { topic: name.to_string() }));
-                Missing {
-                    last_id: old.map_or(Uuid::NONE, |old| old.id),
-                    grace_ends: Some(now + DELETION_GRACE),
-                }
+                Missing { last_known: old, grace_ends: Some(now + DELETION_GRACE) }
             });
             state.set_missing(&name, true);
             if missing.grace_ends.take_if(|end| now >= *end).is_some() {
