@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
 use super::heartbeat::Pulse;
-use super::leader::{Offer, Roster, Share};
+use super::leader::{Offer, Roster, Share, count_assigned};
 use super::offsets::Identity;
 use super::ownership::{Exit, Ownership, Partitions};
 use super::{Ending, LEAVE_TIMEOUT};
@@ -18,8 +18,8 @@ use crate::client::{Backoff, Coordinator, Wanted};
 use crate::consumer::shared::Shared;
 use crate::sync::Mutex;
 use crate::wire::messages::{
-    JoinGroupProtocol, JoinGroupRequest, JoinGroupResponse, LeaveGroupRequest, LeavingMember,
-    SyncGroupAssignment, SyncGroupRequest,
+    DescribeGroupsRequest, DescribeGroupsResponse, JoinGroupProtocol, JoinGroupRequest, JoinGroupResponse,
+    LeaveGroupRequest, LeavingMember, SyncGroupAssignment, SyncGroupRequest,
 };
 use crate::{Error, ErrorCode, ErrorKind, Result, wire};
 
@@ -252,7 +252,21 @@ impl Classic<'_> {
         let limit = settings.max_poll_interval + JOIN_MARGIN;
         let synced = self.coordinator.ask(&request, limit, |response| response.error_code).await?;
         Error::check(synced.error_code)?;
+        let counts = if joined.skip_assignment { self.counts_in_force().await?.or(counts) } else { counts };
         Ok((Share::decode(synced.assignment)?, counts))
+    }
+
+    /// What the standing assignment covers, if we may see it. A topic can grow while its leader is away.
+    async fn counts_in_force(&self) -> Result<Option<BTreeMap<Arc<str>, u32>>> {
+        let groups = vec![self.ownership.offsets.group.clone()];
+        let request = DescribeGroupsRequest { groups, ..Default::default() };
+        let code_of = |response: &DescribeGroupsResponse| {
+            response.groups.first().map(|group| group.error_code).unwrap_or_default()
+        };
+        let response = self.coordinator.ask(&request, self.shared.cluster.request_timeout, code_of).await?;
+        let group = response.groups.into_iter().find(|group| !group.error_code.is_error());
+        Ok(group
+            .map(|group| count_assigned(group.members.into_iter().map(|member| member.member_assignment))))
     }
 
     async fn count_partitions(&self, roster: &Roster) -> Result<BTreeMap<Arc<str>, u32>> {

@@ -62,6 +62,15 @@ impl Share {
     }
 }
 
+/// How many partitions of each topic these encoded shares hold between them.
+pub(super) fn count_assigned(shares: impl Iterator<Item = Bytes>) -> BTreeMap<Arc<str>, u32> {
+    let mut counts = BTreeMap::new();
+    for partition in shares.flat_map(Share::decode).flat_map(|share| share.partitions) {
+        *counts.entry(partition.topic().into()).or_default() += 1;
+    }
+    counts
+}
+
 /// The members of one generation, as its leader sees them.
 pub(super) struct Roster(Vec<(JoinGroupMember, MemberSubscription)>);
 
@@ -190,6 +199,17 @@ mod tests {
             assert_eq!(round(assignor, &[(&[0, 1, 2, 3], 1), (&[], -1)]), [vec![0, 1], vec![]]);
             assert_eq!(round(assignor, &[(&[0, 1], 2), (&[], -1)]), [vec![0, 1], vec![2, 3]]);
         }
+    }
+
+    #[test]
+    fn the_bytes_of_a_newer_version_are_read_as_far_as_they_are_known() {
+        let as_version_9 = |bytes: Bytes| Bytes::from([&[0, 9], &bytes[2..], b"a new field"].concat());
+        let (topics, owned) = (BTreeSet::from(["t".into()]), Partitions::new());
+        let offer = Offer { topics: &topics, owned: &owned, generation: -1, rack: Some("east") };
+        let metadata = as_version_9(offer.encode(&Range).unwrap());
+        let roster = Roster::read(vec![JoinGroupMember { metadata, ..Default::default() }]);
+        let given = roster.assign(&Range, &BTreeMap::from([("t".into(), 2)])).unwrap().remove(0);
+        assert_eq!(Share::decode(as_version_9(given.assignment)).unwrap().partitions.len(), 2);
     }
 
     #[test]
