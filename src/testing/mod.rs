@@ -44,7 +44,7 @@
 //! - A new classic group rebalances at once, and its session timeout can be as short as 100 ms.
 //! - KIP-848 groups have short timers (see [`TestClusterBuilder::consumer_group_timing`]), and refuse
 //!   a server-side regex. Their assignors keep the promises of Kafka's, but may place a partition
-//!   elsewhere. A commit needs the member's current epoch.
+//!   elsewhere.
 //! - Classic and KIP-848 members cannot share a group, as with
 //!   `group.consumer.migration.policy=disabled`. An empty group takes either kind.
 

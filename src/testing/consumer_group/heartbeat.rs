@@ -91,6 +91,7 @@ impl ConsumerGroup {
             // Its partitions wait for its successor until its session ends.
             member.epoch = STATIC_LEAVE_EPOCH;
             member.revoking.clear();
+            member.given_in = member.assigned.iter().map(|partition| (*partition, JOIN_EPOCH)).collect();
         } else {
             self.members.remove(&request.member_id);
             self.epoch += 1;

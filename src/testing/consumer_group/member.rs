@@ -1,6 +1,6 @@
 //! One member, and its steps towards its target.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -24,6 +24,8 @@ pub(super) struct Member {
     pub(super) assigned: Partitions,
     /// What it has been told to give up, and may still be working on.
     pub(super) revoking: Partitions,
+    /// The epoch in which it was given each partition that it holds.
+    pub(super) given_in: BTreeMap<(Uuid, u32), i32>,
     pub(super) revoking_since: Instant,
     pub(super) heard_at: Instant,
     session_timeout: Duration,
@@ -42,6 +44,7 @@ impl Member {
             target: Partitions::new(),
             assigned: Partitions::new(),
             revoking: Partitions::new(),
+            given_in: BTreeMap::new(),
             revoking_since: now,
             heard_at: now,
             session_timeout,
@@ -113,6 +116,8 @@ impl Member {
         }
         let has_changed = next != self.assigned;
         self.assigned = next;
+        let given_in = |partition: &_| (*partition, *self.given_in.get(partition).unwrap_or(&self.epoch));
+        self.given_in = self.assigned.union(&self.revoking).map(given_in).collect();
         has_changed
     }
 

@@ -22,7 +22,7 @@ use crate::wire::Uuid;
 const FIRST_COMMIT_VERSION_WITH_MEMBER_EPOCHS: i16 = 9;
 
 /// Topic ids and partition numbers.
-type Partitions = BTreeSet<(Uuid, u32)>;
+pub(super) type Partitions = BTreeSet<(Uuid, u32)>;
 
 /// The broker sets these for all members.
 #[derive(Clone, Copy, Debug)]
@@ -75,14 +75,33 @@ impl ConsumerGroup {
     }
 
     /// Unlike in a classic group, a commit does not count as a heartbeat.
-    pub(super) fn admit_commit(&self, member_id: &str, epoch: i32, version: i16) -> Result<(), ErrorCode> {
+    pub(super) fn admit_commit(
+        &self,
+        member_id: &str,
+        epoch: i32,
+        version: i16,
+        partitions: &Partitions,
+    ) -> Result<(), ErrorCode> {
         if epoch < 0 && self.is_empty() {
             return Ok(());
         }
         if self.members.contains_key(member_id) && version < FIRST_COMMIT_VERSION_WITH_MEMBER_EPOCHS {
             return Err(ErrorCode::UNSUPPORTED_VERSION);
         }
-        self.admit_offset_fetch(Some(member_id), epoch)
+        self.admit_offsets(member_id, epoch, partitions)
+    }
+
+    /// An earlier epoch will do for partitions that the member has held ever since (KIP-1251).
+    pub(super) fn admit_offsets(
+        &self,
+        member_id: &str,
+        epoch: i32,
+        partitions: &Partitions,
+    ) -> Result<(), ErrorCode> {
+        let member = self.members.get(member_id).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
+        let was_held = |partition| member.given_in.get(partition).is_some_and(|given| *given <= epoch);
+        let is_valid = epoch == member.epoch || epoch < member.epoch && partitions.iter().all(was_held);
+        if is_valid { Ok(()) } else { Err(ErrorCode::STALE_MEMBER_EPOCH) }
     }
 
     /// An outsider, which states neither a member id nor an epoch, may always read the offsets.

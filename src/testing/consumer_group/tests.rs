@@ -168,12 +168,26 @@ fn incomplete_requests_are_refused() {
 }
 
 #[test]
-fn offsets_need_the_current_epoch() {
-    let group = Coordinator::mid_handover().group;
-    assert_eq!(group.admit_commit("a", 1, 9), Ok(()));
-    assert_eq!(group.admit_commit("a", 1, 8), Err(ErrorCode::UNSUPPORTED_VERSION));
-    assert_eq!(group.admit_commit("b", 1, 9), Err(ErrorCode::STALE_MEMBER_EPOCH));
-    assert_eq!(group.admit_commit("", -1, 9), Err(ErrorCode::UNKNOWN_MEMBER_ID));
+fn an_earlier_epoch_can_commit_only_what_the_member_has_held_since() {
+    let mut it = Coordinator::mid_handover();
+    it.send(owning("a", 1, &[0])).unwrap();
+    let commit =
+        |it: &Coordinator, epoch, index| it.group.admit_commit("a", epoch, 9, &[(Uuid(1), index)].into());
+    let stale = Err(ErrorCode::STALE_MEMBER_EPOCH);
+    assert_eq!([commit(&it, 1, 0), commit(&it, 1, 1), commit(&it, 3, 0)], [Ok(()), stale, stale]);
+
+    it.send(beat("b", LEAVE_EPOCH)).unwrap();
+    assert_eq!(it.send(beat("a", 2)), told(3, &[0, 1]));
+    assert_eq!([commit(&it, 1, 0), commit(&it, 2, 1), commit(&it, 3, 1)], [Ok(()), stale, Ok(())]);
+}
+
+#[test]
+fn offsets_need_a_member_and_its_epoch() {
+    let (group, first) = (Coordinator::mid_handover().group, [(Uuid(1), 0)].into());
+    assert_eq!(group.admit_commit("a", 1, 9, &first), Ok(()));
+    assert_eq!(group.admit_commit("a", 1, 8, &first), Err(ErrorCode::UNSUPPORTED_VERSION));
+    assert_eq!(group.admit_commit("b", 1, 9, &first), Err(ErrorCode::STALE_MEMBER_EPOCH));
+    assert_eq!(group.admit_commit("", -1, 9, &first), Err(ErrorCode::UNKNOWN_MEMBER_ID));
     assert_eq!(group.admit_offset_fetch(None, -1), Ok(()));
     assert_eq!(group.admit_offset_fetch(Some(""), -1), Err(ErrorCode::UNKNOWN_MEMBER_ID));
     assert_eq!(group.admit_offset_fetch(Some("a"), 2), Err(ErrorCode::STALE_MEMBER_EPOCH));

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tokio::time::Instant;
 
 use super::Call;
+use crate::testing::consumer_group::Partitions;
 use crate::testing::coordinator::HostedGroup;
 use crate::testing::group::Identity;
 use crate::testing::refusal::code_of;
@@ -55,7 +56,16 @@ pub(super) fn check_offset(
     if length > MAX_METADATA_LENGTH { Err(ErrorCode::OFFSET_METADATA_TOO_LARGE) } else { Ok(()) }
 }
 
+/// Those of these partitions that exist, as a KIP-848 group names them.
+pub(super) fn by_id<'a>(state: &State, partitions: impl Iterator<Item = (&'a str, u32)>) -> Partitions {
+    let existing = partitions.filter(|(topic, index)| state.has_partition(topic, *index));
+    existing.map(|(topic, index)| (state.topics[topic].id, index)).collect()
+}
+
 fn admit_commit(call: &Call<'_>, state: &mut State, request: &OffsetCommitRequest) -> Result<(), ErrorCode> {
+    let named =
+        request.topics.iter().flat_map(|it| it.partitions.iter().map(|p| (&*it.name, p.partition_index)));
+    let partitions = by_id(state, named);
     let group = call.coordinated(state, &request.group_id)?;
     if request.generation_id >= 0 && !group.exists() {
         return Err(if call.version() >= 9 {
@@ -65,7 +75,7 @@ fn admit_commit(call: &Call<'_>, state: &mut State, request: &OffsetCommitReques
         });
     }
     if let Some(group) = group.consumer_group() {
-        return group.admit_commit(&request.member_id, request.generation_id, call.version());
+        return group.admit_commit(&request.member_id, request.generation_id, call.version(), &partitions);
     }
     let who = Identity::new(&request.member_id, &request.group_instance_id);
     group.drive(|group| group.admit_commit(Instant::now(), who, request.generation_id))

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Call;
-use super::offsets::check_offset;
+use super::offsets::{by_id, check_offset};
 use crate::testing::ApiKey;
 use crate::testing::group::Identity;
 use crate::testing::refusal::code_of;
@@ -130,12 +130,15 @@ fn admit_offsets(
     if *generation_id < 0 && member_id.is_empty() && group_instance_id.is_none() {
         return Ok(());
     }
+    let named =
+        request.topics.iter().flat_map(|it| it.partitions.iter().map(|p| (&*it.name, p.partition_index)));
+    let partitions = by_id(state, named);
     let group = state.group(group_id);
     if !group.exists() {
         return Err(ErrorCode::ILLEGAL_GENERATION);
     }
     let verdict = match group.consumer_group() {
-        Some(group) => group.admit_offset_fetch(Some(member_id), *generation_id),
+        Some(group) => group.admit_offsets(member_id, *generation_id, &partitions),
         None => {
             let who = Identity::new(member_id, group_instance_id);
             group.drive(|group| group.admit_transactional_commit(who, *generation_id))
