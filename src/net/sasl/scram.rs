@@ -147,6 +147,15 @@ mod tests {
     }
 
     #[test]
+    fn a_user_name_is_escaped_and_a_password_is_hashed_as_it_is() {
+        assert_eq!(Scram::sha_256(Login::new("a=b,c=2C", "p")).greeting("x"), "n=a=3Db=2Cc=3D2C,r=x");
+        // SASLprep would make "IX" of all three.
+        let [plain, hyphenated, numeral] = ["IX", "I\u{ad}X", "\u{2168}"]
+            .map(|password| Scram::sha_256(Login::new("user", password)).answer(NONCE, CHALLENGE).unwrap());
+        assert!(plain != hyphenated && plain != numeral && hyphenated != numeral);
+    }
+
+    #[test]
     fn a_weak_or_foreign_challenge_gets_no_proof() {
         for (from, to, fault) in [
             ("i=4096", "i=4095", "4095 iterations"),

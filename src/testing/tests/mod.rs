@@ -5,9 +5,12 @@ mod consumer_groups;
 mod fetching;
 mod groups;
 mod logs;
+mod odd_answers;
+mod on_the_wire;
 mod records;
 mod sasl_gateway;
 mod sasl_sessions;
+mod tap;
 mod transactions;
 
 use std::sync::Arc;

@@ -76,7 +76,11 @@ async fn serve(
                 sleep(delay).await;
                 let (mut ledger, message) = (ledger.lock(), String::from_utf8(message.into()).unwrap());
                 let mut response = SaslAuthenticateResponse::default();
-                if ledger.revoked.is_some_and(|secret| message.contains(secret)) {
+                let is_revoked = ledger.revoked.is_some_and(|secret| message.contains(secret));
+                if is_revoked && message.contains("auth=Bearer") {
+                    // The error code follows once the client has acknowledged this.
+                    response.auth_bytes = Bytes::from_static(br#"{"status":"invalid_token"}"#);
+                } else if is_revoked || message == "\x01" {
                     response.error_code = ErrorCode::SASL_AUTHENTICATION_FAILED;
                 } else {
                     response.session_lifetime_ms = ledger.lifetime.as_millis() as i64;

@@ -285,7 +285,12 @@ async fn a_refused_token_is_not_offered_again() {
     let secured = Secured::start(2 * SECOND).await;
     secured.ledger.lock().revoked = Some("t0");
     let sasl = tokens(|call| Ok(Token::new(format!("t{call}")).expires_in(100 * SECOND)));
-    assert_eq!(secured.client(sasl.clone()).await.unwrap_err().kind(), ErrorKind::Authentication);
+    let error = secured.client(sasl.clone()).await.unwrap_err();
+    assert_eq!(
+        (error.kind(), error.code()),
+        (ErrorKind::Authentication, Some(ErrorCode::SASL_AUTHENTICATION_FAILED))
+    );
+    assert_eq!(secured.ledger.lock().messages, ["n,,\x01auth=Bearer t0\x01\x01", "\x01"]);
     secured.client(sasl).await.unwrap();
 }
 

@@ -192,6 +192,32 @@ async fn a_static_member_restarts_without_a_rebalance() -> Outcome {
 }
 
 #[tokio::test]
+async fn a_static_leader_that_restarts_gives_out_partitions_that_came_before_and_after() -> Outcome {
+    let kafka = Kafka::start().await?;
+    let team = Team::new(&kafka, 1, Style::Range).await?;
+    let member = || team.settings(&kafka.client).instance_id("leader").session_timeout(PATIENCE);
+    let before = member().await?;
+    owning([&before], [1]).await;
+    before.close().await?;
+
+    kafka.client.admin().grow_topic(&team.topic, 2).await?;
+    let after = member().await?;
+    // Before Kafka 3.2 it is not told that it still leads, and keeps what it had.
+    if kafka.is_older_than("3.2") {
+        owning([&after], [1]).await;
+        return Ok(());
+    }
+    owning([&after], [2]).await;
+    after.close().await?;
+
+    let last = member().await?;
+    owning([&last], [2]).await;
+    kafka.client.admin().grow_topic(&team.topic, 3).await?;
+    owning([&last], [3]).await;
+    Ok(())
+}
+
+#[tokio::test]
 async fn two_consumers_with_one_instance_id_end_with_a_fatal_error_for_one() -> Outcome {
     let kafka = Kafka::start().await?;
     // KIP-848 takes a minute over it, so `embedded_only` has that case.

@@ -30,17 +30,6 @@ async fn a_change_whose_answer_was_lost_succeeds_only_if_it_took_effect() -> Out
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_client_goes_back_to_its_bootstrap_addresses_when_told_to() -> Outcome {
-    let kafka = Kafka::in_memory(2).await?;
-    let (cluster, topic) = (kafka.embedded(), kafka.topic(1).await?);
-    cluster.inject(Fault::error(ApiKey::Metadata, ErrorCode::REBOOTSTRAP_REQUIRED));
-    let greetings = cluster.request_count_on(ApiKey::ApiVersions, 1);
-    assert_eq!(kafka.client.admin().describe_topic(&topic).await?.partitions.len(), 1);
-    assert_eq!(cluster.request_count_on(ApiKey::ApiVersions, 1), greetings + 1);
-    Ok(())
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_topic_over_the_quota_is_tried_again_only_after_the_throttle() -> Outcome {
     let kafka = Kafka::in_memory(3).await?;
     let (cluster, admin) = (kafka.embedded(), kafka.client.admin());

@@ -1,17 +1,8 @@
-use ottla::testing::{ApiKey, Fault};
+use ottla::testing::{ApiKey, Fault, TestCluster};
 use ottla::{Compression, ErrorCode, ErrorKind, Event, Guarantee, Received, Record, StartAt};
 use tokio::time::{Instant, sleep};
 
 use crate::support::*;
-
-/// A topic of one partition, with a batch for each ten of the numbers below `count`.
-async fn topic_in_tens(kafka: &Kafka, count: u32) -> Outcome<String> {
-    let topic = kafka.topic(1).await?;
-    for first in (0..count).step_by(10) {
-        fill(&kafka.client, &topic, 1, first..first + 10).await?;
-    }
-    Ok(topic)
-}
 
 #[tokio::test(start_paused = true)]
 async fn a_corrupt_batch_is_reported_with_its_place_and_never_skipped() -> Outcome {
@@ -51,6 +42,7 @@ async fn passing_errors_move_no_position_and_do_not_spin() -> Outcome {
         ErrorCode::OFFSET_OUT_OF_RANGE,
         ErrorCode::FETCH_SESSION_ID_NOT_FOUND,
         ErrorCode::INVALID_FETCH_SESSION_EPOCH,
+        ErrorCode::FETCH_SESSION_TOPIC_ID_ERROR,
     ];
     let mut faults = Vec::from(codes.map(|code| Fault::error(ApiKey::Fetch, code)));
     faults.push(Fault::drop_response(ApiKey::Fetch));
@@ -189,27 +181,6 @@ async fn a_session_is_kept_at_each_broker_and_given_back() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_consumer_reads_from_its_rack_until_that_replica_stops() -> Outcome {
-    let kafka = Kafka::in_memory(10).await?;
-    let (cluster, topic) = (kafka.embedded(), topic_in_tens(&kafka, 10).await?);
-    cluster.move_leader(&topic, 0, 1)?;
-    let mut consumer = kafka.client.consumer_without_group().subscribe([&topic]).rack("rack-2").await?;
-    ack_numbers(&mut consumer, 10).await?;
-    let at_leader = cluster.request_count_on(ApiKey::Fetch, 1);
-    fill(&kafka.client, &topic, 1, 10..12).await?;
-    assert_eq!(ack_numbers(&mut consumer, 2).await?, [10, 11]);
-    assert_eq!(cluster.request_count_on(ApiKey::Fetch, 1), at_leader);
-
-    cluster.inject(Fault::error(ApiKey::Fetch, ErrorCode::OFFSET_OUT_OF_RANGE).on_broker(2));
-    sleep(millis(2000)).await;
-    cluster.stop_broker(2)?;
-    fill(&kafka.client, &topic, 1, 12..14).await?;
-    assert_eq!(ack_numbers(&mut consumer, 2).await?, [12, 13]);
-    assert!(!kafka.events.any(|event| matches!(event, Event::OffsetOutOfRange { .. })));
-    Ok(())
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_pause_throws_nothing_away() -> Outcome {
     let kafka = Kafka::in_memory(11).await?;
     let topic = topic_in_tens(&kafka, 30).await?;
@@ -288,5 +259,56 @@ async fn at_most_once_does_not_decode_every_partition_while_it_waits_for_a_commi
     take(&mut consumer, 20).await?;
     // Each decoded record is more than the buffer's share for those, so each needs a commit of its own.
     assert!(kafka.embedded().request_count(ApiKey::OffsetCommit) >= 20);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_a_session_partitions_take_turns_at_the_front_of_a_fetch() -> Outcome {
+    let kafka =
+        Kafka::embed(TestCluster::builder().in_memory(15).max_version(ApiKey::Fetch, 6).await?).await?;
+    let (topic, producer) = (kafka.topic(2).await?, kafka.client.producer().await?);
+    kafka.embedded().move_leader(&topic, 1, kafka.leader(&topic, 0).await?)?;
+    for number in 0..20 {
+        producer.send(Record::new(&topic).with_partition(number % 2).with_value(vec![0; 300_000])).await?;
+    }
+    producer.close().await?;
+
+    // Each response has room for one batch, and the reader is done with it before the next comes.
+    kafka.embedded().inject(Fault::delay(ApiKey::Fetch, millis(10)).times(usize::MAX));
+    let mut consumer =
+        kafka.client.consumer_without_group().subscribe([&topic]).buffer_bytes(1 << 20).await?;
+    let partitions = Vec::from_iter(take(&mut consumer, 6).await?.iter().map(|message| message.partition()));
+    assert_eq!(partitions, [0, 1, 0, 1, 0, 1]);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn all_brokers_together_fill_no_more_than_the_buffer() -> Outcome {
+    let kafka = Kafka::in_memory(16).await?;
+    let (topic, producer) = (kafka.topic(6).await?, kafka.client.producer().await?);
+    for number in 0..120 {
+        producer.send(Record::new(&topic).with_partition(number % 6).with_value(vec![0; 100_000])).await?;
+    }
+    producer.close().await?;
+
+    let consumer = kafka.client.consumer_without_group().subscribe([&topic]).buffer_bytes(2 << 20).await?;
+    sleep(millis(5000)).await;
+    let fetched = consumer.stats().bytes;
+    assert!((500_000..=2 << 20).contains(&fetched), "{fetched} bytes");
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_answer_does_not_reach_a_partition_that_was_lost_and_regained() -> Outcome {
+    let kafka = Kafka::in_memory(17).await?;
+    let team = team_with_records(&kafka, Style::Range).await?;
+    kafka.embedded().inject(Fault::delay(ApiKey::Fetch, millis(5000)));
+    let mut consumer = team.settings(&kafka.client).commit_manually().await?;
+    sleep(millis(1000)).await;
+    consumer.control().commit_offsets([((&team.topic, 0), 15)]).await?;
+    kafka.embedded().inject(Fault::error(ApiKey::Heartbeat, ErrorCode::ILLEGAL_GENERATION));
+    kafka.embedded().inject(Fault::delay(ApiKey::OffsetFetch, millis(8000)));
+    assert_eq!(ack_numbers(&mut consumer, 5).await?, [15, 16, 17, 18, 19]);
+    assert!(stays_pending(consumer.recv()).await);
     Ok(())
 }

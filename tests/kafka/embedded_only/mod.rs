@@ -1,9 +1,15 @@
 //! Faults that real Kafka cannot be asked for. These run in memory, with paused time.
 
 mod admin;
+mod classic;
+mod commits;
+mod connections;
 mod exactly_once;
 mod fetching;
+mod followers;
 mod groups;
+mod kip848;
+mod metadata;
 mod pacing;
 mod processing;
 mod processing_stress;

@@ -328,3 +328,78 @@ async fn large_batches_in_the_past_do_not_fill_the_buffer_now() -> Outcome {
     assert_eq!(producer.send(numbered(&topic, 0).with_partition(0)).await?.await?.offset, Some(51));
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_that_may_be_written_stays_in_doubt_whatever_later_attempts_say() -> Outcome {
+    let doubts = [ErrorCode::REQUEST_TIMED_OUT, ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND];
+    let denials = [ErrorCode::NOT_ENOUGH_REPLICAS, ErrorCode::TOPIC_AUTHORIZATION_FAILED];
+    for (doubt, denial) in doubts.into_iter().flat_map(|doubt| denials.map(|denial| (doubt, denial))) {
+        let kafka = Kafka::in_memory(18).await?;
+        let topic = kafka.topic(1).await?;
+        let producer = kafka.client.producer().delivery_timeout(millis(5000)).await?;
+        kafka.embedded().inject(Fault::error(ApiKey::Produce, doubt));
+        kafka.embedded().inject(Fault::error(ApiKey::Produce, denial).times(usize::MAX));
+        let error = producer.send(numbered(&topic, 0)).await?.await.unwrap_err();
+        assert_eq!((error.code(), error.may_be_written()), (Some(denial), true), "{doubt}: {error}");
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_broker_that_has_forgotten_the_producer_is_told_of_and_written_to_again() -> Outcome {
+    let kafka = Kafka::in_memory(19).await?;
+    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().batch_bytes(200).await?);
+    send_all(&producer, &topic, 0..1).await?;
+    kafka.embedded().inject(Fault::error(ApiKey::Produce, ErrorCode::UNKNOWN_PRODUCER_ID));
+    send_all(&producer, &topic, 1..100).await?;
+    assert!(kafka.events.any(|event| matches!(event, Event::PossibleLoss { .. })));
+    assert_eq!(numbers_in(&kafka, &topic).await?, Vec::from_iter(0..100));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_leader_gets_nothing_while_the_old_one_has_a_request() -> Outcome {
+    let kafka = Kafka::in_memory(20).await?;
+    let (cluster, topic, producer) =
+        (kafka.embedded(), kafka.topic(1).await?, kafka.client.producer().await?);
+    cluster.move_leader(&topic, 0, 1)?;
+    send_all(&producer, &topic, 0..1).await?;
+    cluster.inject(Fault::delay(ApiKey::Produce, millis(5000)));
+    producer.send(numbered(&topic, 1)).await?;
+    sleep(millis(100)).await;
+    cluster.move_leader(&topic, 0, 2)?;
+    sleep(millis(2000)).await;
+
+    assert!(stays_pending(producer.send(numbered(&topic, 2)).await?).await);
+    assert_eq!(cluster.request_count_on(ApiKey::Produce, 2), 0);
+    producer.close().await?;
+    assert_eq!(numbers_in(&kafka, &topic).await?, [0, 1, 2]);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_record_larger_than_the_whole_buffer_is_refused_and_blocks_no_other() -> Outcome {
+    let kafka = Kafka::in_memory(21).await?;
+    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().buffer_bytes(4096).await?);
+    let (huge, started) = (Record::new(&topic).with_value(&[0; 4096]), Instant::now());
+    let (refused, queued) = tokio::join!(biased; producer.send(&huge), producer.send(numbered(&topic, 0)));
+    assert_fails(refused, ErrorKind::RecordTooLarge, &["limit of 4096"]);
+    assert_eq!((queued?.await?.offset, started.elapsed()), (Some(0), millis(0)));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_callback_can_use_its_producer_and_the_buffer_ends_up_empty() -> Outcome {
+    let kafka = Kafka::in_memory(22).await?;
+    let (topic, handle) = (kafka.topic(1).await?, Log::<Producer>::new());
+    let own = handle.clone();
+    let resend = move |record: Record<'_>, _: &ottla::Error| drop(own.entries()[0].try_send(&record));
+    let producer = kafka.client.producer().on_failure(resend).await?;
+    handle.push(producer.clone());
+
+    kafka.embedded().inject(Fault::error(ApiKey::Produce, ErrorCode::POLICY_VIOLATION));
+    assert!(send_all(&producer, &topic, 0..3).await.is_err());
+    producer.close().await?;
+    assert_eq!((numbers_in(&kafka, &topic).await?, producer.stats().buffered_bytes), (vec![0, 1, 2], 0));
+    Ok(())
+}

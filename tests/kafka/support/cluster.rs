@@ -74,6 +74,10 @@ impl Kafka {
         !matches!(self.backing, Backing::Embedded(_))
     }
 
+    pub(crate) fn is_older_than(&self, version: &str) -> bool {
+        self.is_real() && env::var("KAFKA_VERSION").is_ok_and(|actual| actual.as_str() < version)
+    }
+
     pub(crate) fn embedded(&self) -> &TestCluster {
         let Backing::Embedded(cluster) = &self.backing else {
             panic!("this test needs the embedded cluster")
@@ -104,8 +108,7 @@ impl Kafka {
 
     /// The group protocols that this cluster has. One that it lacks must be refused in so many words.
     pub(crate) async fn protocols(&self) -> Outcome<Vec<GroupProtocol>> {
-        let is_old = self.is_real() && env::var("KAFKA_VERSION").is_ok_and(|version| version.as_str() < "4");
-        if !is_old {
+        if !self.is_older_than("4") {
             return Ok(vec![GroupProtocol::Classic, GroupProtocol::Consumer]);
         }
         let builder =

@@ -18,10 +18,11 @@ pub(crate) use members::{Handling, Member, settled};
 use ottla::{ClientBuilder, Event};
 pub(crate) use records::{
     ack_numbers, ack_offsets, committed_numbers, fill, number_of, numbered, numbers_in, read_to_end, take,
+    topic_in_tens,
 };
 pub(crate) use runs::{Crowd, Running, assert_lanes_in_order, commits_of, fill_keyed, sorted};
 pub(crate) use store::{MemoryStore, Mishap};
-pub(crate) use team::{SESSION, Style, Team};
+pub(crate) use team::{SESSION, Style, Team, owning, team_with_records};
 use tokio::time::{Instant, sleep, timeout};
 pub(crate) use transactions::{commit_numbers, shows_committed, store_numbers};
 

@@ -79,3 +79,12 @@ pub(crate) async fn committed_numbers(kafka: &Kafka, topic: &str, at_least: u32)
     .await;
     numbers
 }
+
+/// A topic of one partition, with a batch for each ten of the numbers below `count`.
+pub(crate) async fn topic_in_tens(kafka: &Kafka, count: u32) -> Outcome<String> {
+    let topic = kafka.topic(1).await?;
+    for first in (0..count).step_by(10) {
+        fill(&kafka.client, &topic, 1, first..first + 10).await?;
+    }
+    Ok(topic)
+}

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use ottla::assignor::{CooperativeSticky, Range, RoundRobin};
-use ottla::{Client, ConsumerBuilder, GroupProtocol};
+use ottla::{Client, Consumer, ConsumerBuilder, GroupProtocol};
 
-use super::{Kafka, Member, Outcome, millis, unique};
+use super::{Kafka, Member, Outcome, eventually, fill, millis, unique};
 
 /// The session timeout of classic members.
 pub(crate) const SESSION: Duration = Duration::from_secs(4);
@@ -71,4 +71,17 @@ impl<'a> Team<'a> {
         })
         .await
     }
+}
+
+/// One partition, with the numbers below 20.
+pub(crate) async fn team_with_records(kafka: &Kafka, style: Style) -> Outcome<Team<'_>> {
+    let team = Team::new(kafka, 1, style).await?;
+    fill(&kafka.client, &team.topic, 1, 0..20).await?;
+    Ok(team)
+}
+
+/// Waits until the consumers own these numbers of partitions, in this order.
+pub(crate) async fn owning<const N: usize>(consumers: [&Consumer; N], loads: [usize; N]) {
+    let actual = || consumers.map(|consumer| consumer.control().assignment().len());
+    eventually(&format!("they own {loads:?} partitions"), async || actual() == loads).await;
 }
