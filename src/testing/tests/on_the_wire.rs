@@ -102,7 +102,7 @@ async fn the_transaction_protocol_changes_only_between_transactions() -> Result<
     // Both connections are opened again after the upgrade.
     cluster.shared.state.lock().has_transactions_v2 = true;
     cluster.inject(Fault::drop_request(ApiKey::Produce));
-    cluster.inject(Fault::drop_request(ApiKey::EndTxn));
+    cluster.inject(Fault::error(ApiKey::EndTxn, ErrorCode::NOT_COORDINATOR));
     transaction.send(Record::new(TOPIC)).await?;
     transaction.commit().await?;
     let transaction = producer.begin().await?;

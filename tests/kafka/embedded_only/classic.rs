@@ -40,6 +40,9 @@ async fn the_leader_watches_topics_that_only_other_members_read() -> Outcome {
     owning([&leader], [1]).await;
     let follower = Team { topic: other.clone(), ..team.clone() }.settings(&kafka.client).await?;
     owning([&leader, &follower], [1, 1]).await;
+    let syncs = kafka.embedded().request_count(ApiKey::SyncGroup);
+    sleep(SESSION).await;
+    assert_eq!(kafka.embedded().request_count(ApiKey::SyncGroup), syncs);
 
     kafka.client.admin().grow_topic(&other, 3).await?;
     owning([&leader, &follower], [1, 3]).await;

@@ -302,13 +302,25 @@ async fn all_brokers_together_fill_no_more_than_the_buffer() -> Outcome {
 async fn a_late_answer_does_not_reach_a_partition_that_was_lost_and_regained() -> Outcome {
     let kafka = Kafka::in_memory(17).await?;
     let team = team_with_records(&kafka, Style::Range).await?;
-    kafka.embedded().inject(Fault::delay(ApiKey::Fetch, millis(5000)));
+    kafka.embedded().inject(Fault::delay(ApiKey::OffsetFetch, millis(5000)));
     let mut consumer = team.settings(&kafka.client).commit_manually().await?;
     sleep(millis(1000)).await;
     consumer.control().commit_offsets([((&team.topic, 0), 15)]).await?;
     kafka.embedded().inject(Fault::error(ApiKey::Heartbeat, ErrorCode::ILLEGAL_GENERATION));
-    kafka.embedded().inject(Fault::delay(ApiKey::OffsetFetch, millis(8000)));
     assert_eq!(ack_numbers(&mut consumer, 5).await?, [15, 16, 17, 18, 19]);
     assert!(stays_pending(consumer.recv()).await);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_consumer_follows_a_leader_that_moves_without_waiting_for_its_metadata_to_age() -> Outcome {
+    let kafka = Kafka::in_memory(18).await?;
+    let (topic, client) = (kafka.topic(1).await?, kafka.builder().metadata_max_age(PATIENCE * 9).await?);
+    let mut consumer = client.consumer_without_group().subscribe([&topic]).await?;
+    for (number, leader) in (0..).zip([1, 2, 3]) {
+        kafka.embedded().move_leader(&topic, 0, leader)?;
+        fill(&kafka.client, &topic, 1, number..number + 1).await?;
+        assert_eq!(ack_numbers(&mut consumer, 1).await?, [number]);
+    }
     Ok(())
 }

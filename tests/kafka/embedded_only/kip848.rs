@@ -120,3 +120,19 @@ async fn a_partition_is_released_only_after_its_commit_and_then_at_once() -> Out
     assert!(stays_pending(second.recv()).await);
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_partitions_of_a_static_member_that_has_closed_wait_for_it() -> Outcome {
+    let kafka = unhurried(5).await?;
+    let team = Team::new(&kafka, 2, Style::Kip848).await?;
+    let member = |id| team.settings(&kafka.client).instance_id(id);
+    let (leaving, staying) = (member("restarts").await?, member("stays").await?);
+    owning([&leaving, &staying], [1, 1]).await;
+    leaving.close().await?;
+    sleep(INTERVAL * 3).await;
+
+    let back = member("restarts").await?;
+    sleep(millis(100)).await;
+    assert_eq!([&back, &staying].map(|consumer| consumer.control().assignment().len()), [1, 1]);
+    Ok(())
+}

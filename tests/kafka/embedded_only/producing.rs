@@ -65,10 +65,9 @@ async fn every_kind_of_ack_follows_a_leader_that_moves() -> Outcome {
             }
         }
         let stored = numbers_in(&kafka, &topic).await?;
-        assert!(
-            stored.is_sorted_by(|a, b| a < b) && stored.ends_with(&[35, 36, 37, 38, 39]),
-            "{acks:?}: {stored:?}"
-        );
+        // Without acks, the first records after each move are lost.
+        let has_followed = (0..40).filter(|number| number % 10 >= 5).all(|number| stored.contains(&number));
+        assert!(stored.is_sorted_by(|a, b| a < b) && has_followed, "{acks:?}: {stored:?}");
         assert!(acks == Acks::None || stored.len() == 40);
     }
     Ok(())
@@ -97,6 +96,7 @@ async fn a_timeout_says_whether_the_record_may_be_written_and_later_records_are_
         kafka.embedded().clear_faults();
         send_all(&producer, &topic, 2..3).await?;
         assert_eq!(numbers_in(&kafka, &topic).await?, if is_written { vec![0, 1, 2] } else { vec![0, 2] });
+        assert_eq!(kafka.events.len(), 0, "{:?}", kafka.events);
     }
     Ok(())
 }
@@ -364,16 +364,20 @@ async fn a_new_leader_gets_nothing_while_the_old_one_has_a_request() -> Outcome 
         (kafka.embedded(), kafka.topic(1).await?, kafka.client.producer().await?);
     cluster.move_leader(&topic, 0, 1)?;
     send_all(&producer, &topic, 0..1).await?;
-    cluster.inject(Fault::delay(ApiKey::Produce, millis(5000)));
-    producer.send(numbered(&topic, 1)).await?;
-    sleep(millis(100)).await;
+    cluster.inject(Fault::delay(ApiKey::Produce, millis(5000)).times(2));
+    for number in 1..3 {
+        producer.send(numbered(&topic, number)).await?;
+        sleep(millis(100)).await;
+    }
     cluster.move_leader(&topic, 0, 2)?;
     sleep(millis(2000)).await;
 
-    assert!(stays_pending(producer.send(numbered(&topic, 2)).await?).await);
+    // The old leader answers one request meanwhile, and holds the other.
+    producer.send(numbered(&topic, 3)).await?;
+    sleep(millis(5000)).await;
     assert_eq!(cluster.request_count_on(ApiKey::Produce, 2), 0);
     producer.close().await?;
-    assert_eq!(numbers_in(&kafka, &topic).await?, [0, 1, 2]);
+    assert_eq!(numbers_in(&kafka, &topic).await?, [0, 1, 2, 3]);
     Ok(())
 }
 
