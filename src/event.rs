@@ -8,7 +8,8 @@ use crate::{Error, TopicPartition};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
-    /// A broker cannot be reached. Told once for each outage; the client keeps trying, unless it was refused.
+    /// A broker cannot be reached, or answers no fetch. Told once for each outage; the client keeps trying,
+    /// unless it was refused.
     #[non_exhaustive]
     BrokerUnreachable {
         /// Its `host:port`.

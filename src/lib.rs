@@ -43,6 +43,9 @@ mod consumer;
 mod error;
 mod error_code;
 mod event;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod membership;
 mod message;
 mod monitoring;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::results::no_result;
+use super::results::{check_expansion, no_result};
 use super::routes::verdict;
 use super::work::Work;
 use super::{Acl, AclFilter, Admin, Results};
@@ -78,6 +78,10 @@ impl Admin {
 
 fn acls_in(response: DescribeAclsResponse) -> Result<BTreeSet<Acl>> {
     verdict(response.error_code, &response.error_message)?;
+    let resources = response.resources.iter();
+    check_expansion(
+        resources.map(|resource| (resource.acls.len(), resource.resource_name.len() + size_of::<Acl>())),
+    )?;
     let mut acls = BTreeSet::new();
     for GuardedResource { resource_type, resource_name, pattern_type, acls: entries } in response.resources {
         for AclEntry { principal, host, operation, permission_type } in entries {
@@ -119,4 +123,17 @@ fn deletion_of(answer: DeletedAcl) -> (Acl, Result<()>) {
         permission_type,
     };
     (Acl::from_wire(binding), result)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_name_for_each_of_many_entries_is_refused() {
+        let (resource_name, acls) = ("t".repeat(32_000), vec![AclEntry::default(); 10_000]);
+        let resources = vec![GuardedResource { resource_name, acls, ..Default::default() }];
+        let error = acls_in(DescribeAclsResponse { resources, ..Default::default() }).unwrap_err();
+        assert!(error.to_string().contains("the limit is 268435456"), "{error}");
+    }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, stream};
 
+use super::results::check_expansion;
 use super::routes::{Missing, by_partition, verdict};
 use super::work::Work;
 use super::{
@@ -13,6 +14,7 @@ use super::{
 };
 use crate::client::{Broker, Coordinator};
 use crate::setting::check_id;
+use crate::wire::MAX_DECODED_BYTES;
 use crate::wire::messages::*;
 use crate::{Error, ErrorCode, ErrorKind, GroupProtocol, Result, TopicPartition};
 
@@ -137,14 +139,19 @@ impl Admin {
         let not_one = [ErrorCode::GROUP_ID_NOT_FOUND, ErrorCode::UNSUPPORTED_VERSION];
         let Some(group) = group.filter(|group| !not_one.contains(&group.error_code)) else { return Ok(None) };
         verdict(group.error_code, &group.error_message)?;
-        let members = group.members.into_iter().map(|member| GroupMember {
-            id: member.member_id,
-            instance_id: member.instance_id,
-            client_id: member.client_id,
-            host: host_of(&member.client_host),
-            partitions: sorted(
-                member.assignment.topic_partitions.into_iter().map(|t| (t.topic_name, t.partitions)),
-            ),
+        let members = group.members.into_iter().map(|member| {
+            let described = GroupMember {
+                id: member.member_id,
+                instance_id: member.instance_id,
+                client_id: member.client_id,
+                host: host_of(&member.client_host),
+                partitions: Vec::new(),
+            };
+            let topics = member.assignment.topic_partitions.into_iter();
+            (
+                described,
+                topics.map(|t| MemberTopic { topic: t.topic_name, partitions: t.partitions }).collect(),
+            )
         });
         Ok(Some(GroupDescription {
             id: id.to_owned(),
@@ -153,7 +160,7 @@ impl Admin {
             protocol_type: CONSUMER.to_owned(),
             assignor: Some(group.assignor_name).filter(|name| !name.is_empty()),
             coordinator: None,
-            members: members.collect(),
+            members: with_partitions(members.collect())?,
             partitions: Vec::new(),
         }))
     }
@@ -166,24 +173,27 @@ impl Admin {
         // Kafka describes a group that it does not know as dead.
         let is_alive = |group: &DescribedGroup| GroupState::named(&group.group_state) != GroupState::Dead;
         let group = response.groups.into_iter().find(is_alive).ok_or_else(unknown_group)?;
+        let mut allowance = MAX_DECODED_BYTES;
         let members = group.members.into_iter().map(|member| {
             // An assignment is the members' own business, so one that cannot be read is not a failure.
-            let assignment = (group.protocol_type == CONSUMER)
-                .then(|| decode_member_data::<MemberAssignment>(member.member_assignment).ok());
+            let assignment = (group.protocol_type == CONSUMER).then(|| {
+                decode_member_data_within::<MemberAssignment>(member.member_assignment, &mut allowance).ok()
+            });
             let topics = assignment.flatten().unwrap_or_default().assigned_partitions;
-            GroupMember {
+            let described = GroupMember {
                 id: member.member_id,
                 instance_id: member.group_instance_id,
                 client_id: member.client_id,
                 host: host_of(&member.client_host),
-                partitions: sorted(topics.into_iter().map(|topic| (topic.topic, topic.partitions))),
-            }
+                partitions: Vec::new(),
+            };
+            (described, topics)
         });
         Ok(GroupDescription {
             id: id.to_owned(),
             state: GroupState::named(&group.group_state),
             protocol: GroupProtocol::Classic,
-            members: members.collect(),
+            members: with_partitions(members.collect())?,
             protocol_type: group.protocol_type,
             assignor: Some(group.protocol_data).filter(|name| !name.is_empty()),
             coordinator: None,
@@ -232,8 +242,33 @@ fn host_of(client_host: &str) -> String {
     client_host.trim_start_matches('/').to_owned()
 }
 
-fn sorted(topics: impl Iterator<Item = (String, Vec<u32>)>) -> Vec<TopicPartition> {
-    let mut partitions: Vec<_> = by_partition(topics, |p| (p, ())).into_iter().map(|(p, ())| p).collect();
-    partitions.sort();
-    partitions
+/// Gives each member the partitions of its topics, in order.
+fn with_partitions(members: Vec<(GroupMember, Vec<MemberTopic>)>) -> Result<Vec<GroupMember>> {
+    // Each partition is later described with a copy of its owner's id, and is asked about.
+    check_expansion(members.iter().flat_map(|(member, topics)| {
+        topics.iter().map(|topic| (topic.partitions.len(), member.id.len() + 4 * size_of::<GroupPartition>()))
+    }))?;
+    let complete = |(member, topics): (GroupMember, Vec<MemberTopic>)| {
+        let numbered = by_partition(topics.into_iter().map(|t| (t.topic, t.partitions)), |p| (p, ()));
+        let mut partitions = Vec::from_iter(numbered.into_iter().map(|(partition, ())| partition));
+        partitions.sort();
+        GroupMember { partitions, ..member }
+    };
+    Ok(members.into_iter().map(complete).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_id_for_each_of_many_partitions_is_refused() {
+        let group = |id_length| {
+            let (id, client_id, host) = ("m".repeat(id_length), String::new(), String::new());
+            let member = GroupMember { id, instance_id: None, client_id, host, partitions: Vec::new() };
+            vec![(member, vec![MemberTopic { topic: "t".to_owned(), partitions: (0..10_000).collect() }])]
+        };
+        assert_eq!(with_partitions(group(100)).unwrap()[0].partitions.len(), 10_000);
+        assert_eq!(with_partitions(group(32_000)).unwrap_err().kind(), ErrorKind::Protocol);
+    }
 }

@@ -3,6 +3,7 @@
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, btree_map};
 
+use crate::wire::MAX_DECODED_BYTES;
 use crate::{Error, ErrorKind, Result};
 
 /// One result for each item of a call, in the order of their keys.
@@ -83,4 +84,15 @@ impl<'a, K, V> IntoIterator for &'a Results<K, V> {
     fn into_iter(self) -> Self::IntoIter {
         self.0.iter()
     }
+}
+
+/// For an answer that grows on its way to the user, as when each item of a list gets a copy of one name.
+/// `lists` gives each list's length, and the memory that one of its items will take.
+pub(super) fn check_expansion(lists: impl Iterator<Item = (usize, usize)>) -> Result<()> {
+    let bytes = lists.map(|(length, each)| length.saturating_mul(each)).fold(0, usize::saturating_add);
+    if bytes <= MAX_DECODED_BYTES {
+        return Ok(());
+    }
+    let text = format!("the answer would take {bytes} bytes of memory, and the limit is {MAX_DECODED_BYTES}");
+    Err(Error::new(ErrorKind::Protocol, text))
 }

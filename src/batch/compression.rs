@@ -9,6 +9,8 @@ use super::BatchError;
 /// The Java client wraps snappy in xerial's chunks: this magic, and then two versions.
 const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
 const XERIAL_HEADER_BYTES: usize = 16;
+/// Snappy's densest element makes 64 bytes of three.
+const SNAPPY_MAX_RATIO: usize = 22;
 /// The magic; independent blocks, as Java refuses linked ones; their size; and a checksum of the last two.
 const LZ4_FRAME_HEADER: [u8; 7] = [0x04, 0x22, 0x4d, 0x18, 0x60, 0x40, 0x82];
 const LZ4_BLOCK_BYTES: usize = 64 << 10;
@@ -38,11 +40,11 @@ impl Compression {
     /// In the order of their ids.
     pub(crate) const ALL: [Self; 5] = [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
 
-    pub(super) fn id(self) -> i16 {
+    pub(crate) fn id(self) -> i16 {
         self as i16
     }
 
-    pub(super) fn from_id(id: i16) -> Result<Self, BatchError> {
+    pub(crate) fn from_id(id: i16) -> Result<Self, BatchError> {
         Self::ALL.get(id as usize).copied().ok_or(BatchError::UnknownCodec(id))
     }
 }
@@ -70,7 +72,7 @@ impl Compressor {
     }
 
     /// `None` if the input is better sent as it is. So a batch never outgrows its size limit here.
-    pub(super) fn compress(&mut self, input: &[u8]) -> Option<&[u8]> {
+    pub(crate) fn compress(&mut self, input: &[u8]) -> Option<&[u8]> {
         self.out.clear();
         match self.compression {
             Compression::None => return None,
@@ -137,7 +139,7 @@ impl Compressor {
 }
 
 /// Appends at most `limit` bytes to `out`. A few compressed bytes can claim gigabytes.
-pub(super) fn decompress(
+pub(crate) fn decompress(
     compression: Compression,
     input: &[u8],
     out: &mut Vec<u8>,
@@ -163,11 +165,26 @@ pub(super) fn decompress(
     }
 }
 
+/// Doubles the buffer as a `Vec` would, but not past the one byte that shows an output to be too long.
+fn make_room(out: &mut Vec<u8>, more: usize, end: usize) {
+    if out.len() + more > out.capacity() {
+        let capacity = (out.len() + more).max(2 * out.capacity()).min(end + 1);
+        out.reserve_exact(capacity - out.len());
+    }
+}
+
 // Each of these says whether the output ended by `end`.
 
-fn read_all(decoder: impl Read, out: &mut Vec<u8>, end: usize) -> io::Result<bool> {
-    decoder.take((end - out.len()) as u64 + 1).read_to_end(out)?;
-    Ok(out.len() <= end)
+fn read_all(mut decoder: impl Read, out: &mut Vec<u8>, end: usize) -> io::Result<bool> {
+    const LEAST_READ: usize = 512;
+    while out.len() <= end {
+        make_room(out, LEAST_READ.min(end + 1 - out.len()), end);
+        let room = out.capacity().min(end + 1) - out.len();
+        if decoder.by_ref().take(room as u64).read_to_end(out)? < room {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn copy_chunks(mut decoder: impl BufRead, out: &mut Vec<u8>, end: usize) -> io::Result<bool> {
@@ -177,6 +194,7 @@ fn copy_chunks(mut decoder: impl BufRead, out: &mut Vec<u8>, end: usize) -> io::
         if length == 0 || out.len() + length > end {
             return Ok(length == 0);
         }
+        make_room(out, length, end);
         out.extend_from_slice(chunk);
         decoder.consume(length);
     }
@@ -206,6 +224,10 @@ fn unsnappy_block(block: &[u8], out: &mut Vec<u8>, end: usize) -> io::Result<boo
     if length > end - start {
         return Ok(false);
     }
+    if length / SNAPPY_MAX_RATIO > block.len() {
+        return Err(io::Error::other(format!("a block of {} bytes claims to hold {length}", block.len())));
+    }
+    make_room(out, length, end);
     out.resize(start + length, 0);
     snap::raw::Decoder::new().decompress(block, &mut out[start..])?;
     Ok(true)

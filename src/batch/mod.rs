@@ -1,7 +1,7 @@
 //! Record batches (format 2) and their compression. Pure: no sockets and no clocks.
 
 mod builder;
-mod compression;
+pub(crate) mod compression;
 #[cfg(feature = "testing")]
 mod filter;
 mod header;
@@ -20,6 +20,10 @@ pub(crate) use records::{Entry, RawBatch};
 
 /// The most that a batch may hold after decompression.
 pub(crate) const MAX_BATCH_BYTES: usize = 128 << 20;
+/// A record can be seven bytes, and its entry is 32. So many entries take as much as the largest batch.
+const MAX_BATCH_RECORDS: usize = MAX_BATCH_BYTES / size_of::<Entry>();
+/// A batch of this size is within [`MAX_BATCH_RECORDS`], as all but its first records take nine bytes or more.
+pub(crate) const MAX_GATHERED_BYTES: usize = 8 * MAX_BATCH_RECORDS;
 
 /// Why a batch cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -39,4 +43,6 @@ pub(crate) enum BatchError {
     Decompression(Compression, String),
     #[error("it expands to more than the limit of {0} bytes")]
     TooLarge(usize),
+    #[error("it has {0} records, and the limit is {MAX_BATCH_RECORDS}")]
+    TooManyRecords(usize),
 }

@@ -3,8 +3,11 @@
 use std::borrow::Cow;
 
 use super::header::ATTRIBUTES_AT;
-use super::{BatchError, BatchHeader, HEADER_BYTES, MAX_BATCH_BYTES, compression, varint};
+use super::{BatchError, BatchHeader, HEADER_BYTES, MAX_BATCH_BYTES, MAX_BATCH_RECORDS, compression, varint};
 use crate::{Header, Record};
+
+/// A marker is about 17 bytes. Markers are read while a response is scanned, which must stay quick.
+const MAX_MARKER_BYTES: usize = 1024;
 
 /// Where a field lies in a buffer. Buffers are far below 4 GiB.
 #[derive(Clone, Copy, Debug)]
@@ -137,6 +140,9 @@ impl<'a> RawBatch<'a> {
         if count > (buffer.len() - start) / SMALLEST_RECORD {
             return Err(BatchError::Malformed("it claims more records than its bytes can hold"));
         }
+        if count > MAX_BATCH_RECORDS {
+            return Err(BatchError::TooManyRecords(count));
+        }
         entries.reserve(count);
         let (mut at, mut lowest_offset, end_offset) =
             (start, self.header.base_offset, self.header.next_offset());
@@ -154,10 +160,25 @@ impl<'a> RawBatch<'a> {
 
     /// The buffer that holds the records, and their entries. For paths where speed does not matter.
     pub(crate) fn decode(&self) -> Result<(Cow<'a, [u8]>, Vec<Entry>), BatchError> {
+        self.decode_within(MAX_BATCH_BYTES)
+    }
+
+    /// The type of a control batch's record: 0 for an abort, and 1 for a commit.
+    pub(crate) fn control_type(&self) -> Result<Option<i16>, BatchError> {
+        let (buffer, entries) = self.decode_within(MAX_MARKER_BYTES)?;
+        // The key is a version and a type, of 16 bits each.
+        Ok(match entries.first().and_then(|entry| entry.key(&buffer)) {
+            Some(&[_, _, high, low, ..]) => Some(i16::from_be_bytes([high, low])),
+            _ => None,
+        })
+    }
+
+    fn decode_within(&self, limit: usize) -> Result<(Cow<'a, [u8]>, Vec<Entry>), BatchError> {
         let mut buffer = Cow::Borrowed(&self.bytes[HEADER_BYTES..]);
         if self.header.is_compressed() {
-            buffer = Cow::Owned(Vec::new());
-            self.decompress_into(buffer.to_mut())?;
+            let mut unpacked = Vec::new();
+            compression::decompress(self.header.compression()?, &buffer, &mut unpacked, limit)?;
+            buffer = Cow::Owned(unpacked);
         }
         let mut entries = Vec::new();
         self.index(&buffer, 0, &mut entries)?;

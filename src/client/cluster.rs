@@ -14,7 +14,7 @@ use crate::clock::Clock;
 use crate::monitoring::{Traffic, trace};
 use crate::net::{Address, Connection, ConnectionSettings};
 use crate::sync::{Mutex, call_user};
-use crate::{Event, Properties, Result};
+use crate::{Error, Event, Properties, Result};
 
 pub(super) type OnEvent = dyn Fn(Event) + Send + Sync;
 
@@ -60,6 +60,14 @@ impl Cluster {
             }
         }
         connection
+    }
+
+    /// For a broker that does not answer requests. If it takes no connections either, that has been told.
+    pub(crate) fn tell_of_silence(&self, address: &Address, error: Error) {
+        let is_news = !self.unreachable.lock().contains(address);
+        if is_news {
+            self.tell(Event::BrokerUnreachable { address: address.to_string(), error });
+        }
     }
 
     /// Runs the user's callback, so hold no lock.

@@ -5,7 +5,7 @@ use std::iter::Peekable;
 use std::str::Chars;
 
 /// The module's options. A fault never quotes the text, which holds the password.
-pub(super) fn options(text: &str) -> Result<BTreeMap<String, String>, &'static str> {
+pub(crate) fn options(text: &str) -> Result<BTreeMap<String, String>, &'static str> {
     let tokens = tokens(text)?;
     let [Token::Text(_module), Token::Text(flag), rest @ ..] = &tokens[..] else {
         return Err("it does not start with a login module and `required`");

@@ -3,7 +3,7 @@
 mod builder;
 mod cluster;
 mod coordinator;
-mod jaas;
+pub(crate) mod jaas;
 mod lookup;
 mod metadata;
 mod offsets;

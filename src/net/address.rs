@@ -74,16 +74,21 @@ impl Address {
         };
         let (host, port) = if let Some(rest) = entry.strip_prefix('[') {
             let (host, port) = rest.split_once(']').ok_or("lacks its closing bracket")?;
-            let without_zone = host.split('%').next().unwrap_or(host);
-            without_zone.parse::<Ipv6Addr>().map_err(|_| "has no IPv6 address in its brackets")?;
+            let (without_zone, zone) = host.split_once('%').unzip();
+            if zone.is_some_and(|zone| !is_name(zone)) {
+                return Err("has no valid zone after its %");
+            }
+            without_zone
+                .unwrap_or(host)
+                .parse::<Ipv6Addr>()
+                .map_err(|_| "has no IPv6 address in its brackets")?;
             (host, port)
         } else {
             if entry.parse::<Ipv6Addr>().is_ok() {
                 return Err("is an IPv6 address without brackets");
             }
             let (host, port) = entry.split_at(entry.find(':').unwrap_or(entry.len()));
-            let is_legal = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_');
-            if host.is_empty() || !host.chars().all(is_legal) {
+            if !is_name(host) {
                 return Err("has no valid host name");
             }
             (host, port)
@@ -98,6 +103,11 @@ impl Address {
         };
         Ok(Self { host: host.to_owned(), port })
     }
+}
+
+/// Of a host or of a network interface.
+fn is_name(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_'))
 }
 
 impl fmt::Display for Address {
@@ -136,6 +146,7 @@ mod tests {
             ("::1", "without brackets"),
             ("[::1:9092", "closing bracket"),
             ("[a]:1", "no IPv6 address"),
+            ("[fe80::1%\n]:1", "zone"),
             ("http://a:1", "scheme"),
             ("user:secret@a:1", "@ or ="),
         ] {

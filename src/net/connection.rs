@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures_util::TryFutureExt;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 
@@ -134,7 +136,7 @@ impl Connection {
         let mut version = *ApiKey::ApiVersions.versions().end();
         loop {
             let asked = Instant::now();
-            let response = self.send_version(&request, Ok(version), limit).await?;
+            let (response, _) = self.send_version(&request, Ok(version), limit).await?;
             self.round_trip = asked.elapsed();
             let ranges = response.api_keys.iter().map(|api| (api.api_key, api.min_version..=api.max_version));
             self.versions = Arc::new(ranges.collect());
@@ -165,6 +167,15 @@ impl Connection {
         request: &R,
         limit: Duration,
     ) -> impl Future<Output = Result<R::Response>> + Send + use<R> {
+        self.send_sized(request, limit).map_ok(|(response, _)| response)
+    }
+
+    /// Like [`send`](Self::send), with the size of the buffer that the response's byte strings keep alive.
+    pub(crate) fn send_sized<R: Request>(
+        &self,
+        request: &R,
+        limit: Duration,
+    ) -> impl Future<Output = Result<(R::Response, usize)>> + Send + use<R> {
         self.send_version(request, self.version_for(request), limit)
     }
 
@@ -205,11 +216,12 @@ impl Connection {
         request: &R,
         version: Result<i16>,
         limit: Duration,
-    ) -> impl Future<Output = Result<R::Response>> + Send + use<R> {
+    ) -> impl Future<Output = Result<(R::Response, usize)>> + Send + use<R> {
         let (reply, outcome) = oneshot::channel();
         let queued = version.and_then(|version| {
             let line = Arc::downgrade(&self.line);
-            let on_response = Box::new(move |bytes: Result<_>| {
+            let on_response = Box::new(move |bytes: Result<Bytes>| {
+                let size = bytes.as_ref().map_or(0, Bytes::len);
                 let response = bytes.and_then(|bytes| {
                     wire::decode_response::<R>(bytes, version).map_err(|fault| {
                         let broker = line.upgrade().map(|line| line.address.to_string()).unwrap_or_default();
@@ -218,7 +230,7 @@ impl Connection {
                     })
                 });
                 let throttle = response.as_ref().map(R::throttle_millis).map_err(Error::clone);
-                let _ = reply.send(response);
+                let _ = reply.send(response.map(|response| (response, size)));
                 throttle.map(|millis| Duration::from_millis(millis.max(0) as u64))
             });
             self.queue(request, version, limit, true, on_response)

@@ -13,6 +13,10 @@ use crate::spares::ResponseSpares;
 
 /// The largest frame that we read.
 const MAX_FRAME_BYTES: usize = 256 << 20;
+/// A broker first tells its versions, in about 1 KiB. Whatever starts with more is not a broker.
+const MAX_FIRST_RESPONSE_BYTES: usize = 1 << 20;
+/// A size is only a claim, so no more is set aside before bytes arrive. A full fetch from nearby fits.
+const TRUSTED_BYTES: usize = 9 << 19;
 /// Enough to take a small frame, with its size, in one read.
 const READ_AHEAD_BYTES: usize = 4096;
 const MAX_WRITE_SLICES: usize = 64;
@@ -23,12 +27,15 @@ pub(crate) struct FrameReader {
     /// The frame being read, in a buffer of its own that messages can go on to share.
     body: Vec<u8>,
     body_size: Option<usize>,
+    /// A stream that has delivered large frames is trusted with more, so that its buffers need not grow.
+    largest_frame: usize,
+    awaits_first_response: bool,
     spares: Arc<ResponseSpares>,
 }
 
 impl FrameReader {
     pub(super) fn new(spares: Arc<ResponseSpares>) -> Self {
-        Self { ahead: BytesMut::new(), body: Vec::new(), body_size: None, spares }
+        Self { spares, awaits_first_response: true, ..Self::default() }
     }
 
     /// A size that cannot be right is `InvalidData`, and the end of the stream is `UnexpectedEof`.
@@ -36,17 +43,28 @@ impl FrameReader {
         loop {
             let bytes_read = match self.body_size {
                 Some(size) if self.body.len() == size => {
-                    self.body_size = None;
+                    (self.body_size, self.awaits_first_response) = (None, false);
+                    self.largest_frame = self.largest_frame.max(size);
                     return Ok(self.spares.lend(mem::take(&mut self.body)));
                 }
                 Some(size) => {
                     let missing = size - self.body.len();
+                    if self.body.len() == self.body.capacity() {
+                        self.body.try_reserve_exact(missing.min(self.body.len())).map_err(|_| {
+                            io::Error::new(
+                                io::ErrorKind::OutOfMemory,
+                                format!("there is no memory for a message of {size} bytes"),
+                            )
+                        })?;
+                    }
                     stream.read_buf(&mut (&mut self.body).limit(missing)).await?
                 }
                 None if self.ahead.len() >= 4 => {
-                    let size = check_size(self.ahead.get_u32())?;
+                    let limit =
+                        if self.awaits_first_response { MAX_FIRST_RESPONSE_BYTES } else { MAX_FRAME_BYTES };
+                    let size = check_size(self.ahead.get_u32(), limit)?;
                     let at_hand = size.min(self.ahead.len());
-                    self.body = self.spares.take(size);
+                    self.body = self.spares.take(size.min(TRUSTED_BYTES.max(2 * self.largest_frame)));
                     self.body.extend_from_slice(&self.ahead[..at_hand]);
                     self.ahead.advance(at_hand);
                     self.body_size = Some(size);
@@ -67,7 +85,7 @@ impl FrameReader {
     }
 }
 
-fn check_size(size: u32) -> io::Result<usize> {
+fn check_size(size: u32, limit: usize) -> io::Result<usize> {
     let fault = match size.to_be_bytes() {
         [0x15, 0x03, ..] => {
             let text = "it answered with a TLS alert, so this listener needs TLS; call ClientBuilder::tls, or \
@@ -75,8 +93,8 @@ fn check_size(size: u32) -> io::Result<usize> {
             return Err(io::Error::new(io::ErrorKind::InvalidData, Error::authentication(text)));
         }
         [b'H', b'T', b'T', b'P'] => "it answered in HTTP; check the port".to_owned(),
-        _ if size as usize > MAX_FRAME_BYTES => format!(
-            "it announced a message of {size} bytes, and the limit is {MAX_FRAME_BYTES}; check that it is a Kafka broker"
+        _ if size as usize > limit => format!(
+            "it announced a message of {size} bytes, and the limit is {limit}; check that it is a Kafka broker"
         ),
         _ => return Ok(size as usize),
     };

@@ -14,8 +14,10 @@ pub(crate) use address::Address;
 pub(crate) use connection::{Connection, ConnectionSettings};
 pub(crate) use connector::first_to_succeed;
 pub use connector::{Connector, Stream, TcpConnector};
+#[cfg(any(feature = "testing", fuzzing))]
+pub(crate) use frame::FrameReader;
 #[cfg(feature = "testing")]
-pub(crate) use frame::{FrameReader, FrameWriter};
+pub(crate) use frame::FrameWriter;
 pub(crate) use probe::find_missing_sasl;
 pub use sasl::{Sasl, Token, TokenProvider};
 pub(crate) use tls::Source;

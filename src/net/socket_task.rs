@@ -46,7 +46,8 @@ pub(super) struct SocketTask {
     /// When the first open call became the first.
     waiting_since: Instant,
     throttled_until: Option<Instant>,
-    sent_unanswered: bool,
+    /// Requests that need no answer, and may each get one all the same.
+    unanswered: u64,
     /// Whether the broker has yet to answer.
     #[cfg_attr(not(feature = "tls"), allow(dead_code))]
     is_new: bool,
@@ -62,7 +63,7 @@ impl SocketTask {
             open_calls: VecDeque::new(),
             waiting_since: Instant::now(),
             throttled_until: None,
-            sent_unanswered: false,
+            unanswered: 0,
             is_new: true,
         }
     }
@@ -128,7 +129,7 @@ impl SocketTask {
         if self.open_calls.is_empty() {
             self.waiting_since = Instant::now();
         }
-        self.sent_unanswered |= !call.expects_response;
+        self.unanswered += u64::from(!call.expects_response);
         self.writer.push(std::mem::take(&mut call.frame));
         self.open_calls.push_back(call);
     }
@@ -149,7 +150,8 @@ impl SocketTask {
             if self.open_calls.front().is_some_and(is_awaited) { self.open_calls.pop_front() } else { None };
         let Some(call) = call else {
             // Some services answer even when acks are off.
-            if self.sent_unanswered {
+            if self.unanswered > 0 {
+                self.unanswered -= 1;
                 return Ok(());
             }
             let text = "it answered a request that was not asked; check that it is a Kafka broker";

@@ -13,6 +13,7 @@ use super::intake::{Intake, Measured, Prepaid};
 use super::lookups::Parked;
 use super::route::Route;
 use super::shared::Shared;
+use crate::batch::MAX_GATHERED_BYTES;
 use crate::client::{NEW_TOPIC_GRACE, Survey, Topic, Wanted};
 use crate::sync::call_user;
 use crate::{Error, Result, TopicPartition};
@@ -135,7 +136,8 @@ impl<'a> Router<'a> {
         for partition in intakes.len() as u32..topic.partition_count() {
             let partition = TopicPartition::of(&topic.name, partition);
             let id = shared.intake_count.fetch_add(1, Ordering::Relaxed);
-            intakes.push(Arc::new(Intake::new(partition, id, shared.settings.batch_bytes())));
+            let size_limit = shared.settings.batch_bytes().min(MAX_GATHERED_BYTES);
+            intakes.push(Arc::new(Intake::new(partition, id, size_limit)));
         }
         Arc::new(Route::new(topic, intakes, old.as_deref(), shared.cluster.random()))
     }

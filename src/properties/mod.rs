@@ -1,5 +1,7 @@
 //! Settings by name, as Kafka's other clients take them. Each builder reads its own through a [`Reader`].
 
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 mod ignored;
 pub(crate) mod names;
 mod reader;

@@ -128,11 +128,9 @@ impl LogBatch {
 
     /// The end of a transaction, if this is a control batch that can be read and holds one.
     pub fn marker(&self) -> Option<Marker> {
-        let (buffer, entries) = self.is_control().then(|| self.raw().decode().ok())??;
-        // The key is a version and a type, of 16 bits each.
-        match entries.first()?.key(&buffer)? {
-            [_, _, 0, 0, ..] => Some(Marker::Abort),
-            [_, _, 0, 1, ..] => Some(Marker::Commit),
+        match self.is_control().then(|| self.raw().control_type())? {
+            Ok(Some(0)) => Some(Marker::Abort),
+            Ok(Some(1)) => Some(Marker::Commit),
             _ => None,
         }
     }

@@ -18,6 +18,8 @@
 //! ```
 
 mod batch;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 mod index;
 mod log;
 #[cfg(test)]

@@ -48,6 +48,19 @@ macro_rules! apis {
             }
         }
 
+        #[cfg(any(test, fuzzing))]
+        pub(super) const RESPONSES: &[super::fuzz::Response] = &[$(super::fuzz::Response::to::<$request>()),*];
+
+        #[cfg(test)]
+        impl ApiKey {
+            /// A response from just after its correlation id, with some of its values changed.
+            pub(crate) fn distort(self, response: Bytes, version: i16, dice: &mut super::distort::Dice) -> Bytes {
+                match self {
+                    $(Self::$api => super::distort::response::<$request>(response, version, dice),)*
+                }
+            }
+        }
+
         $(impl Request for $request {
             const API: ApiKey = ApiKey::$api;
             type Response = $response;

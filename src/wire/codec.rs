@@ -6,8 +6,10 @@ use crate::ErrorCode;
 
 /// Byte strings from this size up join a message by reference.
 const SPLICE_BYTES: usize = 2048;
-/// A count is only a claim until its elements have been read, so it reserves no more than this.
-const MAX_RESERVED_ELEMENTS: usize = 1024;
+/// The memory that a message's lists and strings may take. One byte on the wire can become dozens.
+pub(crate) const MAX_DECODED_BYTES: usize = 256 << 20;
+/// About what an allocator adds to a small block.
+const ALLOCATION_OVERHEAD: usize = 24;
 
 /// Why bytes are not a message, or a message cannot become bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,6 +22,8 @@ pub(crate) enum Malformed {
     Null,
     #[error("it has a string that is not UTF-8")]
     Text,
+    #[error("its lists and strings would take more than the limit of {MAX_DECODED_BYTES} bytes of memory")]
+    TooLarge,
 }
 
 pub(crate) trait Wire {
@@ -47,6 +51,16 @@ impl Uuid {
 enum Width {
     Short,
     Long,
+}
+
+impl Width {
+    /// It holds in the flexible versions too.
+    fn limit(self) -> usize {
+        match self {
+            Self::Short => i16::MAX as usize,
+            Self::Long => i32::MAX as usize - 1,
+        }
+    }
 }
 
 pub(crate) struct Writer {
@@ -114,10 +128,7 @@ impl Writer {
     }
 
     fn write_length(&mut self, length: Option<usize>, width: Width) {
-        let limit = match width {
-            Width::Short => i16::MAX as usize,
-            Width::Long => i32::MAX as usize - 1,
-        };
+        let limit = width.limit();
         self.overflowed |= length.is_some_and(|length| length > limit);
         let length = length.map_or(-1, |length| length.min(limit) as i32);
         match width {
@@ -132,12 +143,14 @@ impl Writer {
 pub(crate) struct Reader {
     pub(crate) version: i16,
     pub(crate) flexible: bool,
+    /// What is left of [`MAX_DECODED_BYTES`].
+    pub(super) allowance: usize,
     rest: Bytes,
 }
 
 impl Reader {
     pub(crate) fn new(bytes: Bytes, version: i16, flexible: bool) -> Self {
-        Self { version, flexible, rest: bytes }
+        Self { version, flexible, allowance: MAX_DECODED_BYTES, rest: bytes }
     }
 
     pub(crate) fn read<T: Wire>(&mut self) -> Result<T, Malformed> {
@@ -151,7 +164,7 @@ impl Reader {
     /// Gives each tagged field, with a reader of its bytes alone, to `take`.
     pub(crate) fn read_tags(
         &mut self,
-        mut take: impl FnMut(u32, Self) -> Result<(), Malformed>,
+        mut take: impl FnMut(u32, &mut Self) -> Result<(), Malformed>,
     ) -> Result<(), Malformed> {
         if self.flexible {
             for _ in 0..self.read_unsigned_varint()? {
@@ -160,8 +173,19 @@ impl Reader {
                 if size > self.rest.len() {
                     return Err(Malformed::Truncated);
                 }
-                take(tag, Self::new(self.rest.split_to(size), self.version, true))?;
+                let after = self.rest.split_off(size);
+                take(tag, self)?;
+                self.rest = after;
             }
+        }
+        Ok(())
+    }
+
+    /// Call it before the memory is allocated.
+    fn spend(&mut self, bytes: usize) -> Result<(), Malformed> {
+        if bytes > 0 {
+            let cost = bytes.saturating_add(ALLOCATION_OVERHEAD);
+            self.allowance = self.allowance.checked_sub(cost).ok_or(Malformed::TooLarge)?;
         }
         Ok(())
     }
@@ -186,10 +210,10 @@ impl Reader {
             Width::Long => self.read::<i32>()?.into(),
         };
         match usize::try_from(length) {
-            Ok(length) if length <= self.rest.len() => Ok(Some(length)),
-            Ok(_) => Err(Malformed::Truncated),
+            Ok(length) if length > self.rest.len() => Err(Malformed::Truncated),
+            Ok(length) if length <= width.limit() => Ok(Some(length)),
             Err(_) if length == -1 => Ok(None),
-            Err(_) => Err(Malformed::Length),
+            _ => Err(Malformed::Length),
         }
     }
 }
@@ -283,6 +307,7 @@ impl Sequence for String {
     }
 
     fn read_content(input: &mut Reader, length: usize) -> Result<Self, Malformed> {
+        input.spend(length)?;
         let text = str::from_utf8(&input.rest[..length]).map_err(|_| Malformed::Text)?.to_owned();
         input.rest.advance(length);
         Ok(text)
@@ -321,7 +346,8 @@ impl<T: Wire> Sequence for Vec<T> {
     }
 
     fn read_content(input: &mut Reader, length: usize) -> Result<Self, Malformed> {
-        let mut elements = Vec::with_capacity(length.min(MAX_RESERVED_ELEMENTS));
+        input.spend(length.saturating_mul(size_of::<T>()))?;
+        let mut elements = Vec::with_capacity(length);
         for _ in 0..length {
             elements.push(input.read()?);
         }

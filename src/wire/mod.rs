@@ -2,6 +2,10 @@
 
 mod api;
 mod codec;
+#[cfg(test)]
+pub(crate) mod distort;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 pub(crate) mod messages;
 mod schema;
 #[cfg(test)]
@@ -12,7 +16,7 @@ pub use api::ApiKey;
 #[cfg(feature = "testing")]
 pub(crate) use api::RequestHeader;
 pub(crate) use api::{Request, decode_response, encode_request};
-pub(crate) use codec::{Malformed, Nullable, Reader, Uuid, Wire, Writer};
+pub(crate) use codec::{MAX_DECODED_BYTES, Malformed, Nullable, Reader, Uuid, Wire, Writer};
 
 /// A duration in the protocol's unit.
 pub(crate) fn millis(duration: std::time::Duration) -> i32 {

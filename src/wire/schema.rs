@@ -29,6 +29,24 @@ macro_rules! schema {
             }
         }
 
+        #[cfg(any(test, fuzzing))]
+        impl $crate::wire::fuzz::Sample for $name {
+            fn sample() -> Self {
+                Self {
+                    $($field: $crate::wire::fuzz::Sample::sample(),)*
+                    $($($tagged: $crate::wire::fuzz::Sample::sample(),)*)?
+                }
+            }
+        }
+
+        #[cfg(test)]
+        impl $crate::wire::distort::Distort for $name {
+            fn distort(&mut self, _dice: &mut $crate::wire::distort::Dice) {
+                $($crate::wire::distort::Distort::distort(&mut self.$field, _dice);)*
+                $($($crate::wire::distort::Distort::distort(&mut self.$tagged, _dice);)*)?
+            }
+        }
+
         impl $crate::wire::Wire for $name {
             fn write(&self, out: &mut $crate::wire::Writer) {
                 $(if $crate::wire::schema::schema!(@present out $($versions)?) {
@@ -47,7 +65,7 @@ macro_rules! schema {
                     },)*
                     $($($tagged: None,)*)?
                 };
-                input.read_tags(|_tag, mut _field| {
+                input.read_tags(|_tag, _field| {
                     $($(if _tag == $tag {
                         value.$tagged = Some(_field.read()?);
                     })*)?

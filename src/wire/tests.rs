@@ -35,6 +35,25 @@ fn a_length_is_checked_against_the_bytes_that_are_left() {
 }
 
 #[test]
+fn a_text_is_as_short_in_a_flexible_version_as_in_the_others() {
+    let text = |length: &[u8]| [length, &[b'a'; 32_768]].concat();
+    assert_eq!(decode::<String>(&text(b"\x80\x80\x02"), 0, true).unwrap().len(), 32_767);
+    assert_eq!(decode::<String>(&text(b"\x81\x80\x02"), 0, true), Err(Malformed::Length));
+}
+
+#[test]
+fn members_share_one_allowance_of_memory_and_one_that_is_refused_takes_none() {
+    let subscription = |topics| {
+        encode_member_data(&MemberSubscription { topics: vec![String::new(); topics], ..Default::default() })
+    };
+    let mut allowance = 100 * size_of::<String>();
+    let fates = [60, 60, 30].map(|topics| {
+        decode_member_data_within::<MemberSubscription>(subscription(topics).unwrap(), &mut allowance).err()
+    });
+    assert_eq!(fates, [None, Some(Malformed::TooLarge), None]);
+}
+
+#[test]
 fn an_unknown_tag_is_skipped_by_its_size() {
     let two = decode::<Vec<RecordError>>(b"\x03\0\0\0\x01\0\x01\x09\x02ab\0\0\0\x02\0\0", 9, true).unwrap();
     assert_eq!(Vec::from_iter(two.iter().map(|error| error.batch_index)), [1, 2]);

@@ -39,16 +39,12 @@ pub(super) struct Reception<'a> {
 }
 
 impl Reception<'_> {
-    /// `asks` are in the order of their names.
-    pub(super) fn receive(&mut self, asks: &[Ask<Read>], response: FetchResponse) {
+    /// `asks` are in the order of their names. Any record keeps all `size` bytes of the response alive.
+    pub(super) fn receive(&mut self, asks: &[Ask<Read>], response: FetchResponse, size: usize) {
         let by_topic = || asks.chunk_by(|one, next| one.name.topic() == next.name.topic());
         let by_id: BTreeMap<_, _> = by_topic().map(|asks| (asks[0].what.topic_id, asks)).collect();
         let by_name: BTreeMap<_, _> = by_topic().map(|asks| (asks[0].name.topic(), asks)).collect();
-        let partitions = response.topics.iter().flat_map(|topic| &topic.partitions);
-        let lease = self
-            .shared
-            .memory
-            .lease(partitions.filter_map(|answer| answer.records.as_ref()).map(|r| r.len()).sum());
+        let lease = self.shared.memory.lease(size);
         let is_filtered = self.shared.settings.isolation == Isolation::ReadCommitted;
 
         // The batches are walked before the lock is taken.

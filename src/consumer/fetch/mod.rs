@@ -35,6 +35,8 @@ const SHORT_POLL: Duration = Duration::from_millis(25);
 /// After a follower has failed us, we read from leaders for this long.
 const FOLLOWER_DISTRUST: Duration = Duration::from_secs(30);
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
+/// After this many answers without records, a broker may be one that never holds a fetch, so it is paced.
+const EMPTY_ANSWERS_TO_PACE: u32 = 8;
 
 /// One broker that we fetch from.
 #[derive(Default)]
@@ -46,6 +48,16 @@ struct Source {
     last_asked: Option<Instant>,
     /// Zero until it has answered.
     round_trip: Duration,
+    silence: Option<Silence>,
+    /// Answers in a row that have brought no records.
+    empty_answers: u32,
+}
+
+/// Fetches in a row that have failed without an answer.
+#[derive(Clone, Copy)]
+enum Silence {
+    Since(Instant),
+    Told,
 }
 
 struct Limits {
@@ -54,9 +66,15 @@ struct Limits {
     partition_bytes: usize,
 }
 
+struct Fetched {
+    response: FetchResponse,
+    size: usize,
+    /// Of the connection.
+    round_trip: Duration,
+}
+
 enum Done {
-    /// With the round trip of the connection.
-    Fetch(Broker, Vec<Ask<Read>>, Result<(FetchResponse, Duration)>),
+    Fetch(Broker, Vec<Ask<Read>>, Result<Fetched>),
     Lookup(Vec<Ask<StartAt>>, Result<Vec<i64>>),
 }
 
@@ -152,7 +170,8 @@ impl<'a> Fetcher<'a> {
             let max_bytes = wanted_bytes.min(largest_within(poll_bytes));
             let partition_bytes = wanted_bytes.min(share.max(budget.least_for_a_partition));
             let mut ready_at = source.backoff.ready_at(now);
-            if (errands.more_is_coming || is_tight) && !errands.has_backlog {
+            let is_quiet = (errands.more_is_coming || is_tight) && !errands.has_backlog;
+            if is_quiet || source.empty_answers >= EMPTY_ANSWERS_TO_PACE {
                 ready_at = source.last_asked.map_or(ready_at, |asked| ready_at.max(asked + SHORT_POLL));
             }
             if ready_at > now {
@@ -232,31 +251,40 @@ impl<'a> Fetcher<'a> {
             let limit = cluster.request_timeout + LONG_POLL;
             let response = async {
                 let connection = connections.get(cluster, &broker.address).await?;
-                Ok((connection.send(&request, limit).await?, connection.round_trip))
+                let (response, size) = connection.send_sized(&request, limit).await?;
+                Ok(Fetched { response, size, round_trip: connection.round_trip })
             };
             let response = response.await;
             Done::Fetch(broker, asks, response)
         }));
     }
 
-    fn on_fetch(&mut self, broker: &Broker, asks: &[Ask<Read>], answer: Result<(FetchResponse, Duration)>) {
+    fn on_fetch(&mut self, broker: &Broker, asks: &[Ask<Read>], answer: Result<Fetched>) {
         let (shared, now) = (self.shared, Instant::now());
         let source = self.sources.entry(broker.clone()).or_default();
         source.reserved = None;
-        let response = answer.map(|(response, round_trip)| {
-            source.round_trip = round_trip;
-            response
-        });
+        source.round_trip = answer.as_ref().map_or(source.round_trip, |fetched| fetched.round_trip);
+        let (silence, patience) =
+            (answer.as_ref().err().filter(|error| error.is_silence()), shared.cluster.request_timeout);
+        source.silence = silence.map(|_| source.silence.unwrap_or(Silence::Since(now)));
+        // Fetches are retried without end, so the user must hear of it some other way.
+        if let (Some(error), Some(Silence::Since(start))) = (silence, source.silence)
+            && now >= start + patience
+        {
+            source.silence = Some(Silence::Told);
+            let error = error.clone().context(format_args!("no fetch was answered for {patience:?}"));
+            shared.cluster.tell_of_silence(&broker.address, error);
+        }
         shared.with(|state| mark_asked(state, asks, false));
         let aftermath =
-            match response.and_then(|response| Error::check(response.error_code).map(|()| response)) {
-                Ok(response) => {
+            match answer.and_then(|fetched| Error::check(fetched.response.error_code).map(|()| fetched)) {
+                Ok(Fetched { response, size, .. }) => {
                     source.backoff.reset();
                     source.session.on_response(response.session_id);
                     self.responses += 1;
                     let mut reception =
                         Reception { shared, now, serial: self.responses, aftermath: Aftermath::default() };
-                    reception.receive(asks, response);
+                    reception.receive(asks, response, size);
                     reception.aftermath
                 }
                 Err(error) => {
@@ -276,6 +304,7 @@ impl<'a> Fetcher<'a> {
                     Aftermath { needs_metadata: true, follower_failed, ..Aftermath::default() }
                 }
             };
+        source.empty_answers = if aftermath.bytes == 0 { source.empty_answers.saturating_add(1) } else { 0 };
         // One outsize batch must not throttle fetching for ever.
         self.largest_batch = aftermath.largest_batch.max(self.largest_batch - self.largest_batch / 8);
         if aftermath.follower_failed {

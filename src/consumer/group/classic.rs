@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Notify;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::heartbeat::Pulse;
 use super::leader::{Offer, Roster, Share, count_assigned};
@@ -26,6 +26,9 @@ use crate::{Error, ErrorCode, ErrorKind, Result, wire};
 const PROTOCOL_TYPE: &str = "consumer";
 /// A coordinator holds a JoinGroup for the whole rebalance timeout, so we wait a little longer.
 const JOIN_MARGIN: Duration = Duration::from_secs(5);
+/// A rebalance takes a few quick generations. More in a row are a loop, and each is then made to last this long.
+const MAX_QUICK_GENERATIONS: u32 = 8;
+const QUICK_GENERATION: Duration = Duration::from_millis(100);
 
 pub(super) async fn run(ownership: &Ownership<'_>, coordinator: &Coordinator) -> Ending {
     let shared = &**ownership.shared;
@@ -64,8 +67,9 @@ struct Generation {
 
 impl Classic<'_> {
     async fn take_part(&mut self) -> Ending {
-        let ownership = self.ownership;
+        let (ownership, mut quick_generations) = (self.ownership, 0_u32);
         loop {
+            let soonest_end = Instant::now() + QUICK_GENERATION;
             let (joined, exit) = self.join_unless_leaving().await;
             let generation = match (joined, exit) {
                 (Some(Ok(generation)), _) => generation,
@@ -97,6 +101,11 @@ impl Classic<'_> {
                     }
                 }
                 Err(error) => return Ending::Refused(error),
+            }
+            quick_generations =
+                if Instant::now() < soonest_end { quick_generations.saturating_add(1) } else { 0 };
+            if quick_generations > MAX_QUICK_GENERATIONS {
+                sleep_until(soonest_end).await;
             }
         }
     }

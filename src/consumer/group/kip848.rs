@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
 use super::offsets::Identity;
-use super::ownership::{Exit, Ownership, Partitions};
+use super::ownership::{Exit, Ownership, Partitions, check_assigned};
 use super::{Ending, LEAVE_TIMEOUT, session_expired};
 use crate::client::{Backoff, Coordinator};
 use crate::consumer::shared::Shared;
@@ -183,6 +183,8 @@ impl Member<'_> {
         limit: Duration,
     ) -> Result<ConsumerHeartbeatResponse> {
         let response = self.coordinator.ask(request, limit, |response| response.error_code).await?;
+        let assigned = response.assignment.0.iter().flat_map(|assignment| &assignment.topic_partitions);
+        check_assigned(assigned.map(|topic| topic.partitions.len()).sum())?;
         match response.error_code {
             ErrorCode::NONE => Ok(response),
             // A broker can offer the request with the protocol switched off.

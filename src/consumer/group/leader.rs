@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::ownership::Partitions;
+use super::ownership::{Partitions, check_assigned};
 use crate::assignor::{Assignor, Group, Member};
 use crate::sync::call_user;
 use crate::topic::group_by_topic;
+use crate::wire::MAX_DECODED_BYTES;
 use crate::wire::messages::{
     JoinGroupMember, MemberAssignment, MemberSubscription, MemberTopic, SyncGroupAssignment,
-    decode_member_data, encode_member_data,
+    decode_member_data, decode_member_data_within, encode_member_data,
 };
 use crate::{Error, ErrorKind, Result, TopicPartition};
 
@@ -57,6 +58,7 @@ impl Share {
         let assignment: MemberAssignment = decode_member_data(bytes).map_err(|fault| {
             Error::new(ErrorKind::Protocol, format!("the leader's assignment is malformed: {fault}"))
         })?;
+        check_assigned(assignment.assigned_partitions.iter().map(|topic| topic.partitions.len()).sum())?;
         let leader_is_careful = assignment.user_data.as_deref() == Some(SIGNATURE);
         Ok(Self { partitions: flatten(&assignment.assigned_partitions).collect(), leader_is_careful })
     }
@@ -77,8 +79,10 @@ pub(super) struct Roster(Vec<(JoinGroupMember, MemberSubscription)>);
 impl Roster {
     /// A member whose bytes make no sense gets nothing, and stops nobody else.
     pub(super) fn read(members: Vec<JoinGroupMember>) -> Self {
+        let mut allowance = MAX_DECODED_BYTES;
         let read = |member: JoinGroupMember| {
-            let subscription = decode_member_data(member.metadata.clone()).unwrap_or_else(|fault| {
+            let subscription = decode_member_data_within(member.metadata.clone(), &mut allowance);
+            let subscription = subscription.unwrap_or_else(|fault| {
                 tracing::warn!(member = ?member.member_id, %fault, "a member's subscription is malformed");
                 MemberSubscription::default()
             });
@@ -98,7 +102,7 @@ impl Roster {
         assignor: &dyn Assignor,
         counts: &BTreeMap<Arc<str>, u32>,
     ) -> Result<Vec<SyncGroupAssignment>> {
-        let holders = self.holders(assignor.is_cooperative());
+        let holders = self.holders(assignor.is_cooperative(), counts);
         let members = self.0.iter().map(|(member, subscription)| {
             let is_sole_holder =
                 |partition: &_| holders.get(partition).is_some_and(|ids| *ids == [&*member.member_id]);
@@ -135,7 +139,14 @@ impl Roster {
     }
 
     /// Who may still be reading each partition. A claim from a later generation beats an earlier one.
-    fn holders(&self, is_cooperative: bool) -> BTreeMap<TopicPartition, Vec<&str>> {
+    fn holders(
+        &self,
+        is_cooperative: bool,
+        counts: &BTreeMap<Arc<str>, u32>,
+    ) -> BTreeMap<TopicPartition, Vec<&str>> {
+        let exists = |claimed: &TopicPartition| {
+            counts.get(claimed.topic()).is_some_and(|count| claimed.partition() < *count)
+        };
         let mut claims: BTreeMap<_, (i32, Vec<&str>)> = BTreeMap::new();
         for (member, subscription) in &self.0 {
             let user_data = subscription.user_data.as_deref().unwrap_or_default();
@@ -144,7 +155,7 @@ impl Roster {
             }
             let generation =
                 subscription.generation_id.max(user_data.try_into().map_or(-1, i32::from_be_bytes));
-            for partition in flatten(&subscription.owned_partitions).collect::<Partitions>() {
+            for partition in flatten(&subscription.owned_partitions).filter(exists).collect::<Partitions>() {
                 let (best, ids) = claims.entry(partition).or_insert((generation, Vec::new()));
                 if generation > *best {
                     (*best, *ids) = (generation, Vec::new());
@@ -210,6 +221,14 @@ mod tests {
         let roster = Roster::read(vec![JoinGroupMember { metadata, ..Default::default() }]);
         let given = roster.assign(&Range, &BTreeMap::from([("t".into(), 2)])).unwrap().remove(0);
         assert_eq!(Share::decode(as_version_9(given.assignment)).unwrap().partitions.len(), 2);
+    }
+
+    #[test]
+    fn an_assignment_of_absurdly_many_partitions_is_refused() {
+        let assigned_partitions = vec![MemberTopic { topic: "t".to_owned(), partitions: vec![0; 100_001] }];
+        let bytes = encode_member_data(&MemberAssignment { assigned_partitions, user_data: None }).unwrap();
+        let error = Share::decode(bytes).err().unwrap().to_string();
+        assert!(error.contains("100001 partitions, and the limit is 100000"), "{error}");
     }
 
     #[test]

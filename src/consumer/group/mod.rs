@@ -2,6 +2,8 @@
 
 mod classic;
 mod committer;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 mod heartbeat;
 mod kip848;
 mod leader;

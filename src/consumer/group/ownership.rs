@@ -13,12 +13,24 @@ use crate::consumer::shared::Shared;
 use crate::consumer::state::{Partition, Phase};
 use crate::consumer::{Control, RebalanceListener};
 use crate::sync::Mutex;
-use crate::{Error, Event, Membership, Result, TopicPartition};
+use crate::{Error, ErrorKind, Event, Membership, Result, TopicPartition};
 
 /// A lane that does not end when it is cancelled is blocking its thread.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(1);
+/// Four bytes name a partition, and each costs its consumer hundreds.
+const MAX_ASSIGNED_PARTITIONS: usize = 100_000;
 
 pub(super) type Partitions = BTreeSet<TopicPartition>;
+
+/// For the number of partitions that a group gives this member.
+pub(super) fn check_assigned(count: usize) -> Result<()> {
+    if count <= MAX_ASSIGNED_PARTITIONS {
+        return Ok(());
+    }
+    let text =
+        format!("it is assigned {count} partitions, and the limit is {MAX_ASSIGNED_PARTITIONS}; add members");
+    Err(Error::new(ErrorKind::Protocol, text))
+}
 
 /// Why a member wants to leave its group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -16,7 +16,7 @@ use crate::wire::messages::AbortedTransaction;
 
 /// About this much is decoded at a time, so that it is still in the cache when the user reads it.
 const RUN_BYTES: usize = 128 << 10;
-const ABORT_MARKER: [u8; 2] = [0, 0];
+const ABORT_MARKER: i16 = 0;
 
 /// Counts the memory that a consumer holds.
 #[derive(Clone, Default)]
@@ -142,8 +142,13 @@ impl Chunk {
             }
             if header.is_transactional() && aborting_producers.contains(&header.sequence.producer_id) {
                 aborted.insert(header.base_offset);
-                if header.is_control() && is_abort_marker(batch) {
-                    aborting_producers.remove(&header.sequence.producer_id);
+                match header.is_control().then(|| batch.control_type()) {
+                    Some(Ok(Some(ABORT_MARKER))) => {
+                        aborting_producers.remove(&header.sequence.producer_id);
+                    }
+                    // Passing over it would hide the producer's later transactions. `decode` finds a bad checksum.
+                    Some(Err(cause)) if batch.verify().is_ok() => break Some(cause),
+                    _ => {}
                 }
             }
             length += header.size;
@@ -182,7 +187,8 @@ impl Chunk {
             let header = batch.header;
             let is_aborted =
                 self.aborted.as_ref().is_some_and(|aborted| aborted.contains(&header.base_offset));
-            let has_messages = !header.is_control() && !is_aborted && header.record_count > 0;
+            let is_wanted = !header.is_control() && !is_aborted && header.next_offset() > from.offset;
+            let has_messages = is_wanted && header.record_count > 0;
             let traits = (header.is_compressed(), header.leader_epoch);
             if has_messages
                 && (*shared_traits.get_or_insert(traits) != traits
@@ -190,7 +196,7 @@ impl Chunk {
             {
                 break;
             }
-            let good_entries = entries.len();
+            let (good_entries, good_bytes) = (entries.len(), unpacked.len());
             let read = batch.verify().and_then(|()| match (has_messages, header.is_compressed()) {
                 (false, _) => Ok(()),
                 (true, false) => {
@@ -200,10 +206,9 @@ impl Chunk {
                     if unpacked.capacity() == 0 {
                         unpacked = spares.take_any();
                     }
-                    let start = unpacked.len();
                     batch
                         .decompress_into(&mut unpacked)
-                        .and_then(|()| batch.index(&unpacked, start, &mut entries))
+                        .and_then(|()| batch.index(&unpacked, good_bytes, &mut entries))
                 }
             });
             match read {
@@ -216,6 +221,8 @@ impl Chunk {
                 }
                 Err(_) => {
                     entries.truncate(good_entries);
+                    entries.shrink_to_fit();
+                    unpacked.truncate(good_bytes);
                     break;
                 }
                 Ok(()) => at += header.size,
@@ -252,14 +259,6 @@ pub(crate) struct Unreadable {
     pub(crate) offset: i64,
     pub(crate) next_offset: Option<i64>,
     pub(crate) cause: BatchError,
-}
-
-/// A marker's key is a version and then its type.
-fn is_abort_marker(batch: RawBatch<'_>) -> bool {
-    let is_abort = |key: &[u8]| key.get(2..4) == Some(&ABORT_MARKER);
-    batch.decode().is_ok_and(|(buffer, entries)| {
-        entries.first().and_then(|entry| entry.key(&buffer)).is_some_and(is_abort)
-    })
 }
 
 #[cfg(test)]

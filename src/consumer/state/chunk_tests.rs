@@ -81,6 +81,15 @@ fn aborted_records_and_markers_are_hidden_and_the_position_passes_them() {
 }
 
 #[test]
+fn a_marker_that_cannot_be_read_hides_no_later_transaction_in_silence() {
+    let marker = batch(0, &[&[0; 2000]], 1, MARKER, Compression::Lz4);
+    let log = [marker, batch(1, &[b"k"], 1, TRANSACTIONAL, Compression::None)].concat();
+    let aborted = vec![AbortedTransaction { producer_id: 1, first_offset: 0 }];
+    let scan = Chunk::scan(log.into(), 0, aborted, Meter::default().lease(0));
+    assert_eq!((scan.found.is_none(), scan.fault), (true, Some(BatchError::TooLarge(1024))));
+}
+
+#[test]
 fn a_corrupt_batch_is_an_error_after_the_good_ones_before_it() {
     let mut damaged = plain(2, 2);
     *damaged.last_mut().unwrap() ^= 1;

@@ -2,6 +2,8 @@
 //! should be woken, and wakes nobody.
 
 mod chunk;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 mod handover;
 mod lanes;
 mod outstanding;

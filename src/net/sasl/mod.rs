@@ -17,6 +17,9 @@ use crate::setting::{MAX_DURATION, require};
 use crate::wire::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 use crate::{Error, ErrorCode, ErrorKind, Result};
 
+/// A mechanism's replies are a line of text.
+const MAX_REPLY_BYTES: usize = 64 << 10;
+
 /// A SASL mechanism and its credentials, for [`ClientBuilder::sasl`](crate::ClientBuilder::sasl).
 ///
 /// Each connection authenticates when it opens, and again before the broker ends its session.
@@ -151,6 +154,13 @@ impl Exchange<'_> {
             } else {
                 error.with_kind(ErrorKind::Authentication)
             });
+        }
+        if response.auth_bytes.len() > MAX_REPLY_BYTES {
+            let text = format!(
+                "its reply has {} bytes, and the limit is {MAX_REPLY_BYTES}",
+                response.auth_bytes.len()
+            );
+            return Err(Error::new(ErrorKind::Protocol, text));
         }
         // The last quarter is for requests that are written in time, and wait in the socket behind others.
         let lifetime = u64::try_from(response.session_lifetime_ms).ok().filter(|millis| *millis > 0);

@@ -124,6 +124,10 @@ fn impostor(fault: &str) -> Error {
     ))
 }
 
+#[cfg(any(test, fuzzing))]
+#[path = "scram_fuzz.rs"]
+mod fuzz;
+
 #[cfg(test)]
 mod tests {
     use super::*;

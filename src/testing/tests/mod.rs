@@ -4,6 +4,7 @@ mod brokers;
 mod consumer_groups;
 mod fetching;
 mod groups;
+mod hostile;
 mod logs;
 mod odd_answers;
 mod on_the_wire;

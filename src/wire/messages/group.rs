@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use crate::ErrorCode;
 use crate::wire::schema::schema;
-use crate::wire::{Malformed, Reader, Wire, Writer};
+use crate::wire::{MAX_DECODED_BYTES, Malformed, Reader, Wire, Writer};
 
 /// The newest version of [`MemberSubscription`] and [`MemberAssignment`] that we know.
 const CONSUMER_PROTOCOL_VERSION: i16 = 3;
@@ -161,11 +161,19 @@ pub(crate) fn encode_member_data(data: &impl Wire) -> Result<Bytes, Malformed> {
 
 /// Newer versions only add fields at the end, so they read as the newest that we know.
 pub(crate) fn decode_member_data<T: Wire + Default>(bytes: Bytes) -> Result<T, Malformed> {
+    decode_member_data_within(bytes, &mut { MAX_DECODED_BYTES })
+}
+
+/// For the data of many members, which share one `allowance` of memory.
+pub(crate) fn decode_member_data_within<T: Wire + Default>(
+    bytes: Bytes,
+    allowance: &mut usize,
+) -> Result<T, Malformed> {
     // The coordinator sends no bytes to a member that the leader left out.
     if bytes.is_empty() {
         return Ok(T::default());
     }
     let mut input = Reader::new(bytes, 0, false);
-    input.version = input.read()?;
-    input.read()
+    (input.version, input.allowance) = (input.read()?, *allowance);
+    input.read().inspect(|_| *allowance = input.allowance)
 }

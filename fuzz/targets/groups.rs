@@ -1,0 +1,3 @@
+#![no_main]
+
+ottla_fuzz::target!(ottla::fuzzing::Groups, heap_mib: 16);

@@ -1,0 +1,3 @@
+#![no_main]
+
+ottla_fuzz::target!(ottla::fuzzing::Segments, heap_mib: 300);
