@@ -1,0 +1,130 @@
+//! Clients that end leave no task, socket or memory behind.
+//!
+//! The clients and their tasks have one thread, whose heap is counted. The cluster has another.
+
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use ottla::testing::TestCluster;
+use ottla::{Client, GroupProtocol, NewTopic, Record};
+use tokio::runtime::{Builder, Handle};
+use tokio::time::{Instant, sleep};
+
+use crate::{Outcome, SECOND, TOPIC, is_isolated, soon};
+
+const CLIENTS: usize = 1000;
+const AT_ONCE: usize = 20;
+/// The runtime's own queues may grow a little. The smallest block for each client would be more.
+const SLACK_BYTES: i64 = 8 * CLIENTS as i64;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Closed,
+    /// With records unsent, a transaction open, or a message in hand.
+    Dropped,
+}
+
+/// One client, in the role that its number gives it.
+async fn live(bootstrap: &str, number: usize, ending: Ending) -> Outcome {
+    let client = Client::connect(bootstrap).await?;
+    let (id, record) = (format!("client-{number}"), Record::new(TOPIC).with_value("paid"));
+    let member = |protocol| client.consumer(&id).subscribe([TOPIC]).protocol(protocol);
+    match number % 5 {
+        0 => {
+            let producer = client.producer().await?;
+            producer.send(&record).await?.await?;
+            producer.send(&record).await?;
+            if ending == Ending::Closed {
+                producer.close().await?;
+            }
+        }
+        1 => {
+            let mut producer = client.producer().transactional(&id).await?;
+            let transaction = producer.begin().await?;
+            transaction.send(&record).await?.await?;
+            if ending == Ending::Closed {
+                transaction.commit().await?;
+                producer.close().await?;
+            }
+        }
+        role @ (2 | 3) => {
+            let mut consumer = member([GroupProtocol::Classic, GroupProtocol::Consumer][role - 2]).await?;
+            let message = consumer.recv().await?.ok_or("the topic has no end")?;
+            if ending == Ending::Closed {
+                message.ack();
+                consumer.close().await?;
+            }
+        }
+        _ => {
+            let (tell, mut handled) = tokio::sync::mpsc::unbounded_channel();
+            let run = member(GroupProtocol::Classic).await?.run(async move |_| {
+                let _ = tell.send(());
+                sleep(Duration::from_millis(1)).await;
+                Ok(())
+            });
+            let has_started = async move { handled.recv().await };
+            match ending {
+                Ending::Closed => run.until(has_started).await?,
+                Ending::Dropped => tokio::select! {
+                    outcome = run.into_future() => outcome?,
+                    _ = has_started => {}
+                },
+            }
+        }
+    }
+    Ok(())
+}
+
+fn descriptors() -> usize {
+    std::fs::read_dir("/proc/self/fd").unwrap().count()
+}
+
+/// Lets the clients live, and waits until all that they had is gone. A dropped handle's task still winds up.
+async fn come_and_go(bootstrap: &str, numbers: std::ops::Range<usize>, ending: Ending) {
+    let before = (0, descriptors());
+    for first in numbers.step_by(AT_ONCE) {
+        let lives = (first..first + AT_ONCE).map(|number| live(bootstrap, number, ending));
+        soon(try_join_all(lives)).await.unwrap();
+    }
+    let now = || (Handle::current().metrics().num_alive_tasks(), descriptors());
+    assert_ne!(now(), before, "nothing is counted");
+    let deadline = Instant::now() + 60 * SECOND;
+    while now() != before {
+        assert!(Instant::now() < deadline, "the tasks and descriptors were {before:?}, and are {:?}", now());
+        sleep(SECOND / 20).await;
+    }
+}
+
+fn leaves_nothing(ending: Ending) {
+    if !is_isolated() {
+        return;
+    }
+    let brokers = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    let runtime = Builder::new_current_thread().enable_all().build().unwrap();
+    let cluster = brokers.block_on(TestCluster::start(1)).unwrap();
+    let bootstrap = cluster.bootstrap();
+    // It stays open, so that the count of descriptors starts from a steady state.
+    let _first = brokers.block_on(async {
+        let client = cluster.client().await.unwrap();
+        client.admin().create_topic(NewTopic::new(TOPIC)).await.unwrap();
+        let producer = client.producer().await.unwrap();
+        producer.send(Record::new(TOPIC)).await.unwrap().await.unwrap();
+        producer
+    });
+
+    // The first clients fill what a process makes only once.
+    runtime.block_on(come_and_go(&bootstrap, CLIENTS..CLIENTS + 2 * AT_ONCE, ending));
+    let heap = allocation_counter::measure(|| runtime.block_on(come_and_go(&bootstrap, 0..CLIENTS, ending)));
+    eprintln!("{CLIENTS} clients took {} bytes in all, and left {}", heap.bytes_total, heap.bytes_current);
+    assert!(heap.bytes_total > 0 && heap.bytes_current < SLACK_BYTES);
+}
+
+#[test]
+fn a_thousand_clients_that_are_closed_leave_nothing() {
+    leaves_nothing(Ending::Closed);
+}
+
+#[test]
+fn a_thousand_clients_that_are_dropped_leave_nothing() {
+    leaves_nothing(Ending::Dropped);
+}
