@@ -88,6 +88,11 @@ impl TestCluster {
         self.shared.state.lock().topics.get(topic)?.partitions.get(partition as usize)?.leader
     }
 
+    /// The offset that a partition's next record will get. `None` if there is no such partition.
+    pub fn end_offset(&self, topic: &str, partition: u32) -> Option<i64> {
+        Some(self.shared.state.lock().topics.get(topic)?.partitions.get(partition as usize)?.log.end_offset())
+    }
+
     /// Makes the running broker `to` a partition's leader, under a new leader epoch.
     ///
     /// It becomes a replica if it was not one.

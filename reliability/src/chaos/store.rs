@@ -1,0 +1,51 @@
+//! The SQLite store of the examples, holding rows.
+
+#[path = "../../../examples/exactly_once_sqlite/store.rs"]
+mod example;
+
+use ottla::{BoxError, Checkpoint, Commit, OffsetStore, TopicPartition, async_trait};
+
+use self::example::Sqlite;
+use super::Outcome;
+use super::worker::Folder;
+use crate::history::Row;
+
+pub(super) struct SqliteStore(Sqlite);
+
+impl SqliteStore {
+    pub(super) fn open(folder: &Folder) -> Outcome<Self> {
+        let schema = "PRAGMA synchronous = OFF; CREATE TABLE IF NOT EXISTS output (json TEXT NOT NULL)";
+        Ok(Self(Sqlite::open(&folder.path.join("output.db"), schema)?))
+    }
+
+    pub(super) async fn rows(&self) -> Outcome<Vec<Row>> {
+        let select = |connection: &mut rusqlite::Connection| -> rusqlite::Result<Vec<String>> {
+            connection
+                .prepare("SELECT json FROM output ORDER BY rowid")?
+                .query_map([], |it| it.get(0))?
+                .collect()
+        };
+        self.0.with(select).await?.iter().map(|json| Ok(serde_json::from_str(json)?)).collect()
+    }
+}
+
+#[async_trait]
+impl OffsetStore for SqliteStore {
+    type Tx = Vec<Row>;
+
+    async fn load(&self, partition: &TopicPartition) -> Result<Option<i64>, BoxError> {
+        self.0.load(partition).await
+    }
+
+    async fn begin(&self) -> Result<Vec<Row>, BoxError> {
+        Ok(Vec::new())
+    }
+
+    async fn commit(&self, rows: Vec<Row>, at: &Checkpoint) -> Result<Commit, BoxError> {
+        let mut statements = self.0.begin().await?;
+        for row in rows {
+            statements.execute("INSERT INTO output VALUES (?)", [serde_json::to_string(&row)?.into()]);
+        }
+        self.0.commit(statements, at).await
+    }
+}

@@ -1,0 +1,62 @@
+//! Each partition has one owner.
+
+use std::collections::BTreeMap;
+
+use super::group::Group;
+use super::{Verdict, demand};
+use crate::history::{Actor, Fact};
+
+pub(super) fn check(group: &Group<'_>) -> Verdict {
+    let mut generations = BTreeMap::<Actor, i32>::new();
+    // By partition and generation.
+    let mut claims = BTreeMap::<(u32, i32), Actor>::new();
+    // Who believes that it owns each partition, and since when.
+    let mut holders = BTreeMap::<u32, BTreeMap<Actor, usize>>::new();
+    let last_generations = BTreeMap::from_iter(group.entries.iter().filter_map(|entry| match entry.fact {
+        Fact::Generation(generation) => Some((entry.actor, generation)),
+        _ => None,
+    }));
+    for (moment, entry) in group.entries.iter().enumerate() {
+        let actor = entry.actor;
+        let used = match &entry.fact {
+            Fact::Generation(generation) => {
+                generations.insert(actor, *generation);
+                continue;
+            }
+            Fact::Revoked(partitions) | Fact::Lost(partitions) => {
+                for partition in partitions {
+                    holders.entry(*partition).or_default().remove(&actor);
+                }
+                continue;
+            }
+            Fact::Assigned(partitions) => {
+                for partition in partitions {
+                    let holders = holders.entry(*partition).or_default();
+                    for (other, since) in &*holders {
+                        // One that is cut off can end before it learns that the group has moved on.
+                        let is_never_told = last_generations.get(other) == generations.get(other);
+                        let is_zombie =
+                            *other != actor && (group.is_upset_after(*other, *since) || is_never_told);
+                        demand!(is_zombie, OneOwner, "{other:?} still has {partition} at {entry}");
+                    }
+                    holders.insert(actor, moment);
+                }
+                partitions.clone()
+            }
+            Fact::Delivered(rows) => rows.iter().map(|row| row.partition).collect(),
+            _ => continue,
+        };
+        for partition in used {
+            let is_held = holders.get(&partition).is_some_and(|holders| holders.contains_key(&actor));
+            demand!(is_held && generations.contains_key(&actor), OneOwner, "not its own: {entry}");
+            let generation = generations[&actor];
+            let first = *claims.entry((partition, generation)).or_insert(actor);
+            demand!(
+                group.share_a_seat(first, actor),
+                OneOwner,
+                "{first:?} too has {partition} in generation {generation}: {entry}"
+            );
+        }
+    }
+    Ok(())
+}

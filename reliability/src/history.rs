@@ -1,0 +1,200 @@
+//! What everyone did and saw, in one order, and what was stored in the end.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// One producer or consumer, from its start to its end. A process has one at a time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Actor(pub(crate) u16, pub(crate) u16);
+
+impl Actor {
+    /// Whoever causes the faults.
+    pub(crate) const DIRECTOR: Self = Self(0, 0);
+
+    pub(crate) fn process(self) -> u16 {
+        self.0
+    }
+
+    /// The id of its record with this number.
+    pub(crate) fn id(self, number: u32) -> Id {
+        u64::from(self.0) << 48 | u64::from(self.1) << 32 | u64::from(number)
+    }
+
+    pub(crate) fn behind(id: Id) -> Self {
+        Self((id >> 48) as u16, (id >> 32) as u16)
+    }
+}
+
+/// Names a record. One sender's ids rise in the order of its sends.
+pub(crate) type Id = u64;
+
+/// A record at its place in the input topic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Row {
+    pub(crate) partition: u32,
+    pub(crate) offset: i64,
+    pub(crate) id: Id,
+    pub(crate) key: Option<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Writes {
+    Idempotent,
+    /// A retry may store a record again.
+    Repeatable,
+    Transactional,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Promise {
+    AtMostOnce { max_loss: usize },
+    AtLeastOnce,
+    OnceToKafka,
+    OnceToStore,
+}
+
+/// What must have happened to the message before, when one is delivered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Order {
+    DeliveredInPartition,
+    DoneInPartition,
+    DoneInKey,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Conclusion {
+    Committed,
+    Aborted,
+    InDoubt,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Fact {
+    // Of senders.
+    SenderStarted(Writes),
+    Sending(Id),
+    /// The send was refused or cancelled.
+    NotQueued(Id),
+    Stored {
+        id: Id,
+        partition: u32,
+        offset: Option<i64>,
+    },
+    Failed {
+        id: Id,
+        may_be_written: bool,
+    },
+    Flushed {
+        failures: u64,
+    },
+    Committing,
+    /// Of all sends since the last conclusion.
+    Concluded(Conclusion),
+
+    // Of members.
+    /// A static member has a `seat`, which its successor takes over within the generation.
+    MemberStarted {
+        group: String,
+        promise: Promise,
+        order: Order,
+        seat: Option<u16>,
+    },
+    Assigned(Vec<u32>),
+    Revoked(Vec<u32>),
+    Lost(Vec<u32>),
+    Delivered(Vec<Row>),
+    /// Acked, or its handler has succeeded.
+    Done(Vec<Row>),
+    Sought {
+        partition: u32,
+        to: i64,
+    },
+
+    // Seen on a member's connections.
+    /// Under KIP-848, the member's epoch.
+    Generation(i32),
+    CommitAsked {
+        ticket: u32,
+        offsets: Vec<(u32, i64)>,
+    },
+    CommitAccepted {
+        ticket: u32,
+        partitions: Vec<u32>,
+    },
+    ReadAsked {
+        ticket: u32,
+    },
+    CommitsRead {
+        ticket: u32,
+        offsets: Vec<(u32, i64)>,
+    },
+
+    // Of both.
+    /// The user was told of something, or did something, that can cost what the guarantee allows.
+    Upset(String),
+    /// Something that no fault explains.
+    Alarm(String),
+    Ended,
+
+    // Of the director.
+    Fault(String),
+    Killed {
+        process: u16,
+    },
+    /// The log now ends here.
+    Truncated {
+        partition: u32,
+        end: i64,
+    },
+    Healed,
+    /// What the drain still waits for.
+    Waiting(String),
+    Drained,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub(crate) millis: u64,
+    pub(crate) actor: Actor,
+    pub(crate) fact: Fact,
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { millis, actor: Actor(process, life), fact } = self;
+        write!(f, "{:4}.{:03} s  {process}.{life}  {fact:?}", millis / 1000, millis % 1000)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct History {
+    pub(crate) entries: Vec<Entry>,
+    /// The input topic's committed records, by partition.
+    pub(crate) logs: BTreeMap<u32, Vec<Row>>,
+    /// What each exactly-once group has written, in order for each partition of the input.
+    pub(crate) outputs: BTreeMap<String, Vec<Row>>,
+}
+
+/// Where one actor writes its facts.
+#[derive(Clone)]
+pub(crate) struct Journal {
+    pub(crate) actor: Actor,
+    sink: Arc<dyn Fn(Actor, Fact) + Send + Sync>,
+}
+
+impl Journal {
+    pub(crate) fn new(sink: impl Fn(Actor, Fact) + Send + Sync + 'static) -> Self {
+        Self { actor: Actor::DIRECTOR, sink: Arc::new(sink) }
+    }
+
+    pub(crate) fn of(&self, actor: Actor) -> Self {
+        Self { actor, sink: self.sink.clone() }
+    }
+
+    pub(crate) fn note(&self, fact: Fact) {
+        (self.sink)(self.actor, fact);
+    }
+}

@@ -1,0 +1,252 @@
+//! The network between the hosts and the brokers. It delays, cuts, swallows and replays frames.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use ottla::async_trait;
+use ottla::net::{Connector, Stream};
+use ottla::testing::ApiKey;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy, duplex, sink, split};
+use tokio::runtime::Handle;
+use tokio::time::{Instant, sleep_until};
+
+use crate::chance::Chance;
+
+const PIPE_BYTES: usize = 64 << 10;
+/// How many answers to one question are kept, to be given again when they are stale.
+const OLD_ANSWERS: usize = 6;
+/// Where the correlation id lies, behind a frame's size.
+const IN_REQUEST: std::ops::Range<usize> = 8..12;
+const IN_RESPONSE: std::ops::Range<usize> = 4..8;
+
+/// What can befall a request or a response.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Mishap {
+    Delay,
+    /// It can outlast the client's patience, and the request is then handled after its retry.
+    LongDelay,
+    Cut,
+    Silence,
+    HalfThenCut,
+    HalfThenSilence,
+    HalfThenDelay,
+}
+
+impl Mishap {
+    pub(super) const ALL: [Self; 7] = [
+        Self::Delay,
+        Self::LongDelay,
+        Self::Cut,
+        Self::Silence,
+        Self::HalfThenCut,
+        Self::HalfThenSilence,
+        Self::HalfThenDelay,
+    ];
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Weather {
+    pub(super) mishaps: Vec<Mishap>,
+    /// One frame in so many has a mishap.
+    pub(super) odds: u64,
+    /// One look-up of metadata or of a coordinator in so many gets an earlier answer.
+    pub(super) stale_odds: u64,
+}
+
+/// The two ends of a connection. `None` stands for any.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Link {
+    pub(super) process: Option<u16>,
+    pub(super) broker: Option<i32>,
+}
+
+#[derive(Default)]
+struct State {
+    weather: Weather,
+    /// Nothing passes on these links until then.
+    holds: Vec<(Link, Instant)>,
+    /// By the request, without its correlation id.
+    answers: BTreeMap<Vec<u8>, VecDeque<Vec<u8>>>,
+    has_traffic: bool,
+    delayed_frames: usize,
+}
+
+#[derive(Clone)]
+pub(super) struct Network {
+    cluster: Arc<dyn Connector>,
+    /// The network runs beside the brokers, and goes on while a host is frozen or after it has died.
+    runtime: Handle,
+    chance: Chance,
+    state: Arc<Mutex<State>>,
+}
+
+impl Network {
+    pub(super) fn new(cluster: Arc<dyn Connector>, runtime: Handle, chance: Chance) -> Self {
+        Self { cluster, runtime, chance, state: Arc::default() }
+    }
+
+    pub(super) fn connector(&self, process: u16) -> Arc<dyn Connector> {
+        Arc::new(Socket { network: self.clone(), process })
+    }
+
+    pub(super) fn set_weather(&self, weather: Weather) {
+        self.with(|state| state.weather = weather);
+    }
+
+    pub(super) fn hold(&self, link: Link, time: Duration) {
+        let _clock = self.runtime.enter();
+        self.with(|state| state.holds.push((link, Instant::now() + time)));
+    }
+
+    /// Whether a frame has moved since the last call.
+    pub(super) fn has_traffic(&self) -> bool {
+        self.with(|state| std::mem::take(&mut state.has_traffic))
+    }
+
+    /// Whether no frame is held up, so that none can still land late.
+    pub(super) fn is_clear(&self) -> bool {
+        self.with(|state| state.delayed_frames == 0)
+    }
+
+    async fn delay_until(&self, until: Instant) {
+        struct Delayed<'a>(&'a Network);
+        impl Drop for Delayed<'_> {
+            fn drop(&mut self) {
+                self.0.with(|state| state.delayed_frames -= 1);
+            }
+        }
+        self.with(|state| state.delayed_frames += 1);
+        let _delayed = Delayed(self);
+        sleep_until(until).await;
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
+        work(&mut self.state.lock().unwrap())
+    }
+
+    /// Ends with the broker's side, since a request that has left is handled even if its client is gone.
+    async fn relay(self, link: Link, client: impl Stream, broker: impl Stream) {
+        let ((mut from_client, mut to_client), (mut from_broker, mut to_broker)) =
+            (split(client), split(broker));
+        let asked = Mutex::new(VecDeque::new());
+        let requests = async {
+            while let Ok(request) = read_frame(&mut from_client).await {
+                asked.lock().unwrap().push_back(look_up_in(&request));
+                if !self.carry(link, &request, &mut to_broker, &mut from_client).await {
+                    return;
+                }
+            }
+            let _ = to_broker.shutdown().await;
+            std::future::pending().await
+        };
+        let responses = async {
+            while let Ok(mut response) = read_frame(&mut from_broker).await {
+                if let Some(Some(look_up)) = asked.lock().unwrap().pop_front() {
+                    self.maybe_make_stale(look_up, &mut response);
+                }
+                if !self.carry(link, &response, &mut to_client, &mut from_broker).await {
+                    return;
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            () = requests => {}
+            () = responses => {}
+        }
+    }
+
+    /// Says whether the connection goes on.
+    async fn carry(
+        &self,
+        link: Link,
+        frame: &[u8],
+        to: &mut (impl AsyncWrite + Unpin),
+        from: &mut (impl AsyncRead + Unpin),
+    ) -> bool {
+        use Mishap::*;
+        let chance = &self.chance;
+        let (mishap, held_until) = self.with(|State { weather, holds, .. }| {
+            let strikes = !weather.mishaps.is_empty() && chance.one_in(weather.odds);
+            let is_held = |held: &Link| {
+                held.process.is_none_or(|_| held.process == link.process)
+                    && held.broker.is_none_or(|_| held.broker == link.broker)
+            };
+            holds.retain(|(_, until)| *until > Instant::now());
+            let held_until = holds.iter().filter(|(held, _)| is_held(held)).map(|(_, until)| *until).max();
+            (strikes.then(|| chance.pick(&weather.mishaps)), held_until)
+        });
+        if let Some(until) = held_until {
+            self.delay_until(until).await;
+        }
+        let is_halved = matches!(mishap, Some(HalfThenCut | HalfThenSilence | HalfThenDelay));
+        let (first, rest) =
+            frame.split_at(if is_halved { chance.below(frame.len() as u64) as usize } else { 0 });
+        let _ = to.write_all(first).await;
+        match mishap {
+            None => {}
+            Some(Delay | HalfThenDelay) => self.delay_until(Instant::now() + chance.time(500)).await,
+            Some(LongDelay) => self.delay_until(Instant::now() + chance.time(100) * 100).await,
+            Some(Cut | HalfThenCut) => return false,
+            Some(Silence | HalfThenSilence) => {
+                let _ = copy(from, &mut sink()).await;
+                return false;
+            }
+        }
+        let _ = to.write_all(rest).await;
+        self.with(|state| state.has_traffic = true);
+        true
+    }
+
+    fn maybe_make_stale(&self, look_up: Vec<u8>, response: &mut Vec<u8>) {
+        self.with(|State { weather, answers, .. }| {
+            let old = answers.entry(look_up).or_default();
+            let is_same = |other: &Vec<u8>| other[IN_RESPONSE.end..] == response[IN_RESPONSE.end..];
+            if !old.back().is_some_and(is_same) {
+                old.drain(..old.len().saturating_sub(OLD_ANSWERS));
+                old.push_back(response.clone());
+            }
+            if self.chance.one_in(weather.stale_odds) {
+                let mut stale = old[self.chance.below(old.len() as u64) as usize].clone();
+                stale[IN_RESPONSE].copy_from_slice(&response[IN_RESPONSE]);
+                *response = stale;
+            }
+        });
+    }
+}
+
+/// The request without its correlation id, if a broker that lags could answer it wrongly.
+fn look_up_in(request: &[u8]) -> Option<Vec<u8>> {
+    let is = |api: ApiKey| request[4..6] == (api as i16).to_be_bytes();
+    (is(ApiKey::Metadata) || is(ApiKey::FindCoordinator))
+        .then(|| [&request[..IN_REQUEST.start], &request[IN_REQUEST.end..]].concat())
+}
+
+/// With its size in front.
+async fn read_frame(from: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
+    let size = from.read_u32().await?;
+    let mut frame = size.to_be_bytes().to_vec();
+    frame.resize(4 + size as usize, 0);
+    from.read_exact(&mut frame[4..]).await?;
+    Ok(frame)
+}
+
+struct Socket {
+    network: Network,
+    process: u16,
+}
+
+#[async_trait]
+impl Connector for Socket {
+    async fn connect(&self, host: &str, port: u16) -> io::Result<Box<dyn Stream>> {
+        let broker = self.network.cluster.connect(host, port).await?;
+        let id =
+            host.trim_matches(|letter: char| !letter.is_ascii_digit()).parse().map_err(io::Error::other)?;
+        let (near, far) = duplex(PIPE_BYTES);
+        let link = Link { process: Some(self.process), broker: Some(id) };
+        self.network.runtime.spawn(self.network.clone().relay(link, far, broker));
+        Ok(Box::new(near))
+    }
+}

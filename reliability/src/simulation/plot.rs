@@ -1,0 +1,190 @@
+//! What a seed makes of a story: its cluster, its cast and its kinds of fault.
+
+use std::time::Duration;
+
+use ottla::testing::{ApiKey, TestCluster, TestClusterBuilder};
+
+use super::network::{Mishap, Weather};
+use crate::chance::Chance;
+use crate::history::{Promise, Writes};
+use crate::workload::{Member, Orders, Role, Sender, Shape, Style};
+
+/// Up to these versions, the cluster passes for Kafka 2.8.
+const OLD_VERSIONS: [(ApiKey, i16); 8] = [
+    (ApiKey::Produce, 9),
+    (ApiKey::Fetch, 12),
+    (ApiKey::ListOffsets, 6),
+    (ApiKey::Metadata, 11),
+    (ApiKey::OffsetCommit, 8),
+    (ApiKey::OffsetFetch, 7),
+    (ApiKey::JoinGroup, 7),
+    (ApiKey::EndTxn, 3),
+];
+
+/// What the director can do, besides starting and stopping members.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Blow {
+    ErrorCode,
+    Throttle,
+    MoveLeader,
+    MoveCoordinator,
+    RestartBroker,
+    RestartCluster,
+    FreezeBroker,
+    Truncate,
+    GrowTopic,
+    CrashProcess,
+    FreezeProcess,
+    CutOffProcess,
+    FailStore,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Plot {
+    pub(super) partitions: u32,
+    pub(super) senders: Vec<Sender>,
+    pub(super) member: Member,
+    pub(super) blows: Vec<Blow>,
+    pub(super) weather: Weather,
+    pub(super) turns: u64,
+    /// The longest pause between turns, in milliseconds.
+    pub(super) pause: u64,
+    is_old_kafka: bool,
+    transaction_version: u8,
+    request_timeout: Duration,
+    metadata_max_age: Duration,
+    cancel_odds: u64,
+}
+
+fn millis(chance: &Chance, choices: &[u64]) -> Duration {
+    Duration::from_millis(chance.pick(choices))
+}
+
+impl Plot {
+    pub(super) fn new(chance: &Chance) -> Self {
+        use Blow::*;
+        // Without faults the checker excuses nothing.
+        let is_calm = chance.one_in(8);
+        let odds = |choices: &[u64]| if is_calm { 0 } else { chance.pick(choices) };
+        let senders = Vec::from_iter((0..=chance.below(2)).map(|_| sender(chance)));
+        let mut member = Member { failure_odds: odds(&[0, 0, 100]), ..member(chance) };
+
+        let mut blows = chance.some_of(&[
+            ErrorCode,
+            ErrorCode,
+            ErrorCode,
+            Throttle,
+            MoveLeader,
+            MoveCoordinator,
+            RestartBroker,
+            RestartCluster,
+            FreezeBroker,
+            Truncate,
+            CrashProcess,
+            CrashProcess,
+            FreezeProcess,
+            CutOffProcess,
+            FailStore,
+        ]);
+        // Losing a marker leaves its transaction open for ever, in Kafka too. A user's own offsets have no epochs.
+        let has_store = member.promise == Promise::OnceToStore;
+        let may_truncate = !has_store
+            && !member.commits_manually()
+            && senders.iter().all(|sender| sender.writes != Writes::Transactional);
+        blows.retain(|blow| {
+            !is_calm && (*blow != Truncate || may_truncate) && (*blow != FailStore || has_store)
+        });
+        blows.extend(chance.one_in(2).then_some(GrowTopic));
+        // Nor has a seek an epoch.
+        member.seeks =
+            member.promise == Promise::AtLeastOnce && !blows.contains(&Truncate) && chance.one_in(3);
+
+        Self {
+            partitions: chance.pick(&[1, 2, 3, 5]),
+            // Before Kafka 3.2, a static leader that restarts is not told to watch for new partitions.
+            is_old_kafka: member.style != Style::Kip848
+                && !(member.is_static && blows.contains(&GrowTopic))
+                && chance.one_in(4),
+            weather: Weather {
+                mishaps: chance.some_of(&Mishap::ALL),
+                odds: odds(&[0, 15, 60, 300]),
+                stale_odds: odds(&[0, 2, 5]),
+            },
+            turns: 5 + chance.below(25),
+            pause: chance.pick(&[300, 1500, 3000]),
+            transaction_version: chance.pick(&[1, 2]),
+            request_timeout: millis(chance, if is_calm { &[30_000] } else { &[1500, 5000, 30_000] }),
+            metadata_max_age: millis(chance, &[1000, 5000, 30_000]),
+            cancel_odds: odds(&[0, 3, 20]),
+            senders,
+            member,
+            blows,
+        }
+    }
+
+    pub(super) fn cluster(&self, seed: u64) -> TestClusterBuilder {
+        let cluster = (TestCluster::builder().in_memory(seed))
+            .transaction_version(self.transaction_version)
+            .consumer_group_timing(self.member.session / 8, self.member.session);
+        let limits = OLD_VERSIONS.iter().filter(|_| self.is_old_kafka);
+        limits.fold(cluster, |cluster, (api, version)| cluster.max_version(*api, *version))
+    }
+
+    /// The first seats are the senders'.
+    pub(super) fn orders(&self, topic: &str, process: u16, seat: u16, seed: u64) -> Orders {
+        let sender = self.senders.get(usize::from(seat)).cloned();
+        Orders {
+            role: sender.map_or_else(|| Role::Member(self.member.clone()), Role::Sender),
+            topic: topic.to_owned(),
+            process,
+            seat,
+            seed,
+            request_timeout: self.request_timeout,
+            metadata_max_age: self.metadata_max_age,
+            cancel_odds: self.cancel_odds,
+        }
+    }
+}
+
+fn sender(chance: &Chance) -> Sender {
+    use Writes::*;
+    let (burst, pause) = chance.pick(&[(2, 300), (6, 600), (6, 1500), (30, 3000)]);
+    let (batch_bytes, buffer_bytes) =
+        chance.pick(&[(256, Some(4 << 10)), (1024, Some(1 << 20)), (1024, None), (256 << 10, None)]);
+    Sender {
+        writes: chance.pick(&[Idempotent, Idempotent, Idempotent, Transactional, Transactional, Repeatable]),
+        batch_bytes,
+        buffer_bytes,
+        linger: chance.one_in(4).then(|| millis(chance, &[0, 20, 200])),
+        timeout: millis(chance, &[2000, 8000, 40_000]),
+        burst,
+        pause,
+    }
+}
+
+fn member(chance: &Chance) -> Member {
+    use {Promise::*, Shape::*, Style::*};
+    let at_most_once = AtMostOnce { max_loss: chance.pick(&[2, 10, 1000]) };
+    let promise =
+        chance.pick(&[at_most_once, AtLeastOnce, AtLeastOnce, OnceToKafka, OnceToKafka, OnceToStore]);
+    let shapes: &[Shape] = match promise {
+        OnceToKafka => &[Loop, PerPartition, OneAtATime, PerKey, Batches],
+        OnceToStore => &[PerPartition, OneAtATime, Batches],
+        _ => &[Loop, Loop, Loop, PerPartition, OneAtATime, PerKey, Batches],
+    };
+    Member {
+        group: "group".to_owned(),
+        promise,
+        shape: chance.pick(shapes),
+        style: chance.pick(&[Range, RoundRobin, Cooperative, Voted, Kip848, Kip848]),
+        is_static: chance.one_in(6),
+        rack: chance.one_in(5).then(|| "rack-2".to_owned()),
+        buffer_bytes: chance.pick(&[1 << 10, 16 << 10, 32 << 20]),
+        session: millis(chance, &[3000, 6000, 12_000]),
+        commit_interval: millis(chance, &[100, 700, 5000]),
+        max_poll_interval: millis(chance, &[15_000, 40_000]),
+        work: chance.pick(&[4, 60, 200]),
+        failure_odds: 0,
+        seeks: false,
+    }
+}

@@ -1,0 +1,65 @@
+//! A database in memory, which is slow and fails on request.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use ottla::{BoxError, Checkpoint, Commit, OffsetStore, TopicPartition, async_trait};
+use tokio::time::sleep;
+
+use crate::chance::Chance;
+use crate::history::Row;
+
+#[derive(Default)]
+pub(super) struct Contents {
+    offsets: BTreeMap<TopicPartition, i64>,
+    pub(super) rows: Vec<Row>,
+    pub(super) failures_to_come: u64,
+}
+
+pub(super) struct MemoryStore {
+    pub(super) contents: Mutex<Contents>,
+    pub(super) chance: Chance,
+}
+
+impl MemoryStore {
+    /// A call makes two, so it can fail, or its caller die, before or after it takes effect.
+    async fn trip(&self) -> Result<(), BoxError> {
+        if self.chance.one_in(4) {
+            sleep(self.chance.time(30)).await;
+        }
+        let to_come = &mut self.contents.lock().unwrap().failures_to_come;
+        if *to_come == 0 || self.chance.one_in(2) {
+            return Ok(());
+        }
+        *to_come -= 1;
+        Err("the database is away".into())
+    }
+}
+
+#[async_trait]
+impl OffsetStore for MemoryStore {
+    type Tx = Vec<Row>;
+
+    async fn load(&self, partition: &TopicPartition) -> Result<Option<i64>, BoxError> {
+        self.trip().await?;
+        let offset = self.contents.lock().unwrap().offsets.get(partition).copied();
+        self.trip().await.map(|()| offset)
+    }
+
+    async fn begin(&self) -> Result<Vec<Row>, BoxError> {
+        self.trip().await.map(|()| Vec::new())
+    }
+
+    async fn commit(&self, rows: Vec<Row>, at: &Checkpoint) -> Result<Commit, BoxError> {
+        self.trip().await?;
+        {
+            let mut contents = self.contents.lock().unwrap();
+            if contents.offsets.get(&at.partition).copied() != at.expected {
+                return Ok(Commit::Stale);
+            }
+            contents.offsets.insert(at.partition.clone(), at.next);
+            contents.rows.extend(rows);
+        }
+        self.trip().await.map(|()| Commit::Done)
+    }
+}

@@ -1,0 +1,146 @@
+//! The programs under test. They are the same in the simulation and on real Kafka.
+
+mod member;
+mod own_transactions;
+mod records;
+mod recv_loop;
+mod runs;
+mod sender;
+pub(crate) mod survey;
+mod tap;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{BoxFuture, Shared};
+use futures_util::{FutureExt, TryFutureExt};
+use ottla::net::Connector;
+use ottla::{Client, ClientBuilder, Error, ErrorKind, Event, OffsetStore};
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+
+pub(crate) use self::member::{Member, Shape, Style};
+pub(crate) use self::sender::Sender;
+use self::tap::Tap;
+use crate::chance::Chance;
+use crate::history::{Actor, Fact, Journal, Row};
+
+/// Before a process starts its next producer or consumer.
+const RESTART_PAUSE: Duration = Duration::from_millis(300);
+
+pub(crate) type Store = Arc<dyn OffsetStore<Tx = Vec<Row>>>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Role {
+    Sender(Sender),
+    Member(Member),
+}
+
+/// All that one process is told.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Orders {
+    pub(crate) role: Role,
+    pub(crate) topic: String,
+    pub(crate) process: u16,
+    /// A replacement gets the same, and with it the same transactional id and instance id.
+    pub(crate) seat: u16,
+    pub(crate) seed: u64,
+    pub(crate) request_timeout: Duration,
+    pub(crate) metadata_max_age: Duration,
+    /// One call in so many is cancelled.
+    pub(crate) cancel_odds: u64,
+}
+
+/// How a process reaches the world.
+pub(crate) struct Surroundings {
+    pub(crate) client: ClientBuilder,
+    pub(crate) connector: Arc<dyn Connector>,
+    pub(crate) store: Store,
+    pub(crate) journal: Journal,
+}
+
+/// What one producer or consumer works with.
+#[derive(Clone)]
+struct Life {
+    orders: Arc<Orders>,
+    journal: Journal,
+    chance: Chance,
+    store: Store,
+    stop: Shared<BoxFuture<'static, ()>>,
+}
+
+/// A process. Like a service under a supervisor, it starts over after an error, until `stop`.
+pub(crate) async fn live(orders: Orders, around: Surroundings, stop: impl Future + Send + 'static) {
+    let (chance, orders) = (Chance::new(orders.seed), Arc::new(orders));
+    let stop = stop.map(drop).boxed().shared();
+    for number in 0..=u16::MAX {
+        let journal = around.journal.of(Actor(orders.process, number));
+        let (orders, chance, store, stop) =
+            (orders.clone(), chance.clone(), around.store.clone(), stop.clone());
+        let life = Life { orders, journal, chance, store, stop };
+        life.journal.note(match &life.orders.role {
+            Role::Sender(sender) => Fact::SenderStarted(sender.writes),
+            Role::Member(member) => member.introduce(life.orders.seat),
+        });
+        let outcome = life.connect(&around).and_then(async |client| match &life.orders.role {
+            Role::Sender(sender) => sender.work(&life, client).await,
+            Role::Member(member) => member.work(&life, client).await,
+        });
+        outcome.await.unwrap_or_else(|error| life.suffer(&error));
+        life.journal.note(Fact::Ended);
+        if life.must_stop() {
+            return;
+        }
+        sleep(RESTART_PAUSE).await;
+    }
+}
+
+impl Life {
+    async fn connect(&self, around: &Surroundings) -> ottla::Result<Client> {
+        let journal = self.journal.clone();
+        let on_event = move |event: Event| {
+            if !matches!(event, Event::BrokerUnreachable { .. }) {
+                journal.note(Fact::Upset(event.to_string()));
+            }
+        };
+        let settings = (around.client.clone())
+            .connector(Tap::new(around.connector.clone(), self.journal.clone()))
+            .request_timeout(self.orders.request_timeout)
+            .metadata_max_age(self.orders.metadata_max_age)
+            .on_event(on_event);
+        self.insist(|| settings.clone()).await
+    }
+
+    fn must_stop(&self) -> bool {
+        self.stop.clone().now_or_never().is_some()
+    }
+
+    /// Awaits a call, or cancels it.
+    async fn attempt<T>(&self, call: impl IntoFuture<Output = T>) -> Option<T> {
+        self.chance.cancel(self.orders.cancel_odds, call).await
+    }
+
+    /// Makes a call again for as long as it is cancelled.
+    async fn insist<F: IntoFuture>(&self, mut call: impl FnMut() -> F) -> F::Output {
+        loop {
+            if let Some(output) = self.attempt(call()).await {
+                return output;
+            }
+        }
+    }
+
+    fn upset(&self, what: impl Into<String>) {
+        self.journal.note(Fact::Upset(what.into()));
+    }
+
+    fn suffer(&self, error: &Error) {
+        use ErrorKind::*;
+        let is_from_a_fault = error.code().is_some()
+            || matches!(
+                error.kind(),
+                Timeout | Network | Unacked | NotAssigned | Stalled | Store | Aborted | BufferFull | Handler
+            );
+        let text = format!("{error:?}");
+        self.journal.note(if is_from_a_fault { Fact::Upset(text) } else { Fact::Alarm(text) });
+    }
+}

@@ -1,0 +1,68 @@
+//! Exactly once by hand, as `docs/transactions.md` tells users to write it.
+
+use std::collections::BTreeMap;
+
+use ottla::{
+    Batch, Client, ConsumerBuilder, Control, ErrorKind, Membership, Result, StartAt, TransactionalProducer,
+};
+
+use super::records::{output, row_of};
+use super::{Life, Member};
+use crate::history::Fact;
+
+pub(super) async fn copy(
+    life: &Life,
+    member: &Member,
+    client: Client,
+    settings: ConsumerBuilder,
+) -> Result<()> {
+    let mut producer = client.producer().transactional(member.transactional_id(life)).await?;
+    let mut consumer = settings.commit_manually().await?;
+    loop {
+        let batch = tokio::select! {
+            biased;
+            () = life.stop.clone() => break,
+            batch = life.attempt(consumer.recv_batch(30)) => batch,
+        };
+        let Some(batch) = batch.transpose()?.flatten() else { continue };
+        match transact(life, member, &mut producer, &batch, consumer.membership()?).await {
+            Err(error) if !error.is_fatal() => {
+                life.suffer(&error);
+                drop(producer.begin().await?);
+                rewind(&consumer.control()).await?;
+            }
+            outcome => outcome?,
+        }
+    }
+    consumer.close().await.and(producer.close().await)
+}
+
+async fn transact(
+    life: &Life,
+    member: &Member,
+    producer: &mut TransactionalProducer,
+    batch: &Batch,
+    membership: Membership,
+) -> Result<()> {
+    let rows = Vec::from_iter(batch.iter().map(row_of));
+    life.journal.note(Fact::Delivered(rows.clone()));
+    let transaction = producer.begin().await?;
+    for row in &rows {
+        transaction.send(output(&member.group, row)).await?;
+    }
+    life.journal.note(Fact::Done(rows));
+    let offsets = BTreeMap::from_iter(batch.iter().map(|it| (it.topic_partition().clone(), it.offset() + 1)));
+    transaction.send_offsets(&membership, offsets).await?;
+    transaction.commit().await
+}
+
+async fn rewind(control: &Control) -> Result<()> {
+    for partition in control.assignment() {
+        let committed = control.committed(&partition).await?;
+        match control.seek(partition, committed.map_or(StartAt::Earliest, StartAt::Offset)) {
+            Err(error) if error.kind() == ErrorKind::NotAssigned => {}
+            outcome => outcome?,
+        }
+    }
+    Ok(())
+}

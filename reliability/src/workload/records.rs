@@ -1,0 +1,41 @@
+//! Records that say who they are.
+
+use ottla::{MessageRef, Record};
+
+use crate::history::{Id, Row};
+
+pub(super) const OUTPUT_PARTITIONS: u32 = 2;
+
+/// Each host of a simulation has its own clock, so a record's time comes from its id.
+fn timestamp(id: Id) -> i64 {
+    1_767_225_600_000 + i64::from(id as u32)
+}
+
+/// Mostly short, and now and then longer than a small batch.
+fn value(id: Id) -> String {
+    let width = if id % 41 == 7 { 1500 } else { (id % 13 * 10) as usize };
+    format!("{id:<width$}")
+}
+
+pub(super) fn input(topic: &str, id: Id, key: Option<u8>) -> Record<'_> {
+    let record = Record::new(topic).with_value(value(id)).with_timestamp(timestamp(id));
+    key.into_iter().fold(record, |record, key| record.with_key(vec![key]))
+}
+
+/// A damaged value gives id 0, which nobody has sent.
+pub(super) fn row_of(message: MessageRef<'_>) -> Row {
+    let text = str::from_utf8(message.value().unwrap_or_default()).unwrap_or_default();
+    let id = text.trim_end().parse().ok().filter(|id| value(*id) == text).unwrap_or(0);
+    let key = message.key().and_then(<[u8]>::first).copied();
+    Row { partition: message.partition(), offset: message.offset(), id, key }
+}
+
+pub(super) fn output<'a>(topic: &'a str, row: &Row) -> Record<'a> {
+    let value = serde_json::to_vec(row).unwrap_or_default();
+    let record = Record::new(topic).with_value(value).with_timestamp(timestamp(row.id));
+    record.with_partition(row.partition % OUTPUT_PARTITIONS)
+}
+
+pub(super) fn row_in_output(message: MessageRef<'_>) -> serde_json::Result<Row> {
+    serde_json::from_slice(message.value().unwrap_or_default())
+}

@@ -1,0 +1,129 @@
+//! The director's own client, which finds out whether all has drained and what is stored.
+
+use std::time::Duration;
+
+use ottla::admin::OffsetSpec;
+use ottla::{BoxError, Client, MessageRef, NewTopic, TopicPartition};
+use tokio::time::sleep;
+
+use super::Member;
+use super::records::{self, OUTPUT_PARTITIONS};
+use super::sender::fact_of;
+use crate::history::{Fact, History, Journal, Promise, Row, Writes};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// At most once commits first, so its last messages are still to be handled then.
+const SETTLING: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
+pub(crate) struct Survey {
+    pub(crate) client: Client,
+    pub(crate) topic: String,
+    pub(crate) groups: Vec<Member>,
+}
+
+impl Survey {
+    pub(crate) async fn create_topics(&self, partitions: u32) -> Result<(), BoxError> {
+        let outputs = self.output_topics().map(|name| (name, OUTPUT_PARTITIONS));
+        for (name, partitions) in outputs.chain([(&self.topic, partitions)]) {
+            let topic = NewTopic::new(name).partitions(partitions).replication_factor(3);
+            self.client.admin().create_topic(topic.config("min.insync.replicas", "2")).await?;
+        }
+        Ok(())
+    }
+
+    /// Sends one last record to each partition, and waits until every group has committed those.
+    pub(crate) async fn wait_for_groups(&self, journal: &Journal) -> Result<(), BoxError> {
+        journal.note(Fact::SenderStarted(Writes::Idempotent));
+        let (producer, mut lasts) = (self.client.producer().await?, Vec::new());
+        let partitions = self.partitions(&self.topic).await?;
+        for partition in &partitions {
+            let id = journal.actor.id(partition.partition() + 1);
+            journal.note(Fact::Sending(id));
+            let record = records::input(&self.topic, id, None).with_partition(partition.partition());
+            let stored = producer.send(record).await?.await;
+            journal.note(fact_of(id, &stored));
+            lasts.push(stored?.offset.ok_or("it has no offset")?);
+        }
+        journal.note(Fact::Ended);
+        for settling in [SETTLING, Duration::ZERO] {
+            for member in &self.groups {
+                self.wait_for_commits(&member.group, &partitions, &lasts, journal).await?;
+            }
+            sleep(settling).await;
+        }
+        Ok(())
+    }
+
+    /// A marker can still follow a last record, and a commit from before a truncation can lie past the end.
+    async fn wait_for_commits(
+        &self,
+        group: &str,
+        partitions: &[TopicPartition],
+        lasts: &[i64],
+        journal: &Journal,
+    ) -> ottla::Result<()> {
+        let mut noted = Vec::new();
+        loop {
+            let described = self.client.admin().describe_group(group).await;
+            let known = described.map(|group| group.partitions).unwrap_or_default();
+            let commits = Vec::from_iter(known.iter().map(|it| it.committed.unwrap_or(0)));
+            let ends = self.offsets(partitions, OffsetSpec::Latest).await?;
+            let is_done = |number: usize| (lasts[number] + 1..=ends[number]).contains(&commits[number]);
+            if commits.len() == lasts.len() && (0..lasts.len()).all(is_done) {
+                return Ok(());
+            }
+            if commits != noted {
+                journal.note(Fact::Waiting(format!("{group} is at {commits:?}, and must pass {lasts:?}")));
+                noted = commits;
+            }
+            sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    /// A history that has only the logs, and the outputs that are in Kafka.
+    pub(crate) async fn read_topics(&self) -> Result<History, BoxError> {
+        let mut history = History::default();
+        for row in self.read(&self.topic, |message| Ok(records::row_of(message))).await? {
+            history.logs.entry(row.partition).or_default().push(row);
+        }
+        for name in self.output_topics() {
+            history.outputs.insert(name.clone(), self.read(name, records::row_in_output).await?);
+        }
+        Ok(history)
+    }
+
+    async fn read(
+        &self,
+        topic: &str,
+        row_of: fn(MessageRef<'_>) -> serde_json::Result<Row>,
+    ) -> Result<Vec<Row>, BoxError> {
+        let partitions = self.partitions(topic).await?;
+        // A dead process's transaction hides all that follows it, until it times out.
+        while self.offsets(&partitions, OffsetSpec::LatestStable).await?
+            != self.offsets(&partitions, OffsetSpec::Latest).await?
+        {
+            sleep(POLL_INTERVAL).await;
+        }
+        let mut consumer = self.client.consumer_without_group().assign(partitions).until_end().await?;
+        let mut rows = Vec::new();
+        while let Some(batch) = consumer.recv_batch(usize::MAX).await? {
+            batch.iter().try_for_each(|message| row_of(message).map(|row| rows.push(row)))?;
+        }
+        Ok(rows)
+    }
+
+    async fn offsets(&self, partitions: &[TopicPartition], spec: OffsetSpec) -> ottla::Result<Vec<i64>> {
+        let offsets = self.client.admin().list_offsets(partitions, spec).await;
+        offsets.into_iter().map(|(_, listed)| Ok(listed?.offset)).collect()
+    }
+
+    async fn partitions(&self, topic: &str) -> ottla::Result<Vec<TopicPartition>> {
+        let count = self.client.admin().describe_topic(topic).await?.partitions.len() as u32;
+        Ok((0..count).map(|number| TopicPartition::new(topic, number)).collect())
+    }
+
+    fn output_topics(&self) -> impl Iterator<Item = &String> {
+        self.groups.iter().filter(|member| member.promise == Promise::OnceToKafka).map(|member| &member.group)
+    }
+}

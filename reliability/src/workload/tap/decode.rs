@@ -1,0 +1,147 @@
+//! Reads the four requests that the checker needs, in the versions of Kafka 2.8 and later. It shares
+//! no code with the client, whose work it judges. `None` means bytes that it cannot read.
+
+use ottla::testing::ApiKey;
+
+use crate::history::{Fact, Journal};
+
+/// A request whose response is of interest.
+#[derive(Clone, Copy)]
+pub(super) enum Question {
+    Commit { ticket: u32 },
+    Read { ticket: u32, version: i16 },
+    Sync { generation: i32 },
+    Heartbeat,
+}
+
+/// Gives the correlation id and the question, if the request is one.
+pub(super) fn request(
+    frame: &[u8],
+    ticket: impl Fn() -> u32,
+    journal: &Journal,
+) -> Option<Option<(i32, Question)>> {
+    let mut input = Input(frame);
+    let (key, version, correlation) = (input.i16()?, input.i16()?, input.i32()?);
+    let is = |api: ApiKey| key == api as i16;
+    let question = if is(ApiKey::OffsetCommit) {
+        input.skip_to_generation()?;
+        input.skip_strings(2)?;
+        let offsets = input.partitions(|input| {
+            let (number, offset, _epoch) = (input.i32()?, input.i64()?, input.i32()?);
+            input.skip_strings(1).map(|()| Some((number as u32, offset)))
+        })?;
+        let ticket = ticket();
+        journal.note(Fact::CommitAsked { ticket, offsets });
+        Question::Commit { ticket }
+    } else if is(ApiKey::OffsetFetch) {
+        let ticket = ticket();
+        journal.note(Fact::ReadAsked { ticket });
+        Question::Read { ticket, version }
+    } else if is(ApiKey::SyncGroup) {
+        Question::Sync { generation: input.skip_to_generation()? }
+    } else if is(ApiKey::ConsumerGroupHeartbeat) {
+        Question::Heartbeat
+    } else {
+        return Some(None);
+    };
+    Some(Some((correlation, question)))
+}
+
+/// `frame` starts after the correlation id.
+pub(super) fn response(question: Question, frame: &[u8], journal: &Journal) -> Option<()> {
+    let mut input = Input(frame);
+    input.skip_tags()?;
+    let _throttle = input.i32()?;
+    match question {
+        Question::Commit { ticket } => {
+            let partitions = input.partitions(|input| {
+                let (number, error) = (input.i32()?, input.i16()?);
+                Some((error == 0).then_some(number as u32))
+            })?;
+            journal.note(Fact::CommitAccepted { ticket, partitions });
+        }
+        Question::Read { ticket, version } => {
+            if version >= 8 {
+                let _groups = input.varint()?;
+                input.skip_strings(1)?;
+            }
+            let offsets = input.partitions(|input| {
+                let (number, offset, _epoch) = (input.i32()?, input.i64()?, input.i32()?);
+                input.skip_strings(1)?;
+                Some((input.i16()? == 0).then_some((number as u32, offset.max(0))))
+            })?;
+            journal.note(Fact::CommitsRead { ticket, offsets });
+        }
+        Question::Sync { .. } | Question::Heartbeat if input.i16()? != 0 => {}
+        Question::Sync { generation } => journal.note(Fact::Generation(generation)),
+        Question::Heartbeat => {
+            input.skip_strings(2)?;
+            // Below 1, it has left.
+            if let epoch @ 1.. = input.i32()? {
+                journal.note(Fact::Generation(epoch));
+            }
+        }
+    }
+    Some(())
+}
+
+struct Input<'a>(&'a [u8]);
+
+impl Input<'_> {
+    fn bytes<const N: usize>(&mut self) -> Option<[u8; N]> {
+        self.0.split_off(..N)?.try_into().ok()
+    }
+
+    fn i16(&mut self) -> Option<i16> {
+        self.bytes().map(i16::from_be_bytes)
+    }
+
+    fn i32(&mut self) -> Option<i32> {
+        self.bytes().map(i32::from_be_bytes)
+    }
+
+    fn i64(&mut self) -> Option<i64> {
+        self.bytes().map(i64::from_be_bytes)
+    }
+
+    fn varint(&mut self) -> Option<usize> {
+        let [byte] = self.bytes()?;
+        Some(usize::from(byte & 0x7f) | if byte < 0x80 { 0 } else { self.varint()? << 7 })
+    }
+
+    fn skip(&mut self, count: usize) -> Option<()> {
+        self.0.split_off(..count).map(drop)
+    }
+
+    fn skip_strings(&mut self, count: usize) -> Option<()> {
+        (0..count).try_for_each(|_| self.varint().and_then(|length| self.skip(length.saturating_sub(1))))
+    }
+
+    fn skip_tags(&mut self) -> Option<()> {
+        (0..self.varint()?)
+            .try_for_each(|_| self.varint().and(self.varint()).and_then(|size| self.skip(size)))
+    }
+
+    /// Skips the rest of a request's header, and the group id.
+    fn skip_to_generation(&mut self) -> Option<i32> {
+        let client_id = self.i16()?;
+        self.skip(client_id.max(0) as usize)?;
+        self.skip_tags()?;
+        self.skip_strings(1)?;
+        self.i32()
+    }
+
+    /// Reads a list of topics, of which the workload has one. `partition` may leave an item out.
+    fn partitions<T>(&mut self, partition: impl Fn(&mut Self) -> Option<Option<T>>) -> Option<Vec<T>> {
+        let mut items = Vec::new();
+        for _ in 1..self.varint()? {
+            self.skip_strings(1)?;
+            for _ in 1..self.varint()? {
+                items.extend(partition(self)?);
+                self.skip_tags()?;
+            }
+            self.skip_tags()?;
+        }
+        Some(items)
+    }
+}
