@@ -30,10 +30,20 @@ pub(super) fn spawn(source: Source, mut producer: TransactionalProducer) -> mpsc
     let ((sender, staged), (enlistment, wishes)) = (mpsc::unbounded_channel(), Enlistment::new(&source));
     let mut writer = Writer { source: source.clone(), enlistment, staged, wishes, wish: None };
     tokio::spawn(async move {
+        let work = async {
+            let error = writer.write(&mut producer).await;
+            source.fail(error.clone());
+            drop(producer);
+            drop(writer.staged);
+            // A run that is closing hears the cause only from its last commit.
+            while let Some(wish) = writer.wishes.recv().await {
+                let _ = wish.send(Err(error.clone()));
+            }
+        };
         tokio::select! {
             biased;
             () = source.ended() => {}
-            error = writer.write(&mut producer) => source.fail(error),
+            () = work => {}
         }
     });
     sender

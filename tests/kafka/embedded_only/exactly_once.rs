@@ -165,3 +165,20 @@ async fn output_that_waits_for_a_stuck_key_stays_within_the_share_of_memory() ->
     assert_eq!(numbers_in(&kafka, &output).await?, Vec::from_iter(0..200));
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_is_stopped_while_its_transactions_fail_names_their_cause() -> Outcome {
+    for seconds in 1..20 {
+        let kafka = Kafka::in_memory(seconds).await?;
+        let (team, output) = (Team::new(&kafka, 1, Style::Range).await?, kafka.topic(1).await?);
+        fill(&kafka.client, &team.topic, 1, 0..10).await?;
+        let code = ErrorCode::NOT_ENOUGH_REPLICAS;
+        kafka.embedded().inject(Fault::error(ApiKey::TxnOffsetCommit, code).times(usize::MAX));
+        let client = kafka.builder().request_timeout(millis(3000)).await?;
+        let run = copier(team.settings(&client).max_poll_interval(millis(5000)), &output, millis(1)).await?;
+        if let Err(error) = run.until(sleep(Duration::from_secs(seconds))).await {
+            assert_ne!(error.kind(), ottla::ErrorKind::Closed, "after {seconds} s: {error}");
+        }
+    }
+    Ok(())
+}
