@@ -90,7 +90,7 @@ impl Cast {
             }
             _ => {
                 note("kill");
-                worker.kill()?;
+                worker.kill().await?;
                 self.journal.note(Fact::Killed { process });
             }
         }

@@ -100,10 +100,10 @@ impl Worker {
         Ok(kill_process(self.id()?, Signal::CONT)?)
     }
 
-    pub(super) fn kill(&mut self) -> Outcome {
+    pub(super) async fn kill(&mut self) -> Outcome {
         match self.child.try_wait()? {
             Some(status) => Err(format!("process {} had ended by itself: {status}", self.process).into()),
-            None => Ok(self.child.start_kill()?),
+            None => Ok(self.child.kill().await?),
         }
     }
 

@@ -141,15 +141,15 @@ impl<'a> Deliveries<'a> {
         let (group, fate) = (self.group, self.partitions[&row.partition].fates[place]);
         let entry = group.entries[moment];
         // Either may be the one that the group has left behind.
-        let is_excused = |earlier, since| {
-            group.is_upset_after(earlier, since) || group.is_upset_after(entry.actor, moment)
-        };
+        let is_upset = |actor, since| group.is_upset_after(actor, since);
         let is_allowed = match (group.promise, fate.done) {
             (Promise::AtMostOnce { .. }, _) => !fate.was_delivered,
             (_, None) => true,
-            (Promise::AtLeastOnce, Some((earlier, since))) => is_excused(earlier, since),
+            (Promise::AtLeastOnce, Some((earlier, since))) => {
+                is_upset(earlier, since) || is_upset(entry.actor, moment)
+            }
             // Only the first of a series of failures is told.
-            (_, Some((earlier, _))) => is_excused(earlier, 0),
+            (_, Some((earlier, _))) => is_upset(earlier, 0) || is_upset(entry.actor, 0),
         };
         demand!(
             is_allowed || self.setbacks.reach(row.partition, row.offset, moment),

@@ -35,9 +35,13 @@ pub(super) fn check(group: &Group<'_>) -> Verdict {
                     for (other, since) in &*holders {
                         // One that is cut off can end before it learns that the group has moved on.
                         let is_never_told = last_generations.get(other) == generations.get(other);
-                        let is_zombie =
-                            *other != actor && (group.is_upset_after(*other, *since) || is_never_told);
-                        demand!(is_zombie, OneOwner, "{other:?} still has {partition} at {entry}");
+                        let is_old_news = generations.get(&actor) < generations.get(other);
+                        let is_excused = group.is_upset_after(*other, *since) || is_never_told || is_old_news;
+                        demand!(
+                            *other != actor && is_excused,
+                            OneOwner,
+                            "{other:?} still has {partition} at {entry}"
+                        );
                     }
                     holders.insert(actor, moment);
                 }

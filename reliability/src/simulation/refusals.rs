@@ -97,7 +97,11 @@ pub(super) fn any_api(chance: &Chance) -> ApiKey {
 
 pub(super) fn any_error(chance: &Chance) -> Fault {
     let fault = match chance.below(6) {
-        0 => Fault::late_error(ApiKey::Produce, chance.pick(AFTER_APPEND)),
+        // Often for long enough that the record's time runs out.
+        0 => {
+            return Fault::late_error(ApiKey::Produce, chance.pick(AFTER_APPEND))
+                .times(chance.pick(&[1, 30]));
+        }
         1 => Fault::late_error(chance.pick(WRITES_OF_COORDINATORS), chance.pick(AFTER_WRITE)),
         2 | 3 => {
             let (api, code) = chance.pick(REFUSALS);

@@ -14,6 +14,19 @@ pub(super) struct Contents {
     offsets: BTreeMap<TopicPartition, i64>,
     pub(super) rows: Vec<Row>,
     pub(super) failures_to_come: u64,
+    /// A commit that has timed out for its caller, and takes effect just before the next one.
+    late: Option<(Vec<Row>, Checkpoint)>,
+}
+
+impl Contents {
+    fn commit(&mut self, rows: Vec<Row>, at: &Checkpoint) -> Commit {
+        if self.offsets.get(&at.partition).copied() != at.expected {
+            return Commit::Stale;
+        }
+        self.offsets.insert(at.partition.clone(), at.next);
+        self.rows.extend(rows);
+        Commit::Done
+    }
 }
 
 pub(super) struct MemoryStore {
@@ -51,15 +64,17 @@ impl OffsetStore for MemoryStore {
     }
 
     async fn commit(&self, rows: Vec<Row>, at: &Checkpoint) -> Result<Commit, BoxError> {
-        self.trip().await?;
-        {
-            let mut contents = self.contents.lock().unwrap();
-            if contents.offsets.get(&at.partition).copied() != at.expected {
-                return Ok(Commit::Stale);
-            }
-            contents.offsets.insert(at.partition.clone(), at.next);
-            contents.rows.extend(rows);
+        if let Err(error) = self.trip().await {
+            self.contents.lock().unwrap().late = self.chance.one_in(2).then(|| (rows, at.clone()));
+            return Err(error);
         }
-        self.trip().await.map(|()| Commit::Done)
+        let commit = {
+            let mut contents = self.contents.lock().unwrap();
+            if let Some((rows, at)) = contents.late.take() {
+                contents.commit(rows, &at);
+            }
+            contents.commit(rows, at)
+        };
+        self.trip().await.map(|()| commit)
     }
 }

@@ -63,7 +63,7 @@ impl Story {
 
     fn suffer(&mut self) -> Outcome {
         self.world.network.set_weather(self.plot.weather.clone());
-        (0..self.first_member() + 1 + self.chance.below(2) as u16).for_each(|seat| self.fill(seat));
+        (0..self.first_member() + self.chance.pick(&[1, 2, 2, 3])).for_each(|seat| self.fill(seat));
         for _ in 0..self.plot.turns {
             self.world.pass(self.chance.time(self.plot.pause));
             self.restart_brokers(self.world.now())?;
@@ -164,8 +164,9 @@ impl Story {
     fn strike(&mut self, blow: Blow) -> Outcome {
         let chance = self.chance.clone();
         let (broker, partition) = (chance.pick(&BROKERS), chance.below(self.partitions.into()) as u32);
-        let (seat, time) =
-            (chance.below((self.first_member() + MEMBER_SEATS).into()) as u16, chance.time(50) * 300);
+        let seat = chance.below((self.first_member() + MEMBER_SEATS).into()) as u16;
+        let beyond_a_session = self.plot.member.session + chance.time(3000);
+        let time = if chance.one_in(3) { beyond_a_session } else { chance.time(50) * 300 };
         let (is_up, process) = (!self.restarts.contains_key(&broker), self.holder(seat));
         self.note(format!(
             "{blow:?}, of broker {broker}, partition {partition}, process {process:?}, {time:?}"

@@ -48,7 +48,7 @@ pub(crate) struct Member {
     pub(crate) max_poll_interval: Duration,
     /// The longest that one message takes, in milliseconds.
     pub(crate) work: u64,
-    /// One message in so many fails, or is dropped without an ack.
+    /// One message in so many fails, or is dropped without an ack. A fifth as many get stuck.
     pub(crate) failure_odds: u64,
     pub(crate) seeks: bool,
 }
@@ -89,6 +89,11 @@ impl Member {
 
     pub(super) fn transactional_id(&self, life: &Life) -> String {
         format!("{}-{}", self.group, life.orders.seat)
+    }
+
+    pub(super) fn time_for_work(&self, life: &Life) -> Duration {
+        let is_stuck = life.chance.one_in(self.failure_odds * 5);
+        if is_stuck { life.chance.time(20) * 1000 } else { life.chance.time(self.work) }
     }
 
     fn settings(&self, life: &Life, client: &Client) -> ConsumerBuilder {

@@ -31,7 +31,7 @@ pub(super) async fn read(life: &Life, member: &Member, mut consumer: Consumer) -
                 let rows = lot.rows();
                 life.journal.note(Fact::Delivered(rows.clone()));
                 let (is_dropped, work) =
-                    (life.chance.one_in(member.failure_odds), life.chance.time(member.work));
+                    (life.chance.one_in(member.failure_odds), member.time_for_work(life));
                 in_hand.spawn(finish(life.clone(), lot, rows, is_dropped, work));
             }
             Some(Err(error)) if error.is_fatal() => return Err(error),

@@ -22,11 +22,11 @@ impl Handler {
     }
 
     async fn handle(self, messages: &[Message]) -> Result<Vec<Row>, Failure> {
-        let (Life { journal, chance, .. }, member) = &*self.0;
+        let (life @ Life { journal, chance, .. }, member) = &*self.0;
         let rows = Vec::from_iter(messages.iter().map(|message| row_of(message.view())));
         journal.note(Fact::Delivered(rows.clone()));
         if chance.one_in(3) {
-            sleep(chance.time(member.work)).await;
+            sleep(member.time_for_work(life)).await;
         }
         if chance.one_in(member.failure_odds) {
             return Err("not this time".into());

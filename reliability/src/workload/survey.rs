@@ -27,7 +27,9 @@ impl Survey {
         let outputs = self.output_topics().map(|name| (name, OUTPUT_PARTITIONS));
         for (name, partitions) in outputs.chain([(&self.topic, partitions)]) {
             let topic = NewTopic::new(name).partitions(partitions).replication_factor(3);
-            self.client.admin().create_topic(topic.config("min.insync.replicas", "2")).await?;
+            // The records' timestamps are made up, and can lie in the past.
+            let topic = topic.config("min.insync.replicas", "2").config("retention.ms", "-1");
+            self.client.admin().create_topic(topic).await?;
         }
         Ok(())
     }
