@@ -24,6 +24,8 @@ impl Admin {
     }
 
     /// [`describe_config`](Self::describe_config) for many.
+    ///
+    /// Cancelling it changes nothing.
     pub async fn describe_configs(
         &self,
         resources: impl IntoIterator<Item = ConfigResource>,
@@ -43,6 +45,8 @@ impl Admin {
     }
 
     /// [`alter_config`](Self::alter_config) for many.
+    ///
+    /// If it is cancelled, it may still take effect for any of them.
     pub async fn alter_configs(
         &self,
         changes: impl IntoIterator<Item = ConfigChange>,

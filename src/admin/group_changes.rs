@@ -79,6 +79,8 @@ impl Admin {
     }
 
     /// [`delete_group`](Self::delete_group) for many.
+    ///
+    /// If it is cancelled, it may still take effect for any of them.
     pub async fn delete_groups(&self, ids: impl IntoIterator<Item = impl AsRef<str>>) -> Results<String, ()> {
         let unanswered = &Mutex::new(BTreeSet::new());
         let attempt = |id: String| async move {

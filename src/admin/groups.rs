@@ -54,6 +54,8 @@ impl Admin {
     }
 
     /// [`describe_group`](Self::describe_group) for many.
+    ///
+    /// Cancelling it changes nothing.
     pub async fn describe_groups(
         &self,
         ids: impl IntoIterator<Item = impl AsRef<str>>,

@@ -21,6 +21,8 @@ impl Admin {
     }
 
     /// [`create_topic`](Self::create_topic) for many.
+    ///
+    /// If it is cancelled, it may still take effect for any of them.
     pub async fn create_topics(&self, topics: impl IntoIterator<Item = NewTopic>) -> Results<String, ()> {
         let work =
             Work::new(self, topics.into_iter().map(|topic| (topic.name.clone(), topic.into_request())));
@@ -72,6 +74,8 @@ impl Admin {
     }
 
     /// [`describe_topic`](Self::describe_topic) for many.
+    ///
+    /// Cancelling it changes nothing.
     pub async fn describe_topics(
         &self,
         names: impl IntoIterator<Item = impl AsRef<str>>,
@@ -90,6 +94,8 @@ impl Admin {
     }
 
     /// [`grow_topic`](Self::grow_topic) for many.
+    ///
+    /// If it is cancelled, it may still take effect for any of them.
     pub async fn grow_topics(
         &self,
         totals: impl IntoIterator<Item = (impl AsRef<str>, u32)>,
@@ -122,6 +128,8 @@ impl Admin {
     }
 
     /// [`delete_topic`](Self::delete_topic) for many.
+    ///
+    /// If it is cancelled, it may still take effect for any of them.
     pub async fn delete_topics(
         &self,
         names: impl IntoIterator<Item = impl AsRef<str>>,

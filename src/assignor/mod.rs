@@ -33,6 +33,8 @@ mod eager;
 mod group;
 mod sticky;
 
+use std::sync::Arc;
+
 pub use eager::{Range, RoundRobin};
 pub use group::{Assignment, Group, Member};
 pub use sticky::CooperativeSticky;
@@ -49,5 +51,20 @@ pub trait Assignor: Send + Sync + 'static {
     /// it that a partition moves only after its old owner has let go. By default all let go of everything.
     fn is_cooperative(&self) -> bool {
         false
+    }
+}
+
+/// So that the strategy can be chosen at run time.
+impl<A: Assignor + ?Sized> Assignor for Arc<A> {
+    fn name(&self) -> &str {
+        (**self).name()
+    }
+
+    fn assign(&self, group: &Group) -> Assignment {
+        (**self).assign(group)
+    }
+
+    fn is_cooperative(&self) -> bool {
+        (**self).is_cooperative()
     }
 }

@@ -18,7 +18,7 @@ use crate::setting::{check_duration, check_id};
 use crate::sync::Mutex;
 use crate::{Error, ErrorKind, Event, Properties, Result};
 
-/// Settings for a [`Client`]. Await it to connect.
+/// Settings for a [`Client`]. Await it to connect. Cancelling that leaves nothing behind.
 #[derive(Clone)]
 #[must_use = "await the builder to connect"]
 pub struct ClientBuilder {

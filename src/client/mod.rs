@@ -40,6 +40,8 @@ pub struct Client {
 
 impl Client {
     /// Connects with the default settings. `bootstrap` is `host:port`, or several with commas between.
+    ///
+    /// Cancelling this leaves nothing behind.
     pub async fn connect(bootstrap: impl Into<String>) -> Result<Self> {
         Self::builder(bootstrap).await
     }

@@ -16,7 +16,8 @@ use crate::{Client, Isolation, Result, TopicPartition};
 
 /// Settings for a [`Consumer`]. Say what to read, and await it.
 ///
-/// Awaiting checks the settings and the topics. Joining the group goes on in the background.
+/// Awaiting checks the settings and the topics. Joining the group goes on in the background. If
+/// the await is cancelled, no consumer has started.
 #[derive(Clone)]
 #[must_use = "await the builder to start the consumer"]
 pub struct ConsumerBuilder<G = Guarantee> {

@@ -19,8 +19,7 @@ use crate::{Error, ErrorKind, Result, TopicPartition};
 /// Pauses, seeks and commits for a [`Consumer`](crate::Consumer). Cheap to clone and to share.
 ///
 /// A partition is a [`TopicPartition`], or a pair such as `("logs", 0)`. Naming one that the
-/// consumer does not own fails with [`ErrorKind::NotAssigned`]. A call that is cancelled may still
-/// take effect.
+/// consumer does not own fails with [`ErrorKind::NotAssigned`].
 #[derive(Clone)]
 pub struct Control {
     shared: Arc<Shared>,
@@ -75,6 +74,8 @@ impl Control {
     }
 
     /// The offset that reading goes on from. Waits if that is still being looked up.
+    ///
+    /// Cancelling it changes nothing.
     pub async fn position(&self, partition: impl Into<TopicPartition>) -> Result<i64> {
         let (partition, limit) = (partition.into(), self.shared.cluster.request_timeout);
         let known = self.shared.wait_for(|state| {
@@ -90,6 +91,8 @@ impl Control {
     }
 
     /// How many offsets lie between the position and the end, as the leader gives it now.
+    ///
+    /// Cancelling it changes nothing.
     pub async fn lag(&self, partition: impl Into<TopicPartition>) -> Result<u64> {
         let partition = partition.into();
         self.shared.with(|state| state.require(&partition))?;
@@ -100,6 +103,8 @@ impl Control {
     }
 
     /// The group's committed offset for any partition, as the coordinator gives it now.
+    ///
+    /// Cancelling it changes nothing.
     pub async fn committed(&self, partition: impl Into<TopicPartition>) -> Result<Option<i64>> {
         let (offsets, cluster, asked) = (self.offsets()?, &self.shared.cluster, [partition.into()]);
         let attempt = || async { offsets.fetch(cluster, &asked).await?.remove(0) };
@@ -107,6 +112,8 @@ impl Control {
     }
 
     /// Commits all that has been acked, without waiting for the interval.
+    ///
+    /// If this is cancelled, the commit may still be made.
     pub async fn commit(&self) -> Result<()> {
         require(!self.shared.settings.commits_manually, || {
             "under commit_manually no ack says what is done; use commit_offsets".to_owned()
@@ -117,6 +124,8 @@ impl Control {
 
     /// Commits offsets of your choice, each being the next to read. Reading is not moved, and an
     /// offset stands until acks pass it. At most once and exactly once refuse this.
+    ///
+    /// If this is cancelled, the commit may still be made.
     pub async fn commit_offsets(
         &self,
         offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, i64)>,
@@ -134,6 +143,8 @@ impl Control {
     }
 
     /// Reads these topics in place of the present subscription. The group rebalances in the background.
+    ///
+    /// If this is cancelled, either subscription may be in force.
     pub async fn subscribe(&self, topics: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
         let names: Vec<_> = topics.into_iter().map(|topic| topic.as_ref().to_owned()).collect();
         self.resubscribe(&names, None).await
@@ -141,6 +152,8 @@ impl Control {
 
     /// Reads the topics that match, in place of the present subscription. See
     /// [`ConsumerBuilder::subscribe_pattern`](crate::ConsumerBuilder::subscribe_pattern).
+    ///
+    /// If this is cancelled, either subscription may be in force.
     pub async fn subscribe_pattern(&self, pattern: &str) -> Result<()> {
         self.resubscribe(&[], Some(pattern)).await
     }

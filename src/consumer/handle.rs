@@ -113,6 +113,8 @@ impl Consumer {
 
     /// Like [`recv`](Self::recv), but with as many as are at hand, up to `max_messages`. This is the
     /// cheapest way to read.
+    ///
+    /// Cancelling this loses no message.
     pub async fn recv_batch(&mut self, max_messages: usize) -> Result<Option<Batch>> {
         check_range("max_messages", max_messages, 1..=usize::MAX)?;
         let Some(first) = self.next(max_messages).await? else { return Ok(None) };

@@ -1,6 +1,7 @@
 //! Where byte streams come from. All I/O starts here, so a test can replace the network.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -40,6 +41,13 @@ pub trait Connector: Send + Sync + 'static {
     /// Connects to a bootstrap address, or to one that a broker advertises. A failure is retried.
     /// It is cancelled at the client's `connect_timeout`, and when the connection is no longer wanted.
     async fn connect(&self, host: &str, port: u16) -> io::Result<Box<dyn Stream>>;
+}
+
+#[async_trait]
+impl<C: Connector + ?Sized> Connector for Arc<C> {
+    async fn connect(&self, host: &str, port: u16) -> io::Result<Box<dyn Stream>> {
+        (**self).connect(host, port).await
+    }
 }
 
 /// The default: TCP, to each of the name's addresses in turn.

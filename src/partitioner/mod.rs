@@ -42,7 +42,7 @@ pub trait Partitioner: Send + Sync + 'static {
 }
 
 /// A partitioner's answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Placement {
     /// This partition, even if it has no leader just now.

@@ -81,7 +81,7 @@ pub(super) fn describe(error: &(dyn std::error::Error + 'static)) -> String {
 }
 
 /// What becomes of a message whose handler has failed for the last time.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub enum OnFailure {
     /// The run ends with an [`ErrorKind::Handler`](crate::ErrorKind::Handler) that names the message.
@@ -89,13 +89,17 @@ pub enum OnFailure {
     Stop,
     /// The message counts as done, with an [`Event::Skipped`](crate::Event::Skipped).
     Skip,
-    /// The message goes to this topic, and counts as done once it is stored there.
-    DeadLetter(String),
+    /// See [`dead_letter`](Self::dead_letter).
+    #[non_exhaustive]
+    DeadLetter {
+        /// Where the message goes.
+        topic: String,
+    },
 }
 
 impl OnFailure {
-    /// [`DeadLetter`](Self::DeadLetter), from any kind of string.
+    /// The message goes to this topic, and counts as done once it is stored there.
     pub fn dead_letter(topic: impl Into<String>) -> Self {
-        Self::DeadLetter(topic.into())
+        Self::DeadLetter { topic: topic.into() }
     }
 }

@@ -87,7 +87,7 @@ impl<S: Sink> Job<S> {
         let (letters, event) = match &self.plan.on_failure {
             OnFailure::Stop => return Err(Halt::Stop(error)),
             OnFailure::Skip => (Vec::new(), Event::Skipped { error }),
-            OnFailure::DeadLetter(topic) => {
+            OnFailure::DeadLetter { topic } => {
                 let letter =
                     |message| dead_letter::record(topic, message, self.source.group(), &cause, attempts);
                 (messages.iter().map(letter).collect(), Event::DeadLettered { topic: topic.clone(), error })

@@ -171,7 +171,7 @@ impl Setup {
     }
 
     pub(super) fn has_dead_letters(&self) -> bool {
-        matches!(self.plan.on_failure, OnFailure::DeadLetter(_))
+        matches!(self.plan.on_failure, OnFailure::DeadLetter { .. })
     }
 
     pub(super) fn producer(&mut self) -> ProducerBuilder {
@@ -205,7 +205,7 @@ impl Setup {
                 .to_owned()
         })?;
         match &plan.on_failure {
-            OnFailure::DeadLetter(topic) => dead_letter::check_topic(source, topic).await,
+            OnFailure::DeadLetter { topic } => dead_letter::check_topic(source, topic).await,
             OnFailure::Stop | OnFailure::Skip => Ok(()),
         }
     }

@@ -85,6 +85,12 @@ impl Output {
     }
 }
 
+impl<'a> Extend<Record<'a>> for Output {
+    fn extend<I: IntoIterator<Item = Record<'a>>>(&mut self, records: I) {
+        self.records.extend(records.into_iter().map(Record::into_owned));
+    }
+}
+
 impl Consumer<ExactlyOnceKafka> {
     /// Calls `transform` for each message, and writes its [`Output`] exactly once. Set it up, and await it.
     ///

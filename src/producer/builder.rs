@@ -102,15 +102,18 @@ impl Settings {
     }
 }
 
-/// Settings for a [`Producer`]. Await it to start one.
+/// Settings for a [`Producer`]. Await it to start one. If that is cancelled, none has started.
+///
+/// Clones share the partitioner and the callback.
+#[derive(Clone)]
 #[must_use = "await the builder to start the producer"]
 pub struct ProducerBuilder {
     pub(super) cluster: Arc<Cluster>,
     pub(super) settings: Settings,
     /// The first fault in the properties.
     pub(super) fault: Option<Error>,
-    pub(super) partitioner: Box<dyn Partitioner>,
-    on_failure: Option<Box<OnFailure>>,
+    pub(super) partitioner: Arc<dyn Partitioner>,
+    on_failure: Option<Arc<OnFailure>>,
     /// Whether a call has set it. One from properties gives way to the transaction timeout, as in Java.
     pub(super) has_delivery_timeout: bool,
     pub(super) delivery_limit: Duration,
@@ -140,7 +143,7 @@ impl Client {
                 max_record_bytes: None,
                 idempotent: None,
             },
-            partitioner: Box::new(HashMod::murmur2()),
+            partitioner: Arc::new(HashMod::murmur2()),
             on_failure: None,
             has_delivery_timeout: false,
             delivery_limit: Duration::MAX,
@@ -156,7 +159,7 @@ impl Client {
 impl ProducerBuilder {
     /// Places each record that names no partition. Default: [`HashMod::murmur2`].
     pub fn partitioner(mut self, partitioner: impl Partitioner) -> Self {
-        (self.partitioner, self.ignores_keys) = (Box::new(partitioner), false);
+        (self.partitioner, self.ignores_keys) = (Arc::new(partitioner), false);
         self
     }
 
@@ -235,7 +238,7 @@ impl ProducerBuilder {
     /// Receives each record that was queued and then failed, before its [`Delivery`](crate::Delivery)
     /// or a flush reports that. It runs on the producer's task, so it must not block.
     pub fn on_failure(mut self, callback: impl Fn(Record<'_>, &Error) + Send + Sync + 'static) -> Self {
-        self.on_failure = Some(Box::new(callback));
+        self.on_failure = Some(Arc::new(callback));
         self
     }
 

@@ -53,7 +53,7 @@ impl ProducerBuilder {
         // As in Java, a partitioner of one's own outranks partitioner.ignore.keys.
         match (read_partitioner(&mut read), read.flag(names::IGNORE_KEYS)) {
             (Some(partitioner), _) => self = self.partitioner(partitioner),
-            (None, Some(true)) => (self.partitioner, self.ignores_keys) = (anywhere(), true),
+            (None, Some(true)) => (self.partitioner, self.ignores_keys) = (anywhere().into(), true),
             (None, Some(false)) if self.ignores_keys => self = self.partitioner(HashMod::murmur2()),
             (None, _) => {}
         }

@@ -26,8 +26,8 @@ pub(super) type OnFailure = dyn Fn(Record<'_>, &Error) + Send + Sync;
 pub(super) struct Shared {
     pub(super) cluster: Arc<Cluster>,
     pub(super) settings: Settings,
-    pub(super) partitioner: Box<dyn Partitioner>,
-    pub(super) on_failure: Option<Box<OnFailure>>,
+    pub(super) partitioner: Arc<dyn Partitioner>,
+    pub(super) on_failure: Option<Arc<OnFailure>>,
     /// Every send reads it, and only the router replaces it.
     pub(super) routes: ArcSwap<BTreeMap<Arc<str>, Arc<Route>>>,
     /// Over all routes.
@@ -59,8 +59,8 @@ impl Shared {
     pub(super) fn new(
         cluster: Arc<Cluster>,
         settings: Settings,
-        partitioner: Box<dyn Partitioner>,
-        on_failure: Option<Box<OnFailure>>,
+        partitioner: Arc<dyn Partitioner>,
+        on_failure: Option<Arc<OnFailure>>,
         transaction: Option<Arc<Gate>>,
     ) -> Self {
         Self {

@@ -24,7 +24,7 @@ const DEFAULT_TIMING: Timing =
 /// Kafka holds both in 32 bits of milliseconds.
 const MAX_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
 
-/// The settings of a [`TestCluster`]. Await it to start the cluster.
+/// The settings of a [`TestCluster`]. Await it to start the cluster. Cancelling that leaves nothing behind.
 ///
 /// ```
 /// use ottla::testing::{ApiKey, TestCluster};

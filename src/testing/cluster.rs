@@ -35,6 +35,8 @@ pub(crate) struct Simulation {
 
 impl TestCluster {
     /// Starts brokers with the ids 1 to `brokers`, on free loopback ports.
+    ///
+    /// Cancelling this leaves nothing behind.
     pub async fn start(brokers: usize) -> Result<Self> {
         Self::builder().brokers(brokers).await
     }

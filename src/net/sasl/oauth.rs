@@ -1,8 +1,8 @@
 //! OAUTHBEARER (RFC 7628).
 
-use std::error::Error as StdError;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 use super::{Exchange, Secret};
 use crate::setting::{MAX_DURATION, require};
 use crate::sync::Mutex;
-use crate::{Error, ErrorKind, Result};
+use crate::{BoxError, Error, ErrorKind, Result};
 
 /// Gets tokens for [`Sasl::oauth_bearer`](super::Sasl::oauth_bearer), as a rule from an identity provider.
 ///
@@ -23,7 +23,7 @@ use crate::{Error, ErrorKind, Result};
 ///
 /// #[ottla::async_trait]
 /// impl TokenProvider for Mounted {
-///     async fn token(&self) -> Result<Token, Box<dyn std::error::Error + Send + Sync>> {
+///     async fn token(&self) -> Result<Token, ottla::BoxError> {
 ///         Ok(Token::new(std::fs::read_to_string("/var/run/secrets/kafka/token")?.trim()))
 ///     }
 /// }
@@ -34,7 +34,14 @@ pub trait TokenProvider: Send + Sync + 'static {
     /// client's `connect_timeout` at most, and when its connection is no longer wanted.
     ///
     /// A failure is retried like one of the network. Its text becomes part of the client's error.
-    async fn token(&self) -> Result<Token, Box<dyn StdError + Send + Sync>>;
+    async fn token(&self) -> Result<Token, BoxError>;
+}
+
+#[async_trait]
+impl<P: TokenProvider + ?Sized> TokenProvider for Arc<P> {
+    async fn token(&self) -> Result<Token, BoxError> {
+        (**self).token().await
+    }
 }
 
 /// A bearer token. `Debug` does not show it.

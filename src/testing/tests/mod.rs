@@ -11,6 +11,7 @@ mod on_the_wire;
 mod records;
 mod sasl_gateway;
 mod sasl_sessions;
+mod stored_commits;
 mod tap;
 mod transactions;
 
