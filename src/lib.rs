@@ -71,13 +71,13 @@ pub use async_trait::async_trait;
 pub use batch::Compression;
 pub use client::{Client, ClientBuilder, Isolation};
 pub use consumer::{
-    Ack, AnyGuarantee, Batch, Consumer, ConsumerBuilder, Control, GroupProtocol, Guarantee,
-    RebalanceListener, Received, StartAt,
+    Ack, AnyGuarantee, Batch, Consumer, ConsumerBuilder, Control, Guarantee, RebalanceListener, Received,
+    StartAt,
 };
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use error_code::ErrorCode;
 pub use event::Event;
-pub use membership::Membership;
+pub use membership::{GroupProtocol, Membership};
 pub use message::{Message, MessageRef};
 pub use net::{Sasl, Tls};
 pub use processing::{

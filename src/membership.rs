@@ -1,7 +1,17 @@
-//! A consumer's place in its group.
+//! A group's protocol, and a consumer's place in it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+/// How the members of a group agree on who reads what.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum GroupProtocol {
+    /// One member runs an [`Assignor`](crate::assignor::Assignor) for all. Every broker has it.
+    Classic,
+    /// KIP-848: the broker assigns, and no member waits for the rest. Needs Kafka 4.0.
+    Consumer,
+}
 
 /// Who a consumer is in its group at one moment.
 ///

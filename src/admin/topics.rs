@@ -10,7 +10,7 @@ use crate::client::Topic;
 use crate::setting::check_range;
 use crate::topic::check_name;
 use crate::wire::messages::*;
-use crate::{Error, ErrorCode, ErrorKind, Result, TopicPartition};
+use crate::{Error, ErrorCode, ErrorKind, Result};
 
 impl Admin {
     /// Creates a topic, and returns once it can be written to: each partition has a leader that answers.
@@ -217,9 +217,7 @@ impl Admin {
             counts.get(name).is_none_or(|count| topic.partitions.len() >= *count)
         })
         .await;
-        let partitions: Vec<_> = (topics.successes())
-            .flat_map(|(_, topic)| (0..topic.partition_count()).map(|p| TopicPartition::of(&topic.name, p)))
-            .collect();
+        let partitions: Vec<_> = topics.successes().flat_map(|(_, topic)| topic.partition_names()).collect();
         for (partition, end) in self.find_offsets(partitions, OffsetSpec::Latest, Missing::New).await {
             if let Err(error) = end {
                 topics.0.insert(partition.topic().to_owned(), Err(error));

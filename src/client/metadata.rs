@@ -10,7 +10,7 @@ use crate::monitoring::trace;
 use crate::net::Address;
 use crate::wire::Uuid;
 use crate::wire::messages::{MetadataResponse, MetadataTopic};
-use crate::{Error, ErrorCode, ErrorKind, Result};
+use crate::{Error, ErrorCode, ErrorKind, Result, TopicPartition};
 
 /// An answer that still looks old after this long is the truth: the cluster itself went back.
 const STALE_PATIENCE: Duration = Duration::from_secs(10);
@@ -42,6 +42,10 @@ pub(crate) struct Partition {
 impl Topic {
     pub(crate) fn partition_count(&self) -> u32 {
         self.partitions.len() as u32
+    }
+
+    pub(crate) fn partition_names(&self) -> impl Iterator<Item = TopicPartition> + use<'_> {
+        (0..self.partition_count()).map(|number| TopicPartition::of(&self.name, number))
     }
 
     /// A partition's leader and its epoch.

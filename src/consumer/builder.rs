@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use futures_core::future::BoxFuture;
 
-use super::settings::{Settings, subscription};
-use super::{AnyGuarantee, Consumer, GroupProtocol, Guarantee, RebalanceListener, StartAt, task};
+use super::settings::Settings;
+use super::subscribe::subscription;
+use super::{AnyGuarantee, Consumer, Guarantee, RebalanceListener, StartAt, task};
 use crate::assignor::Assignor;
 use crate::client::Cluster;
 use crate::setting::require;
-use crate::{Client, Isolation, Result, TopicPartition};
+use crate::{Client, GroupProtocol, Isolation, Result, TopicPartition};
 
 /// Settings for a [`Consumer`]. Say what to read, and await it.
 ///

@@ -8,9 +8,9 @@ use tokio::time::timeout;
 
 use super::StartAt;
 use super::group::{Commit, Offsets};
-use super::settings::subscription;
 use super::shared::Shared;
 use super::state::Phase;
+use super::subscribe::subscription;
 use crate::setting::require;
 use crate::stats::ConsumerStats;
 use crate::wire::messages::LATEST_TIMESTAMP;

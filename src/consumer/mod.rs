@@ -5,7 +5,6 @@
 //! side by side: `fetch` fills the buffers, `topics` follows the metadata, and `group` holds the
 //! membership and commits. A run takes messages through `supply`.
 
-mod bounds;
 mod builder;
 mod control;
 mod end;
@@ -33,4 +32,4 @@ pub use guarantee::{AnyGuarantee, Guarantee};
 pub use handle::Consumer;
 pub use listener::RebalanceListener;
 pub use received::{Ack, Batch, Received};
-pub use settings::{GroupProtocol, StartAt};
+pub use settings::StartAt;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::settings::Settings;
-use super::{ConsumerBuilder, GroupProtocol, StartAt};
+use super::{ConsumerBuilder, StartAt};
 use crate::assignor::{Assignor, CooperativeSticky, Range, RoundRobin};
 use crate::properties::{Reader, Role, names};
-use crate::{Client, Error, Isolation, Properties, Result};
+use crate::{Client, Error, GroupProtocol, Isolation, Properties, Result};
 
 /// What properties leave to be settled when the consumer starts. One file serves consumers of all
 /// kinds, so its settings for a group's member apply only to one that joins.

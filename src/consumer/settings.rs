@@ -3,15 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use regex::bytes::RegexBuilder;
-
 use super::properties::Deferred;
 use super::{Keeping, RebalanceListener};
 use crate::assignor::Assignor;
-use crate::client::Wanted;
 use crate::setting::{check_duration, check_id, check_range, require};
-use crate::topic::check_name;
-use crate::{Error, Isolation, Result};
+use crate::{Error, GroupProtocol, Isolation, Result};
 
 const DEFAULT_SESSION_TIMEOUT: Duration = Duration::from_secs(45);
 const DEFAULT_HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
@@ -44,16 +40,6 @@ impl StartAt {
             Self::Earliest | Self::Latest => Ok(()),
         }
     }
-}
-
-/// How the members of a group agree on who reads what.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum GroupProtocol {
-    /// One member runs an [`Assignor`] for all. Every broker has it.
-    Classic,
-    /// KIP-848: the broker assigns, and no member waits for the rest. Needs Kafka 4.0.
-    Consumer,
 }
 
 #[derive(Clone)]
@@ -241,21 +227,4 @@ impl Settings {
 
 fn first_set<const N: usize>(settings: [(&'static str, bool); N]) -> Option<&'static str> {
     settings.into_iter().find_map(|(name, is_set)| is_set.then_some(name))
-}
-
-/// Checks a subscription. A pattern must match a whole name, as in the Java client.
-pub(super) fn subscription(names: &[String], pattern: Option<&str>) -> Result<Wanted> {
-    names.iter().try_for_each(|name| check_name(name))?;
-    let compile = |text: &str| RegexBuilder::new(text).unicode(false).build();
-    // Alone first, so that an error points into what the user wrote.
-    let whole = pattern.map(|pattern| compile(pattern).and_then(|_| compile(&format!("^(?:{pattern})$"))));
-    let pattern = whole.transpose().map_err(|error| {
-        let cause = error.to_string();
-        let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        Error::invalid(format!(
-            "the pattern {:?} is not a regular expression: {cause}",
-            pattern.unwrap_or_default()
-        ))
-    })?;
-    Ok(Wanted { names: names.iter().map(|name| name.as_str().into()).collect(), pattern })
 }

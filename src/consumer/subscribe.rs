@@ -3,11 +3,32 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::bounds::{Bounds, partitions_of};
+use regex::bytes::RegexBuilder;
+
+use super::StartAt;
 use super::shared::Shared;
+use super::state::Extent;
 use crate::client::{NEW_TOPIC_GRACE, Topic, Wanted};
-use crate::topic::unknown_partition;
-use crate::{ErrorKind, Result, TopicPartition};
+use crate::topic::{check_name, unknown_partition};
+use crate::wire::messages::{EARLIEST_TIMESTAMP, LATEST_TIMESTAMP};
+use crate::{Error, ErrorKind, Result, TopicPartition};
+
+/// Checks a subscription. A pattern must match a whole name, as in the Java client.
+pub(super) fn subscription(names: &[String], pattern: Option<&str>) -> Result<Wanted> {
+    names.iter().try_for_each(|name| check_name(name))?;
+    let compile = |text: &str| RegexBuilder::new(text).unicode(false).build();
+    // Alone first, so that an error points into what the user wrote.
+    let whole = pattern.map(|pattern| compile(pattern).and_then(|_| compile(&format!("^(?:{pattern})$"))));
+    let pattern = whole.transpose().map_err(|error| {
+        let cause = error.to_string();
+        let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        Error::invalid(format!(
+            "the pattern {:?} is not a regular expression: {cause}",
+            pattern.unwrap_or_default()
+        ))
+    })?;
+    Ok(Wanted { names: names.iter().map(|name| name.as_str().into()).collect(), pattern })
+}
 
 impl Shared {
     /// Checks a subscription against the cluster, and puts it in place of the present one.
@@ -20,11 +41,13 @@ impl Shared {
             self.find(&subscription, assigned.is_some() || !self.settings.allow_missing_topics).await?;
         let added = match assigned {
             Some(assigned) => check_assigned(assigned, &found)?,
-            None => {
-                found.iter().filter(|topic| !before.contains(&topic.name)).flat_map(partitions_of).collect()
-            }
+            None => found
+                .iter()
+                .filter(|topic| !before.contains(&topic.name))
+                .flat_map(|topic| topic.partition_names())
+                .collect(),
         };
-        let bounds = Bounds::measure(&self.cluster, &self.settings, added).await?;
+        let extents = self.measure(added).await?;
         self.with(|state| {
             let mut topics = self.topics.lock();
             topics.subscription = subscription;
@@ -32,7 +55,7 @@ impl Shared {
                 .iter()
                 .filter(|name| !topics.is_subscribed(name))
                 .for_each(|name| state.bounds.forget(name));
-            state.bounds.extend(bounds);
+            state.bounds.extend(extents);
             state.finished = false;
         });
         self.learn(found.into_iter().map(|topic| (topic.name.clone(), Ok(topic))).collect());
@@ -56,6 +79,25 @@ impl Shared {
                 .collect()
         };
         cluster.retry(limit, attempt).await
+    }
+
+    /// Where the partitions begin and end now. It asks for no more than the settings need.
+    async fn measure(&self, partitions: Vec<TopicPartition>) -> Result<Vec<(TopicPartition, Extent)>> {
+        let settings = &self.settings;
+        let offsets = async |needed: bool, time: i64| {
+            let asked = partitions.iter().filter(|_| needed).map(|partition| (partition.clone(), time));
+            self.cluster.offsets(&asked.collect(), settings.isolation).await
+        };
+        let starts_at_end = settings.start_at == StartAt::Latest;
+        let ends = offsets(settings.until_end || starts_at_end, LATEST_TIMESTAMP).await?;
+        let beginnings = offsets(settings.until_end, EARLIEST_TIMESTAMP).await?;
+        let extents = partitions.iter().map(|partition| {
+            let end = ends.get(partition).copied().unwrap_or(0);
+            let start = if starts_at_end { StartAt::Offset(end) } else { settings.start_at };
+            let is_empty = beginnings.get(partition).is_none_or(|beginning| *beginning >= end);
+            (partition.clone(), Extent { start, end, is_empty })
+        });
+        Ok(extents.collect())
     }
 }
 

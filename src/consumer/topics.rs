@@ -6,7 +6,6 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::StartAt;
-use super::bounds::partitions_of;
 use super::shared::Shared;
 use super::state::{Phase, State};
 use crate::client::{DELETION_GRACE, Survey, Topic, Wanted};
@@ -67,7 +66,9 @@ impl Topics {
     /// What a consumer reads if it shares nothing.
     fn all_partitions(&self) -> BTreeSet<TopicPartition> {
         let subscribed = self.known.values().filter(|topic| self.is_subscribed(&topic.name));
-        self.assigned.clone().unwrap_or_else(|| subscribed.flat_map(partitions_of).collect())
+        self.assigned
+            .clone()
+            .unwrap_or_else(|| subscribed.flat_map(|topic| topic.partition_names()).collect())
     }
 }
 

@@ -15,13 +15,14 @@ use std::time::Duration;
 
 use self::committer::Committer;
 pub(super) use self::committer::Entry;
+pub(crate) use self::offsets::CommitWish;
 pub(super) use self::offsets::{Commit, Offsets};
 use self::ownership::{Exit, Ownership};
+use super::RebalanceListener;
 use super::shared::Shared;
-use super::{GroupProtocol, RebalanceListener};
 use crate::client::{Backoff, Coordinator};
 use crate::wire::messages::{ConsumerHeartbeatRequest, DescribeGroupsRequest, DescribeGroupsResponse};
-use crate::{Error, ErrorCode, ErrorKind, Result};
+use crate::{Error, ErrorCode, ErrorKind, GroupProtocol, Result};
 
 /// If the coordinator does not hear us leave, the group only waits for our session to end.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(5);

@@ -10,13 +10,15 @@ use crate::client::{Backoff, Cluster, Coordinator};
 use crate::consumer::Keeping;
 use crate::consumer::shared::Shared;
 use crate::consumer::state::{Cursor, Phase, Position};
-use crate::consumer::supply::CommitWish;
 use crate::sync::Mutex;
 use crate::topic::group_by_topic;
 use crate::wire::messages::{OffsetFetchGroup, OffsetFetchRequest, OffsetFetchResponse, OffsetFetchTopic};
 use crate::{Error, ErrorCode, ErrorKind, Membership, Result, TopicPartition};
 
 const MAX_QUEUED_COMMITS: usize = 64;
+
+/// The consumer wants its progress committed now, as before a revocation, and to hear the outcome.
+pub(crate) type CommitWish = oneshot::Sender<Result<()>>;
 
 pub(crate) enum Commit {
     /// Whatever the guarantee allows by now.

@@ -1,6 +1,7 @@
 //! The partitions that a consumer owns, with their buffers and their progress. Pure: it says who
 //! should be woken, and wakes nobody.
 
+mod bounds;
 mod chunk;
 #[cfg(any(test, fuzzing))]
 mod fuzz;
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+pub(super) use bounds::{Bounds, Extent};
 pub(super) use chunk::{Chunk, Lease, Meter, Scan, Unreadable};
 pub(super) use handover::{Decoding, Handover, Step, Ticket};
 pub(crate) use lanes::Scope;
@@ -23,7 +25,6 @@ pub(super) use partition::{Cursor, LANE_PATIENCE, Partition, Phase};
 pub(super) use progress::{Position, Progress};
 
 use super::StartAt;
-use super::bounds::Bounds;
 use crate::{Error, ErrorKind, Membership, Result, TopicPartition};
 
 /// Errors that wait for `recv`. More than this would tell the user nothing new.

@@ -3,17 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::{Lot, Source};
-use crate::consumer::group::Entry;
+use crate::consumer::group::{CommitWish, Entry};
 use crate::consumer::shared::Shared;
 use crate::consumer::state::{Partition, Slot};
 use crate::{Error, ErrorKind, Membership, Result, TopicPartition};
-
-/// The consumer wants its progress committed now, as before a revocation, and to hear the outcome.
-pub(crate) type CommitWish = oneshot::Sender<Result<()>>;
 
 /// The messages whose output is in the open transaction count as acked. They are read again if that aborts.
 pub(crate) struct Enlistment {

@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use self::enlistment::{CommitWish, Enlistment};
+pub(crate) use self::enlistment::Enlistment;
 pub(crate) use self::feed::{Feed, Next};
 pub(crate) use self::lot::Lot;
 use super::group::Commit;
+pub(crate) use super::group::CommitWish;
 use super::handle::Lifeline;
 use super::shared::Shared;
 pub(crate) use super::state::Scope;
