@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::groups::{checked_ids, unknown_group};
 use super::offsets::valid;
-use super::routes::{by_partition, by_topic, checked};
+use super::partitions::{by_partition, by_topic, checked};
 use super::work::Work;
 use super::{Admin, Results};
 use crate::setting::check_id;

@@ -6,8 +6,9 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, stream};
 
+use super::partitions::by_partition;
 use super::results::check_expansion;
-use super::routes::{Missing, by_partition, verdict};
+use super::routes::{Missing, verdict};
 use super::work::Work;
 use super::{
     Admin, GroupDescription, GroupListing, GroupMember, GroupPartition, GroupState, OffsetSpec, Results,

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::routes::{Doubt, by_partition, by_topic, checked, verdict};
+use super::partitions::{by_partition, by_topic, checked};
+use super::routes::{Doubt, verdict};
 use super::work::Work;
 use super::{Admin, Results};
 use crate::setting::require;

@@ -1,6 +1,7 @@
 //! The offsets in a partition's log, and moving its start.
 
-use super::routes::{Missing, Question, by_partition, by_topic, checked};
+use super::partitions::{by_partition, by_topic, checked};
+use super::routes::{Missing, Question};
 use super::work::Work;
 use super::{Admin, Results};
 use crate::client::Pool;

@@ -1,4 +1,4 @@
-//! Which broker a request goes to: the controller, the leaders, or all of them.
+//! Which broker a request goes to: the controller, the leaders, or any.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,11 +7,11 @@ use futures_util::future::join_all;
 
 use super::work::{Work, keys_of};
 use super::{Admin, Results};
-use crate::client::{Broker, NEW_TOPIC_GRACE, Pool, Topic};
+use crate::client::{Broker, Pool, Topic};
 use crate::sync::Mutex;
-use crate::topic::{check_name, group_by_topic, unknown_partition};
+use crate::topic::unknown_partition;
 use crate::wire::Request;
-use crate::wire::messages::{MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataTopic};
+use crate::wire::messages::{MetadataRequest, MetadataRequestTopic, MetadataResponse};
 use crate::{Error, ErrorCode, ErrorKind, Result, TopicPartition};
 
 /// What the controller says of each item, or of the request as a whole.
@@ -130,49 +130,6 @@ impl Admin {
         work.run(attempt).await
     }
 
-    /// Brokers hear of a change one by one. This waits a little for each to show it, so that the
-    /// caller's next step sees it wherever it asks. A broker that fails or lags holds up nothing more.
-    pub(super) async fn settle<R: Request>(
-        &self,
-        brokers: Vec<Broker>,
-        request: &R,
-        is_shown: impl Fn(R::Response) -> bool,
-    ) {
-        let is_shown = &is_shown;
-        let wait_for = |broker: Broker| async move {
-            let look = || async {
-                let response =
-                    self.ask(&self.cluster.pool, &broker, request).await.map_err(Error::definite)?;
-                if is_shown(response) { Ok(()) } else { Err(Error::new(ErrorKind::Timeout, "it is behind")) }
-            };
-            if let Err(error) = self.cluster.retry(NEW_TOPIC_GRACE.min(self.timeout), look).await {
-                tracing::debug!(broker = broker.id, %error, "a broker has not shown a change");
-            }
-        };
-        join_all(brokers.into_iter().map(wait_for)).await;
-    }
-
-    /// [`settle`](Self::settle), for a change that shows in the metadata of these topics.
-    pub(super) async fn settle_topics(
-        &self,
-        names: BTreeSet<String>,
-        is_shown: impl Fn(&str, &MetadataTopic) -> bool,
-    ) {
-        if names.is_empty() {
-            return;
-        }
-        let topics =
-            names.into_iter().map(|name| MetadataRequestTopic { name: Some(name), ..Default::default() });
-        let request = metadata_request(Some(topics.collect()));
-        let all_shown = |response: MetadataResponse| {
-            response.topics.iter().all(|topic| {
-                topic.error_code == ErrorCode::TOPIC_AUTHORIZATION_FAILED
-                    || is_shown(topic.name.as_deref().unwrap_or_default(), topic)
-            })
-        };
-        self.settle(self.cluster.brokers(), &request, all_shown).await;
-    }
-
     /// One attempt at the metadata as a broker gives it, for what the client's own copy leaves out.
     pub(super) async fn metadata(
         &self,
@@ -188,7 +145,7 @@ impl Admin {
     }
 }
 
-fn metadata_request(topics: Option<Vec<MetadataRequestTopic>>) -> MetadataRequest {
+pub(super) fn metadata_request(topics: Option<Vec<MetadataRequestTopic>>) -> MetadataRequest {
     MetadataRequest { topics, allow_auto_topic_creation: false, ..Default::default() }
 }
 
@@ -200,39 +157,4 @@ fn leader_of(topic: &Result<Arc<Topic>>, partition: u32) -> Result<(Broker, i32)
     }
     let leader = topic.leader(partition).map(|(leader, epoch)| (leader.clone(), epoch));
     leader.ok_or_else(|| Error::broker(ErrorCode::LEADER_NOT_AVAILABLE, None))
-}
-
-/// An item about a partition, which has failed if the topic's name is illegal or `input` is an error.
-pub(super) fn checked<I>(
-    partition: impl Into<TopicPartition>,
-    input: Result<I>,
-) -> (TopicPartition, Result<I>) {
-    let partition = partition.into();
-    let input = check_name(partition.topic()).and(input);
-    (partition, input)
-}
-
-/// Gathers items under their topics, as requests want them.
-pub(super) fn by_topic<I, P, T>(
-    items: &[(TopicPartition, I)],
-    partition: impl Fn(u32, &I) -> P,
-    topic: impl Fn(String, Vec<P>) -> T,
-) -> Vec<T> {
-    let partitions = items.iter().map(|(key, input)| (key, partition(key.partition(), input)));
-    group_by_topic(partitions).map(|(name, partitions)| topic(name, partitions)).collect()
-}
-
-/// The reverse, for the topics of a response.
-pub(super) fn by_partition<P, V>(
-    topics: impl IntoIterator<Item = (String, Vec<P>)>,
-    read: impl Fn(P) -> (u32, V),
-) -> Vec<(TopicPartition, V)> {
-    let mut items = Vec::new();
-    for (name, partitions) in topics {
-        let name = name.into();
-        items.extend(
-            partitions.into_iter().map(&read).map(|(p, value)| (TopicPartition::of(&name, p), value)),
-        );
-    }
-    items
 }

@@ -12,6 +12,7 @@ mod properties;
 mod refresher;
 mod retry;
 mod security;
+mod unsigned_tokens;
 
 use std::fmt;
 use std::sync::Arc;
