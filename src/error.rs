@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::{ErrorCode, TopicPartition};
 
@@ -190,6 +191,12 @@ impl Error {
 
     pub(crate) fn check(code: ErrorCode) -> Result<()> {
         if code.is_error() { Err(Self::broker(code, None)) } else { Ok(()) }
+    }
+
+    /// For retries that have run out of time. There is no cause if the first attempt never ended.
+    pub(crate) fn gave_up(limit: Duration, last_cause: Option<Self>) -> Self {
+        let cause = last_cause.unwrap_or_else(|| Self::new(ErrorKind::Timeout, "no broker answered"));
+        cause.with_kind(ErrorKind::Timeout).context(format_args!("gave up after {limit:?}"))
     }
 
     pub(crate) fn undelivered(count: u64, first: Error, may_be_written: bool) -> Self {

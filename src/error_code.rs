@@ -158,6 +158,11 @@ impl ErrorCode {
         self.entry().1 == Reaction::FindCoordinator
     }
 
+    /// Whether a write was refused for what a record holds, so that its neighbours may yet be stored.
+    pub(crate) fn blames_a_record(self) -> bool {
+        matches!(self, Self::INVALID_RECORD | Self::INVALID_TIMESTAMP)
+    }
+
     pub(crate) fn meaning(self) -> &'static str {
         self.entry().2
     }

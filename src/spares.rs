@@ -13,13 +13,15 @@ use crate::sync::Mutex;
 /// An allocator keeps smaller buffers by itself.
 const SMALLEST_BYTES: usize = 128 << 10;
 const MAX_SPARES: usize = 2;
+/// The response to a full fetch from a broker nearby just fits.
+pub(crate) const NEAR_RESPONSE_BYTES: usize = 9 << 19;
 
 /// At most two buffers, of `LARGEST_BYTES` at most.
 #[derive(Default)]
 pub(crate) struct Spares<const LARGEST_BYTES: usize>(Mutex<Vec<Vec<u8>>>);
 
-/// For the responses on all connections of a client. A full fetch from a broker nearby just fits.
-pub(crate) type ResponseSpares = Spares<{ 9 << 19 }>;
+/// For the responses on all connections of a client.
+pub(crate) type ResponseSpares = Spares<NEAR_RESPONSE_BYTES>;
 /// For the records that a consumer decompresses.
 pub(crate) type RecordSpares = Spares<{ 2 << 20 }>;
 

@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::{self, MutexGuard, PoisonError};
 
+use tokio::sync::Notify;
 use tokio::time::{Instant, Sleep, sleep_until};
 
 /// A mutex that ignores poisoning: no user code runs under it, and `Drop` must not panic on it.
@@ -24,6 +25,18 @@ impl<T> Mutex<T> {
 /// Runs the user's code on one of our tasks, which must outlive a panic in it.
 pub(crate) fn call_user<T>(what: &str, code: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(code)).inspect_err(|_| tracing::error!("{what} panicked")).ok()
+}
+
+/// Waits until `look` finds what it is looking for. It looks again after each `notify_waiters`, and
+/// listens before it looks, so that it misses none.
+pub(crate) async fn wait_for<T>(changes: &Notify, mut look: impl FnMut() -> Option<T>) -> T {
+    loop {
+        let changed = changes.notified();
+        if let Some(found) = look() {
+            return found;
+        }
+        changed.await;
+    }
 }
 
 /// A timer for an event loop whose deadline keeps moving.

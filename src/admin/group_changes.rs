@@ -38,7 +38,8 @@ impl Admin {
                 |name, partitions| OffsetCommitTopic { name, partitions },
             );
             let request = OffsetCommitRequest { group_id: group.to_owned(), topics, ..Default::default() };
-            let response = coordinator.ask(&request, self.timeout, |r| coordinator_code(&r.topics)).await?;
+            let response =
+                coordinator.ask(&request, self.timeout, OffsetCommitResponse::coordinator_code).await?;
             record(&work, response.topics);
             Ok(())
         };
@@ -104,12 +105,6 @@ impl Admin {
             .await
             .context(|id| format!("cannot delete group {id:?}"))
     }
-}
-
-/// A commit has no code for the group, so the coordinator's own troubles are on each partition.
-fn coordinator_code(topics: &[CommittedTopic]) -> ErrorCode {
-    let mut codes = topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error_code);
-    codes.find(|code| code.outdates_coordinator()).unwrap_or_default()
 }
 
 fn record<I: Clone + PartialEq>(work: &Work<'_, TopicPartition, I, ()>, topics: Vec<CommittedTopic>) {

@@ -169,10 +169,9 @@ impl Admin {
     }
 
     async fn read_classic_group(&self, coordinator: &Coordinator, id: &str) -> Result<GroupDescription> {
-        let request = DescribeGroupsRequest { groups: vec![id.to_owned()], ..Default::default() };
-        let code_of = |r: &DescribeGroupsResponse| r.groups.first().map(|g| g.error_code).unwrap_or_default();
-        let response = coordinator.ask(&request, self.timeout, code_of).await?;
-        Error::check(code_of(&response))?;
+        let request = DescribeGroupsRequest::of_group(id);
+        let response = coordinator.ask(&request, self.timeout, DescribeGroupsResponse::group_code).await?;
+        Error::check(response.group_code())?;
         // Kafka describes a group that it does not know as dead.
         let is_alive = |group: &DescribedGroup| GroupState::named(&group.group_state) != GroupState::Dead;
         let group = response.groups.into_iter().find(is_alive).ok_or_else(unknown_group)?;
@@ -205,13 +204,10 @@ impl Admin {
     }
 
     async fn read_commits(&self, coordinator: &Coordinator, id: &str) -> Result<Vec<(TopicPartition, i64)>> {
-        let group = OffsetFetchGroup { group_id: id.to_owned(), ..Default::default() };
-        let request =
-            OffsetFetchRequest { group_id: id.to_owned(), groups: vec![group], ..Default::default() };
-        let code_of = |r: &OffsetFetchResponse| r.groups.first().map_or(r.error_code, |g| g.error_code);
-        let response = coordinator.ask(&request, self.timeout, code_of).await?;
-        Error::check(code_of(&response))?;
-        let topics = response.groups.into_iter().flat_map(|group| group.topics).chain(response.topics);
+        let request = OffsetFetchRequest::of_group(id, None);
+        let response = coordinator.ask(&request, self.timeout, OffsetFetchResponse::group_code).await?;
+        Error::check(response.group_code())?;
+        let topics = response.into_topics();
         let stored =
             by_partition(topics.map(|topic| (topic.name, topic.partitions)), |p| (p.partition_index, p));
         stored.iter().try_for_each(|(_, stored)| Error::check(stored.error_code))?;

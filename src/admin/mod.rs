@@ -78,9 +78,8 @@ impl Admin {
         Self { timeout: timeout.min(MAX_DURATION), ..self.clone() }
     }
 
-    /// How long a broker may work on a request. Its own verdict should arrive before we give up.
     fn broker_timeout_ms(&self) -> i32 {
-        crate::wire::millis(self.timeout * 9 / 10).max(1)
+        crate::wire::broker_timeout_millis(self.timeout)
     }
 }
 

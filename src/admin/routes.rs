@@ -135,7 +135,7 @@ impl Admin {
         &self,
         topics: Option<Vec<MetadataRequestTopic>>,
     ) -> Result<MetadataResponse> {
-        let response = self.cluster.ask_any(&metadata_request(topics)).await?;
+        let response = self.cluster.ask_any(&MetadataRequest::about(topics)).await?;
         if response.brokers.is_empty() {
             // The client's own look-up knows what each such answer calls for.
             self.cluster.refresh(&[]).await?;
@@ -143,10 +143,6 @@ impl Admin {
         }
         Ok(response)
     }
-}
-
-pub(super) fn metadata_request(topics: Option<Vec<MetadataRequestTopic>>) -> MetadataRequest {
-    MetadataRequest { topics, allow_auto_topic_creation: false, ..Default::default() }
 }
 
 fn leader_of(topic: &Result<Arc<Topic>>, partition: u32) -> Result<(Broker, i32)> {

@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use futures_util::future::join_all;
 
 use super::Admin;
-use super::routes::metadata_request;
 use crate::client::{Broker, NEW_TOPIC_GRACE};
 use crate::wire::Request;
-use crate::wire::messages::{MetadataRequestTopic, MetadataResponse, MetadataTopic};
+use crate::wire::messages::{MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataTopic};
 use crate::{Error, ErrorCode, ErrorKind};
 
 impl Admin {
@@ -45,7 +44,7 @@ impl Admin {
         }
         let topics =
             names.into_iter().map(|name| MetadataRequestTopic { name: Some(name), ..Default::default() });
-        let request = metadata_request(Some(topics.collect()));
+        let request = MetadataRequest::about(Some(topics.collect()));
         let all_shown = |response: MetadataResponse| {
             response.topics.iter().all(|topic| {
                 topic.error_code == ErrorCode::TOPIC_AUTHORIZATION_FAILED

@@ -91,10 +91,7 @@ impl<'a, K: Ord + Clone, I: Clone + PartialEq, V> Work<'a, K, I, V> {
         let _ = self.admin.cluster.retry(limit, round).await;
         let items = &mut *self.items.lock();
         for (key, open) in std::mem::take(&mut items.open) {
-            let cause =
-                open.last_cause.unwrap_or_else(|| Error::new(ErrorKind::Timeout, "no broker answered"));
-            let error = cause.with_kind(ErrorKind::Timeout).context(format_args!("gave up after {limit:?}"));
-            items.done.insert(key, Err(error));
+            items.done.insert(key, Err(Error::gave_up(limit, open.last_cause)));
         }
         Results(std::mem::take(&mut items.done))
     }

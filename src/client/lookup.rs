@@ -107,8 +107,7 @@ impl Cluster {
     }
 
     async fn ask_metadata(&self, topics: Option<Vec<MetadataRequestTopic>>) -> Result<MetadataResponse> {
-        let request = MetadataRequest { topics, allow_auto_topic_creation: false, ..Default::default() };
-        let response = self.ask_any(&request).await?;
+        let response = self.ask_any(&MetadataRequest::about(topics)).await?;
         if response.error_code == ErrorCode::REBOOTSTRAP_REQUIRED {
             self.metadata.lock().brokers.clear();
             *self.lookup.0.lock().await = None;

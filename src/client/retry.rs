@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Cluster;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -79,9 +79,8 @@ impl Cluster {
                 backoff.pause(self).await;
             }
         };
-        timeout_at(Instant::now() + limit, attempts).await.unwrap_or_else(|_| {
-            let cause = last_cause.unwrap_or_else(|| Error::new(ErrorKind::Timeout, "no broker answered"));
-            Err(cause.with_kind(ErrorKind::Timeout).context(format_args!("gave up after {limit:?}")))
-        })
+        timeout_at(Instant::now() + limit, attempts)
+            .await
+            .unwrap_or_else(|_| Err(Error::gave_up(limit, last_cause)))
     }
 }

@@ -1,6 +1,5 @@
 //! What the consumer's handles and its task have in common, and how they wake each other.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -15,7 +14,7 @@ use super::topics::Topics;
 use crate::client::{Cluster, Refresher};
 use crate::monitoring::ConsumerMeters;
 use crate::spares::RecordSpares;
-use crate::sync::Mutex;
+use crate::sync::{Mutex, wait_for};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Shared {
@@ -97,13 +96,7 @@ impl Shared {
 
     /// Waits until `look` finds what it is looking for. It looks again whenever watchers are woken.
     pub(super) async fn wait_for<T>(&self, mut look: impl FnMut(&mut State) -> Option<T>) -> T {
-        loop {
-            let changed = pin!(self.wake_watchers.notified());
-            if let Some(found) = self.with(&mut look) {
-                return found;
-            }
-            changed.await;
-        }
+        wait_for(&self.wake_watchers, || self.with(&mut look)).await
     }
 
     pub(super) async fn wait_until(&self, mut holds: impl FnMut(&State) -> bool) {

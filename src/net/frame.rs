@@ -9,14 +9,14 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::Error;
-use crate::spares::ResponseSpares;
+use crate::spares::{NEAR_RESPONSE_BYTES, ResponseSpares};
 
 /// The largest frame that we read.
 const MAX_FRAME_BYTES: usize = 256 << 20;
 /// A broker first tells its versions, in about 1 KiB. Whatever starts with more is not a broker.
 const MAX_FIRST_RESPONSE_BYTES: usize = 1 << 20;
-/// A size is only a claim, so no more is set aside before bytes arrive. A full fetch from nearby fits.
-const TRUSTED_BYTES: usize = 9 << 19;
+/// A size is only a claim, so no more is set aside before bytes arrive.
+const TRUSTED_BYTES: usize = NEAR_RESPONSE_BYTES;
 /// Enough to take a small frame, with its size, in one read.
 const READ_AHEAD_BYTES: usize = 4096;
 const MAX_WRITE_SLICES: usize = 64;

@@ -143,7 +143,7 @@ impl Writer {
 /// Whether the same input would fail in the same way again.
 fn is_lasting(error: &Error) -> bool {
     let error = error.first_failure().unwrap_or(error);
-    let is_refused = matches!(error.code(), Some(ErrorCode::INVALID_RECORD | ErrorCode::INVALID_TIMESTAMP));
+    let is_refused = error.code().is_some_and(ErrorCode::blames_a_record);
     error.is_fatal()
         || is_refused
         || matches!(

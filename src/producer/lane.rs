@@ -223,8 +223,7 @@ impl Lane {
     ) {
         let Workshop { shared, compressor, .. } = workshop;
         let too_large = error.kind() == ErrorKind::RecordTooLarge;
-        let blames_records = too_large
-            || matches!(error.code(), Some(ErrorCode::INVALID_RECORD | ErrorCode::INVALID_TIMESTAMP));
+        let blames_records = too_large || error.code().is_some_and(ErrorCode::blames_a_record);
         if !blames_records || batch.records == 1 || culprits.len() == batch.records as usize {
             let may_be_written =
                 origin.may_be_written || error.code() == Some(ErrorCode::UNKNOWN_SERVER_ERROR);

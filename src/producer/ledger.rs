@@ -1,13 +1,12 @@
 //! What a flush waits for, and what it reports.
 
 use std::collections::BTreeSet;
-use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use tokio::sync::Notify;
 
-use crate::sync::Mutex;
+use crate::sync::{Mutex, wait_for};
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -125,13 +124,7 @@ impl Ledger {
     }
 
     async fn wait_until(&self, holds: impl Fn(&Books) -> bool) {
-        loop {
-            let changed = pin!(self.changed.notified());
-            if holds(&self.books.lock()) {
-                return;
-            }
-            changed.await;
-        }
+        wait_for(&self.changed, || holds(&self.books.lock()).then_some(())).await;
     }
 
     /// Where a new handle starts: it reports what nobody has, and is not haunted by the rest.

@@ -189,8 +189,7 @@ impl Sink {
                 Acks::Leader => 1,
                 Acks::All => -1,
             },
-            // A little less than we wait, so that the broker's own verdict can still reach us.
-            timeout_ms: wire::millis(limit * 9 / 10),
+            timeout_ms: wire::broker_timeout_millis(limit),
             topics: group_by_topic(partitions)
                 .map(|(name, partitions)| ProduceTopic { name, partitions })
                 .collect(),

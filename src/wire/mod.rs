@@ -22,3 +22,9 @@ pub(crate) use codec::{MAX_DECODED_BYTES, Malformed, Nullable, Reader, Uuid, Wir
 pub(crate) fn millis(duration: std::time::Duration) -> i32 {
     i32::try_from(duration.as_millis()).unwrap_or(i32::MAX)
 }
+
+/// How long a broker may work on a request that we wait `limit` for. It is a little less, so that the
+/// broker's own verdict can still reach us.
+pub(crate) fn broker_timeout_millis(limit: std::time::Duration) -> i32 {
+    millis(limit * 9 / 10).max(1)
+}

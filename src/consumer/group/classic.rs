@@ -95,9 +95,7 @@ impl Classic<'_> {
                     let had_partitions = !ownership.held().is_empty();
                     self.lose_all(&error).await;
                     if self.shared.with(|state| state.closing) {
-                        let outcome =
-                            if had_partitions { Err(error.context("cannot commit")) } else { Ok(()) };
-                        return Ending::Left(Exit::Closed, outcome);
+                        return Ending::closed_after(error, had_partitions);
                     }
                 }
                 Err(error) => return Ending::Refused(error),
@@ -267,11 +265,8 @@ impl Classic<'_> {
 
     /// What the standing assignment covers, if we may see it. A topic can grow while its leader is away.
     async fn counts_in_force(&self) -> Result<Option<BTreeMap<Arc<str>, u32>>> {
-        let groups = vec![self.ownership.offsets.group.clone()];
-        let request = DescribeGroupsRequest { groups, ..Default::default() };
-        let code_of = |response: &DescribeGroupsResponse| {
-            response.groups.first().map(|group| group.error_code).unwrap_or_default()
-        };
+        let request = DescribeGroupsRequest::of_group(&self.ownership.offsets.group);
+        let code_of = DescribeGroupsResponse::group_code;
         let response = self.coordinator.ask(&request, self.shared.cluster.request_timeout, code_of).await?;
         let group = response.groups.into_iter().find(|group| !group.error_code.is_error());
         Ok(group

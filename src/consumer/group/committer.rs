@@ -193,10 +193,7 @@ impl Committer<'_> {
                 .collect(),
             ..Default::default()
         };
-        let code_of = |response: &OffsetCommitResponse| {
-            let mut codes = response.topics.iter().flat_map(|topic| &topic.partitions).map(|p| p.error_code);
-            codes.find(|code| code.outdates_coordinator()).unwrap_or_default()
-        };
+        let code_of = OffsetCommitResponse::coordinator_code;
         self.offsets.coordinator.ask(&request, self.shared.cluster.request_timeout, code_of).await
     }
 

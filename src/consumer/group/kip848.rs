@@ -57,10 +57,7 @@ pub(super) async fn run(ownership: &Ownership<'_>, coordinator: &Coordinator) ->
         let had_partitions = !ownership.held().is_empty();
         ownership.lose_all(&error).await;
         if shared.with(|state| state.closing) {
-            break Ending::Left(
-                Exit::Closed,
-                if had_partitions { Err(error.context("cannot commit")) } else { Ok(()) },
-            );
+            break Ending::closed_after(error, had_partitions);
         }
         if is_setback {
             joining_since = Instant::now();

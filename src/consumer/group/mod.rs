@@ -36,6 +36,13 @@ enum Ending {
     Refused(Error),
 }
 
+impl Ending {
+    /// For a member that lost its place while it was closing, and so makes no last commit.
+    fn closed_after(setback: Error, had_partitions: bool) -> Self {
+        Self::Left(Exit::Closed, if had_partitions { Err(setback.context("cannot commit")) } else { Ok(()) })
+    }
+}
+
 /// Runs until the consumer is closed, or cannot go on.
 pub(super) async fn run(shared: &Arc<Shared>, listener: Option<Arc<dyn RebalanceListener>>) -> Result<()> {
     let Some(offsets) = &shared.offsets else {
@@ -131,10 +138,7 @@ async fn choose_protocol(
             (false, None) => return Ok(GroupProtocol::Classic),
             (false, Some(_)) => return Err(kip848::unsupported()),
         }
-        let request = DescribeGroupsRequest { groups: vec![group.to_owned()], ..Default::default() };
-        let code_of = |response: &DescribeGroupsResponse| {
-            response.groups.first().map(|g| g.error_code).unwrap_or_default()
-        };
+        let (request, code_of) = (DescribeGroupsRequest::of_group(group), DescribeGroupsResponse::group_code);
         let response = coordinator.ask(&request, shared.cluster.request_timeout, code_of).await?;
         // A KIP-848 group is described as dead. One that we may not describe is left as it is.
         let is_classic =

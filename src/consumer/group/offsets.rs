@@ -12,7 +12,7 @@ use crate::consumer::shared::Shared;
 use crate::consumer::state::{Cursor, Phase, Position};
 use crate::sync::Mutex;
 use crate::topic::group_by_topic;
-use crate::wire::messages::{OffsetFetchGroup, OffsetFetchRequest, OffsetFetchResponse, OffsetFetchTopic};
+use crate::wire::messages::{OffsetFetchRequest, OffsetFetchResponse, OffsetFetchTopic};
 use crate::{Error, ErrorCode, ErrorKind, Membership, Result, TopicPartition};
 
 const MAX_QUEUED_COMMITS: usize = 64;
@@ -118,29 +118,20 @@ impl Offsets {
         partitions: &[TopicPartition],
     ) -> Result<Vec<Result<Option<Position>>>> {
         let topics = group_by_topic(partitions.iter().map(|partition| (partition, partition.partition())));
-        let topics = Some(Vec::from_iter(
-            topics.map(|(name, partition_indexes)| OffsetFetchTopic { name, partition_indexes }),
-        ));
+        let topics = topics.map(|(name, partition_indexes)| OffsetFetchTopic { name, partition_indexes });
         let request = OffsetFetchRequest {
-            group_id: self.group.clone(),
-            groups: vec![OffsetFetchGroup {
-                group_id: self.group.clone(),
-                topics: topics.clone(),
-                ..Default::default()
-            }],
-            topics,
             // Or we would repeat the input that an open transaction is about to commit.
             require_stable: true,
+            ..OffsetFetchRequest::of_group(&self.group, Some(topics.collect()))
         };
-        let code_of = |response: &OffsetFetchResponse| {
-            response.groups.first().map_or(response.error_code, |g| g.error_code)
-        };
+        let code_of = OffsetFetchResponse::group_code;
         let response = self.coordinator.ask(&request, cluster.request_timeout, code_of).await?;
-        Error::check(code_of(&response))
+        Error::check(response.group_code())
             .map_err(|error| error.context(format_args!("group {:?}", self.group)))?;
 
-        let topics = response.groups.iter().flat_map(|group| &group.topics).chain(&response.topics);
+        let topics = Vec::from_iter(response.into_topics());
         let stored: BTreeMap<_, _> = topics
+            .iter()
             .flat_map(|topic| topic.partitions.iter().map(|p| ((&*topic.name, p.partition_index), p)))
             .collect();
         let position_of = |partition: &TopicPartition| {

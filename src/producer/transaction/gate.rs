@@ -1,14 +1,13 @@
 //! What the driver, the steward and the handles know of the present transaction.
 
 use std::collections::BTreeSet;
-use std::pin::pin;
 use std::sync::MutexGuard;
 use std::time::Duration;
 
 use tokio::sync::Notify;
 
 use crate::batch::Sequence;
-use crate::sync::Mutex;
+use crate::sync::{Mutex, wait_for};
 use crate::{Error, Result, TopicPartition};
 
 pub(in crate::producer) struct Gate {
@@ -126,12 +125,6 @@ impl Gate {
     }
 
     async fn wait_until(&self, holds: impl Fn(&State) -> bool) {
-        loop {
-            let changed = pin!(self.changed.notified());
-            if holds(&self.state()) {
-                return;
-            }
-            changed.await;
-        }
+        wait_for(&self.changed, || holds(&self.state()).then_some(())).await;
     }
 }

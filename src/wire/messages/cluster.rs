@@ -95,3 +95,10 @@ schema! {
         port: i32,
     }
 }
+
+impl MetadataRequest {
+    /// `None` asks for all topics. Left to its default, the request would create those that are missing.
+    pub(crate) fn about(topics: Option<Vec<MetadataRequestTopic>>) -> Self {
+        Self { topics, allow_auto_topic_creation: false, ..Self::default() }
+    }
+}

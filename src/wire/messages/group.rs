@@ -177,3 +177,16 @@ pub(crate) fn decode_member_data_within<T: Wire + Default>(
     (input.version, input.allowance) = (input.read()?, *allowance);
     input.read().inspect(|_| *allowance = input.allowance)
 }
+
+impl DescribeGroupsRequest {
+    pub(crate) fn of_group(id: &str) -> Self {
+        Self { groups: vec![id.to_owned()], ..Self::default() }
+    }
+}
+
+impl DescribeGroupsResponse {
+    /// Of the one group that was asked for.
+    pub(crate) fn group_code(&self) -> ErrorCode {
+        self.groups.first().map(|group| group.error_code).unwrap_or_default()
+    }
+}

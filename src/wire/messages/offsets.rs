@@ -86,3 +86,31 @@ schema! {
         error_code: ErrorCode,
     }
 }
+
+impl OffsetCommitResponse {
+    /// A commit has no code for the group, so the coordinator's own troubles are on each partition.
+    pub(crate) fn coordinator_code(&self) -> ErrorCode {
+        let mut codes = self.topics.iter().flat_map(|topic| &topic.partitions).map(|p| p.error_code);
+        codes.find(|code| code.outdates_coordinator()).unwrap_or_default()
+    }
+}
+
+impl OffsetFetchRequest {
+    /// For one group, in whichever version. `None` asks for all its topics.
+    pub(crate) fn of_group(id: &str, topics: Option<Vec<OffsetFetchTopic>>) -> Self {
+        let group =
+            OffsetFetchGroup { group_id: id.to_owned(), topics: topics.clone(), ..Default::default() };
+        Self { group_id: id.to_owned(), topics, groups: vec![group], require_stable: false }
+    }
+}
+
+impl OffsetFetchResponse {
+    /// Of the one group that was asked for, in whichever version.
+    pub(crate) fn group_code(&self) -> ErrorCode {
+        self.groups.first().map_or(self.error_code, |group| group.error_code)
+    }
+
+    pub(crate) fn into_topics(self) -> impl Iterator<Item = StoredTopic> {
+        self.groups.into_iter().flat_map(|group| group.topics).chain(self.topics)
+    }
+}
