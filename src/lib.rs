@@ -91,6 +91,9 @@ pub use topic::TopicPartition;
 /// Runs the code in the README and the manual as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/from-rdkafka.md")]
+#[doc = include_str!("../docs/partitioning.md")]
+#[doc = include_str!("../docs/groups.md")]
 #[doc = include_str!("../docs/producing.md")]
 #[doc = include_str!("../docs/transactions.md")]
 #[doc = include_str!("../docs/consuming.md")]
