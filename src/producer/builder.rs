@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use futures_core::future::BoxFuture;
 
-use super::driver::{self, new_producer_id};
+use super::driver;
+use super::identity::new_producer_id;
 use super::intake::Pacing;
 use super::shared::{OnFailure, Shared};
 use super::transaction::Gate;

@@ -12,28 +12,17 @@ use tokio::task::yield_now;
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use super::identity::next_producer_id;
 use super::lane::{Lane, Workshop};
 use super::router::Router;
 use super::shared::Shared;
 use super::sink::{Lanes, Progress, Sink};
 use crate::batch::{Compressor, Sequence};
-use crate::client::{Backoff, Broker, Cluster};
+use crate::client::Broker;
 use crate::monitoring::{publish_gauges, trace};
 use crate::sync::{Alarm, keep_earliest};
-use crate::wire::messages::{InitProducerIdRequest, ProduceResponse, ProducedPartition};
+use crate::wire::messages::{ProduceResponse, ProducedPartition};
 use crate::{Error, ErrorKind, Result};
-
-/// Asks for a producer id, and returns its first sequence.
-pub(super) async fn new_producer_id(cluster: Arc<Cluster>) -> Result<Sequence> {
-    let request = InitProducerIdRequest { transaction_timeout_ms: i32::MAX, ..Default::default() };
-    let attempt = || async {
-        let response = cluster.ask_any(&request).await?;
-        Error::check(response.error_code)?;
-        Ok(Sequence { producer_id: response.producer_id, epoch: response.producer_epoch, first: 0 })
-    };
-    let sequence = cluster.retry(cluster.request_timeout, attempt).await;
-    sequence.map_err(|error| error.context("cannot get the producer id that idempotence needs"))
-}
 
 /// The task ends with `steward`, which shares it so that no batch leaves while it changes the epoch.
 pub(super) fn spawn(
@@ -235,18 +224,6 @@ impl Driver {
             lane.on_response(now, attempt, answer, &mut self.workshop);
             self.schedule(now, id);
         }
-    }
-}
-
-/// Keeps trying. The batches that wait for it have their own deadlines.
-async fn next_producer_id(cluster: Arc<Cluster>) -> Sequence {
-    let mut backoff = Backoff::default();
-    loop {
-        match new_producer_id(cluster.clone()).await {
-            Ok(sequence) => return sequence,
-            Err(error) => tracing::warn!("{error}"),
-        }
-        backoff.pause(&cluster).await;
     }
 }
 

@@ -8,6 +8,7 @@ mod builder;
 mod delivery;
 mod driver;
 mod handle;
+mod identity;
 mod intake;
 mod lane;
 mod ledger;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::Gate;
 use crate::batch::Sequence;
 use crate::client::{Cluster, Coordinator};
+use crate::producer::identity::granted;
 use crate::topic::group_by_topic;
 use crate::wire::messages::*;
 use crate::wire::{self, Request};
@@ -52,7 +53,7 @@ impl Requests {
             self.ask(&self.coordinator, &request, |response| response.error_code).await
         };
         let response = self.cluster.retry(self.cluster.request_timeout, attempt).await?;
-        producer(response.producer_id, response.producer_epoch)
+        granted(response.producer_id, response.producer_epoch)
     }
 
     pub(super) async fn add_partitions(&self, partitions: &BTreeSet<TopicPartition>) -> Result<()> {
@@ -137,7 +138,7 @@ impl Requests {
             response
         };
         let response = self.cluster.retry(self.cluster.request_timeout, attempt).await?;
-        if request.v2 { producer(response.producer_id, response.producer_epoch) } else { Ok(current) }
+        if request.v2 { granted(response.producer_id, response.producer_epoch) } else { Ok(current) }
     }
 
     /// For a request that adds to the transaction. It gives up once the transaction cannot commit.
@@ -199,14 +200,6 @@ fn changed_nothing(error: &Error) -> bool {
         ErrorCode::UNKNOWN_SERVER_ERROR => false,
         code => !code.is_retriable(),
     })
-}
-
-fn producer(producer_id: i64, epoch: i16) -> Result<Sequence> {
-    if producer_id < 0 || epoch < 0 {
-        let text = format!("the coordinator gave producer id {producer_id} and epoch {epoch}");
-        return Err(Error::new(ErrorKind::Protocol, text));
-    }
-    Ok(Sequence { producer_id, epoch, first: 0 })
 }
 
 /// The error that says most: a refusal, else a reason to retry, else that others were at fault.

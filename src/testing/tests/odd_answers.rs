@@ -199,3 +199,17 @@ async fn a_group_that_two_brokers_list_is_listed_once() -> Result<()> {
     );
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_producer_that_is_given_no_valid_id_does_not_start_without_idempotence() -> Result<()> {
+    let (_cluster, tap, client) = Tap::start().await?;
+    for (id, epoch) in [(-1, 0), (7, -1)] {
+        tap.edit_responses::<InitProducerIdRequest>(move |response| {
+            (response.producer_id, response.producer_epoch) = (id, epoch);
+        });
+        let error = client.producer().await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Protocol);
+        assert!(error.to_string().contains(&format!("producer id {id} and epoch {epoch}")), "{error}");
+    }
+    Ok(())
+}
