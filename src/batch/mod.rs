@@ -16,7 +16,7 @@ pub(crate) use compression::Compressor;
 #[cfg(feature = "testing")]
 pub(crate) use header::mark_control;
 pub(crate) use header::{BatchHeader, HEADER_BYTES, Sequence, mark_transactional, stamp};
-pub(crate) use records::{Entry, RawBatch};
+pub(crate) use records::{ABORT_MARKER, COMMIT_MARKER, Entry, RawBatch};
 
 /// The most that a batch may hold after decompression.
 pub(crate) const MAX_BATCH_BYTES: usize = 128 << 20;

@@ -6,6 +6,9 @@ use super::header::ATTRIBUTES_AT;
 use super::{BatchError, BatchHeader, HEADER_BYTES, MAX_BATCH_BYTES, MAX_BATCH_RECORDS, compression, varint};
 use crate::{Header, Record};
 
+/// The types of the control records that end a transaction.
+pub(crate) const ABORT_MARKER: i16 = 0;
+pub(crate) const COMMIT_MARKER: i16 = 1;
 /// A marker is about 17 bytes. Markers are read while a response is scanned, which must stay quick.
 const MAX_MARKER_BYTES: usize = 1024;
 
@@ -163,7 +166,7 @@ impl<'a> RawBatch<'a> {
         self.decode_within(MAX_BATCH_BYTES)
     }
 
-    /// The type of a control batch's record: 0 for an abort, and 1 for a commit.
+    /// The type of a control batch's record, such as [`ABORT_MARKER`].
     pub(crate) fn control_type(&self) -> Result<Option<i16>, BatchError> {
         let (buffer, entries) = self.decode_within(MAX_MARKER_BYTES)?;
         // The key is a version and a type, of 16 bits each.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::damaged;
-use crate::batch::{BatchError, BatchHeader, RawBatch};
+use crate::batch::{ABORT_MARKER, BatchError, BatchHeader, COMMIT_MARKER, RawBatch};
 use crate::message::Records;
 use crate::{Compression, Error, ErrorKind, Message, Result, TopicPartition};
 
@@ -129,8 +129,8 @@ impl LogBatch {
     /// The end of a transaction, if this is a control batch that can be read and holds one.
     pub fn marker(&self) -> Option<Marker> {
         match self.is_control().then(|| self.raw().control_type())? {
-            Ok(Some(0)) => Some(Marker::Abort),
-            Ok(Some(1)) => Some(Marker::Commit),
+            Ok(Some(ABORT_MARKER)) => Some(Marker::Abort),
+            Ok(Some(COMMIT_MARKER)) => Some(Marker::Commit),
             _ => None,
         }
     }

@@ -9,14 +9,13 @@ use tokio::time::Instant;
 
 use super::Position;
 use crate::TopicPartition;
-use crate::batch::{BatchError, HEADER_BYTES, RawBatch};
+use crate::batch::{ABORT_MARKER, BatchError, HEADER_BYTES, RawBatch};
 use crate::message::Records;
 use crate::spares::RecordSpares;
 use crate::wire::messages::AbortedTransaction;
 
 /// About this much is decoded at a time, so that it is still in the cache when the user reads it.
 const RUN_BYTES: usize = 128 << 10;
-const ABORT_MARKER: i16 = 0;
 
 /// Counts the memory that a consumer holds.
 #[derive(Clone, Default)]
