@@ -109,6 +109,19 @@ impl Error {
         self.0.fatal
     }
 
+    /// Whether the cause may pass by itself, such as a full buffer or a broker that is down. ottla
+    /// has already retried for as long as its settings allow. Before you send a record again, see
+    /// [`may_be_written`](Self::may_be_written).
+    pub fn is_transient(&self) -> bool {
+        let cause = self.first_failure().unwrap_or(self);
+        match cause.kind() {
+            _ if self.is_fatal() || cause.is_fatal() => false,
+            ErrorKind::BufferFull | ErrorKind::Network | ErrorKind::Timeout => true,
+            ErrorKind::Broker => cause.is_retriable(),
+            _ => false,
+        }
+    }
+
     /// Whether a failed record may be in the log all the same, so that sending it again may repeat it.
     /// For a commit, whether the transaction may be committed all the same.
     pub fn may_be_written(&self) -> bool {
@@ -315,6 +328,30 @@ impl std::error::Error for Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_what_may_pass_by_itself_is_transient() {
+        let refusal = |code| Error::broker(code, None);
+        let late = Error::gave_up(Duration::from_secs(1), None);
+        let passing =
+            [Error::new(ErrorKind::BufferFull, ""), refusal(ErrorCode::NOT_ENOUGH_REPLICAS), late.clone()];
+        let lasting = [
+            refusal(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
+            refusal(ErrorCode::MESSAGE_TOO_LARGE),
+            refusal(ErrorCode::POLICY_VIOLATION),
+            late.fatal(),
+        ];
+        for (errors, is_transient) in [(&passing[..], true), (&lasting[..], false)] {
+            for error in errors {
+                assert_eq!(error.is_transient(), is_transient, "{error}");
+                assert_eq!(
+                    Error::undelivered(1, error.clone(), false).is_transient(),
+                    is_transient,
+                    "{error}"
+                );
+            }
+        }
+    }
 
     #[test]
     fn a_brokers_words_cannot_drive_the_terminal() {

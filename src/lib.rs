@@ -71,8 +71,8 @@ pub use async_trait::async_trait;
 pub use batch::Compression;
 pub use client::{Client, ClientBuilder, Isolation};
 pub use consumer::{
-    Ack, AnyGuarantee, Batch, Consumer, ConsumerBuilder, Control, Guarantee, RebalanceListener, Received,
-    StartAt,
+    Ack, AnyGuarantee, Batch, BatchIter, Consumer, ConsumerBuilder, Control, Guarantee, RebalanceListener,
+    Received, StartAt,
 };
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use error_code::ErrorCode;

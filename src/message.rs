@@ -1,5 +1,6 @@
 //! What a consumer reads.
 
+use std::borrow::{Borrow, Cow};
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,6 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::batch::{BatchBuilder, Compressor, Entry, MAX_BATCH_BYTES, RawBatch, record_size_bound};
+use crate::record::last_value;
 use crate::setting::check_range;
 use crate::{Compression, Error, Header, Payload, Record, Result, TopicPartition};
 
@@ -38,6 +40,18 @@ impl Records {
 ///
 /// It is a view into a fetched buffer, and keeps all of that alive. To keep a few messages for
 /// long, [`detach`](Self::detach) them.
+///
+/// ```
+/// use ottla::{Message, Record};
+///
+/// let record = Record::new("orders").with_key("ada").with_header("hops", "1").with_header("hops", "2");
+/// let message = Message::new(record, 0)?;
+/// assert_eq!((message.header("hops"), message.header("trace")), (Some(&b"2"[..]), None));
+///
+/// let reply = message.to_record("receipts").with_value("thanks");
+/// assert_eq!((reply.topic(), reply.key(), reply.headers().len()), ("receipts", message.key(), 2));
+/// # Ok::<(), ottla::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Message {
     records: Arc<Records>,
@@ -92,6 +106,7 @@ macro_rules! accessors {
         }
 
         /// The value. `None` is a tombstone, which is not the same as an empty value.
+        #[doc(alias = "payload")]
         #[inline]
         pub fn value(&$this) -> Option<&$life [u8]> {
             let view = $view;
@@ -102,6 +117,17 @@ macro_rules! accessors {
         pub fn headers(&$this) -> impl ExactSizeIterator<Item = Header<$life>> + use<$life> {
             let view = $view;
             view.entry.headers(view.buffer)
+        }
+
+        /// The value of the last header with this name. `None` if there is none, or its value is absent.
+        pub fn header(&$this, name: impl AsRef<[u8]>) -> Option<&$life [u8]> {
+            last_value($this.headers(), name.as_ref())
+        }
+
+        /// A record for `topic` that borrows this message's key, value and headers. Its partition and
+        /// its timestamp are not set.
+        pub fn to_record<'r>(&'r $this, topic: impl Into<Cow<'r, str>>) -> Record<'r> {
+            Record::from_parts(topic, $this.key(), $this.value(), $this.headers())
         }
 
         /// A copy that holds only this message's bytes.
@@ -127,11 +153,12 @@ impl Message {
     /// ```
     /// use ottla::{Message, Record};
     ///
-    /// let message = Message::new(&Record::new("orders").with_value("paid").with_partition(2), 41)?;
+    /// let message = Message::new(Record::new("orders").with_value("paid").with_partition(2), 41)?;
     /// assert_eq!((message.partition(), message.offset(), message.value()), (2, 41, Some(&b"paid"[..])));
     /// # Ok::<(), ottla::Error>(())
     /// ```
-    pub fn new(record: &Record<'_>, offset: i64) -> Result<Self> {
+    pub fn new<'a>(record: impl Borrow<Record<'a>>, offset: i64) -> Result<Self> {
+        let record = record.borrow();
         let size = record_size_bound(record);
         check_range("the record's size", size, 0..=MAX_BATCH_BYTES)?;
         let mut builder = BatchBuilder::with_capacity(0);

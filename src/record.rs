@@ -105,6 +105,10 @@ impl<'a> Header<'a> {
     }
 }
 
+pub(crate) fn last_value<'a>(headers: impl Iterator<Item = Header<'a>>, name: &[u8]) -> Option<&'a [u8]> {
+    headers.filter(|header| header.name == name).last()?.value
+}
+
 impl fmt::Debug for Header<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}: {:?}", self.name(), self.value.map(Payload::from))
@@ -119,7 +123,7 @@ impl fmt::Debug for Header<'_> {
 /// use ottla::Record;
 ///
 /// let record = Record::new("orders").with_key("ada").with_value("paid").with_header("trace", "4bf9");
-/// assert_eq!(record.key(), Some(&b"ada"[..]));
+/// assert_eq!((record.key(), record.header("trace")), (Some(&b"ada"[..]), Some(&b"4bf9"[..])));
 ///
 /// let tombstone = Record::new("orders").with_key("ada");
 /// assert_eq!(tombstone.value(), None);
@@ -157,6 +161,7 @@ impl<'a> Record<'a> {
     }
 
     /// Sets the value.
+    #[doc(alias = "payload")]
     #[inline]
     pub fn with_value(mut self, value: impl Into<Payload<'a>>) -> Self {
         self.value = Some(value.into());
@@ -214,6 +219,11 @@ impl<'a> Record<'a> {
         self.headers.iter().map(|(name, value)| Header { name, value: value.as_deref() })
     }
 
+    /// The value of the last header with this name. `None` if there is none, or its value is absent.
+    pub fn header(&self, name: impl AsRef<[u8]>) -> Option<&[u8]> {
+        last_value(self.headers(), name.as_ref())
+    }
+
     /// The partition, if one was named.
     #[inline]
     pub fn partition(&self) -> Option<u32> {
@@ -243,7 +253,7 @@ impl<'a> Record<'a> {
 
     /// A record that borrows parts which are already stored.
     pub(crate) fn from_parts(
-        topic: &'a str,
+        topic: impl Into<Cow<'a, str>>,
         key: Option<&'a [u8]>,
         value: Option<&'a [u8]>,
         headers: impl Iterator<Item = Header<'a>>,

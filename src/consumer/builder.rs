@@ -119,6 +119,8 @@ impl<G> ConsumerBuilder<G> {
 
     /// Commits nothing but what you name, in [`Control::commit_offsets`](crate::Control::commit_offsets)
     /// or [`Transaction::send_offsets`](crate::Transaction::send_offsets). Messages need no ack.
+    ///
+    /// A partition that is revoked starts again at its committed offset, even if it comes straight back.
     pub fn commit_manually(mut self) -> Self {
         self.settings.commits_manually = true;
         self
@@ -206,6 +208,7 @@ impl<G> ConsumerBuilder<G> {
     }
 
     /// Hears when partitions come and go.
+    #[doc(alias = "rebalance_listener")]
     pub fn listener(mut self, listener: impl RebalanceListener) -> Self {
         self.settings.listener = Some(Arc::new(listener));
         self

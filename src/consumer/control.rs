@@ -73,6 +73,19 @@ impl Control {
         self.shared.with(|state| state.require(&partition).map(|slot| state.seek(slot, to)))
     }
 
+    /// Takes every partition back to the group's committed offset, as after a transaction that has
+    /// failed. Needs [`commit_manually`](crate::ConsumerBuilder::commit_manually).
+    ///
+    /// The coordinator withholds those offsets until the transaction has ended, so this is right
+    /// even if its outcome is unknown.
+    pub fn rewind(&self) -> Result<()> {
+        self.offsets()?;
+        require(self.shared.settings.commits_manually, || {
+            "rewind needs commit_manually, as this consumer commits by itself; use seek".to_owned()
+        })?;
+        self.shared.with(|state| state.check_open().map(|()| state.reload_all()))
+    }
+
     /// The offset that reading goes on from. Waits if that is still being looked up.
     ///
     /// Cancelling it changes nothing.

@@ -104,6 +104,7 @@ impl Consumer {
     ///
     /// After an error that is not [fatal](Error::is_fatal), the consumer can go on. Cancelling
     /// this loses no message.
+    #[doc(alias = "poll")]
     pub async fn recv(&mut self) -> Result<Option<Received>> {
         if let Some(received) = self.at_hand() {
             return Ok(Some(received));

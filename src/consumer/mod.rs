@@ -31,5 +31,5 @@ pub(crate) use guarantee::sealed::{Keeping, Sealed};
 pub use guarantee::{AnyGuarantee, Guarantee};
 pub use handle::Consumer;
 pub use listener::RebalanceListener;
-pub use received::{Ack, Batch, Received};
+pub use received::{Ack, Batch, BatchIter, Received};
 pub use settings::StartAt;

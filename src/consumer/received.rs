@@ -1,11 +1,14 @@
 //! Messages in the user's hands, and their acks.
 
 use std::fmt;
+use std::iter::FusedIterator;
 use std::ops::{Deref, Range};
+use std::slice;
 use std::sync::Arc;
 
 use super::shared::Shared;
 use super::state::{Handover, Ticket};
+use crate::batch::Entry;
 use crate::message::Records;
 use crate::{Message, MessageRef};
 
@@ -19,6 +22,7 @@ pub struct Ack(Option<(Arc<Shared>, Ticket)>);
 impl Ack {
     /// Marks the message as done. Acks may come in any order and from any task. One that comes after
     /// its partition has moved, or after a seek, does nothing.
+    #[doc(alias("commit_message", "store_offset"))]
     #[inline]
     pub fn ack(mut self) {
         self.settle(true);
@@ -123,11 +127,8 @@ impl Batch {
 
     /// Views of the messages. Making one copies nothing.
     #[inline]
-    pub fn iter(&self) -> impl Iterator<Item = MessageRef<'_>> {
-        self.parts.iter().flat_map(|(records, range)| {
-            let records = &**records;
-            records.entries[range.clone()].iter().map(move |entry| records.view(entry))
-        })
+    pub fn iter(&self) -> BatchIter<'_> {
+        BatchIter { records: None, entries: [].iter(), parts: self.parts.iter() }
     }
 
     /// Marks all its messages as done. See [`Ack::ack`].
@@ -142,6 +143,16 @@ impl Batch {
     }
 }
 
+impl<'a> IntoIterator for &'a Batch {
+    type Item = MessageRef<'a>;
+    type IntoIter = BatchIter<'a>;
+
+    #[inline]
+    fn into_iter(self) -> BatchIter<'a> {
+        self.iter()
+    }
+}
+
 impl Drop for Batch {
     fn drop(&mut self) {
         self.settle(false);
@@ -151,5 +162,44 @@ impl Drop for Batch {
 impl fmt::Debug for Batch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.iter()).finish()
+    }
+}
+
+/// The messages of a [`Batch`].
+#[derive(Clone)]
+#[must_use]
+pub struct BatchIter<'a> {
+    records: Option<&'a Records>,
+    entries: slice::Iter<'a, Entry>,
+    parts: slice::Iter<'a, (Arc<Records>, Range<usize>)>,
+}
+
+impl<'a> Iterator for BatchIter<'a> {
+    type Item = MessageRef<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<MessageRef<'a>> {
+        loop {
+            if let Some(entry) = self.entries.next() {
+                return Some(self.records?.view(entry));
+            }
+            let (records, range) = self.parts.next()?;
+            (self.records, self.entries) = (Some(&**records), records.entries[range.clone()].iter());
+        }
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let left = self.entries.len() + self.parts.clone().map(|(_, range)| range.len()).sum::<usize>();
+        (left, Some(left))
+    }
+}
+
+impl ExactSizeIterator for BatchIter<'_> {}
+
+impl FusedIterator for BatchIter<'_> {}
+
+impl fmt::Debug for BatchIter<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.clone()).finish()
     }
 }

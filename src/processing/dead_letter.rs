@@ -28,10 +28,11 @@ pub(super) fn record(
         ("attempts", attempts.to_string()),
         ("error", error[..error_end.unwrap_or(0)].to_owned()),
     ];
-    let original = Record::from_parts(topic, message.key(), message.value(), message.headers());
     facts
         .into_iter()
-        .fold(original, |record, (name, value)| record.with_header(format!("{PREFIX}{name}"), value))
+        .fold(message.to_record(topic), |record, (name, value)| {
+            record.with_header(format!("{PREFIX}{name}"), value)
+        })
         .into_owned()
 }
 

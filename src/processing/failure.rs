@@ -34,6 +34,16 @@ impl Failure {
         Self { index: Some(index), ..self }
     }
 
+    /// The error that it was made from, which `downcast_ref` gives its type back.
+    pub fn cause(&self) -> &(dyn std::error::Error + Send + Sync + 'static) {
+        &*self.cause
+    }
+
+    /// The error that it was made from. A `Failure` cannot be an error itself, as any error becomes one.
+    pub fn into_cause(self) -> BoxError {
+        self.cause
+    }
+
     /// Whether it came from [`permanent`](Self::permanent).
     pub fn is_permanent(&self) -> bool {
         self.is_permanent

@@ -112,11 +112,16 @@ impl Producer {
         }
     }
 
-    /// Queues a record without waiting, or fails with [`ErrorKind::BufferFull`].
+    /// Queues a record, or a reference to one, without waiting. With no room, it fails with
+    /// [`ErrorKind::BufferFull`].
     ///
     /// If the topic is new to this producer, the record is kept until its metadata is known. An
     /// unknown topic or partition is then reported like any failed delivery.
-    pub fn try_send(&self, record: &Record<'_>) -> Result<Delivery> {
+    pub fn try_send<'a>(&self, record: impl Borrow<Record<'a>>) -> Result<Delivery> {
+        self.queue_or_park(record.borrow())
+    }
+
+    fn queue_or_park(&self, record: &Record<'_>) -> Result<Delivery> {
         let shared = &self.shared;
         let measured = self.measure(record)?;
         loop {

@@ -15,7 +15,7 @@ use super::{ApiKey, Fault, TestClusterBuilder};
 use crate::clock::Clock;
 use crate::net::{Connector, TcpConnector};
 use crate::topic::unknown_partition;
-use crate::{Client, ClientBuilder, Error, ErrorKind, Result, TopicPartition};
+use crate::{Client, ClientBuilder, Error, ErrorKind, Message, Result, TopicPartition};
 
 /// Kafka brokers inside this process. Dropping it ends their tasks and closes their sockets.
 ///
@@ -93,6 +93,21 @@ impl TestCluster {
     /// The offset that a partition's next record will get. `None` if there is no such partition.
     pub fn end_offset(&self, topic: &str, partition: u32) -> Option<i64> {
         Some(self.shared.state.lock().topics.get(topic)?.partitions.get(partition as usize)?.log.end_offset())
+    }
+
+    /// All that a topic holds, by partition and then by offset, without aborted records and open
+    /// transactions. It reads through a client, so injected faults apply, and its requests count.
+    ///
+    /// Cancelling this leaves nothing behind.
+    pub async fn messages(&self, topic: &str) -> Result<Vec<Message>> {
+        let mut consumer =
+            self.client().await?.consumer_without_group().subscribe([topic]).until_end().await?;
+        let mut messages = Vec::new();
+        while let Some(received) = consumer.recv().await? {
+            messages.push(received.into_parts().0);
+        }
+        messages.sort_by_key(Message::partition);
+        consumer.close().await.map(|()| messages)
     }
 
     /// Makes the running broker `to` a partition's leader, under a new leader epoch.

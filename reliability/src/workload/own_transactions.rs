@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ottla::{
-    Batch, Client, ConsumerBuilder, Control, ErrorKind, Membership, Result, StartAt, TransactionalProducer,
-};
+use ottla::{Batch, Client, ConsumerBuilder, Membership, Result, TransactionalProducer};
 
 use super::records::{output, row_of};
 use super::{Life, Member};
@@ -29,7 +27,7 @@ pub(super) async fn copy(
             Err(error) if !error.is_fatal() => {
                 life.suffer(&error);
                 drop(producer.begin().await?);
-                rewind(&consumer.control()).await?;
+                consumer.control().rewind()?;
             }
             outcome => outcome?,
         }
@@ -54,15 +52,4 @@ async fn transact(
     let offsets = BTreeMap::from_iter(batch.iter().map(|it| (it.topic_partition().clone(), it.offset() + 1)));
     transaction.send_offsets(&membership, offsets).await?;
     transaction.commit().await
-}
-
-async fn rewind(control: &Control) -> Result<()> {
-    for partition in control.assignment() {
-        let committed = control.committed(&partition).await?;
-        match control.seek(partition, committed.map_or(StartAt::Earliest, StartAt::Offset)) {
-            Err(error) if error.kind() == ErrorKind::NotAssigned => {}
-            outcome => outcome?,
-        }
-    }
-    Ok(())
 }

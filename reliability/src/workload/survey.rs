@@ -34,26 +34,29 @@ impl Survey {
         Ok(())
     }
 
-    /// Sends one last record to each partition, and waits until every group has committed those.
+    /// Sends a last record to each partition, and waits until every group has committed those. It does
+    /// so twice, as a commit from before a truncation can happen to match the first.
     pub(crate) async fn wait_for_groups(&self, journal: &Journal) -> Result<(), BoxError> {
         journal.note(Fact::SenderStarted(Writes::Idempotent));
-        let (producer, mut lasts) = (self.client.producer().await?, Vec::new());
-        let partitions = self.partitions(&self.topic).await?;
-        for partition in &partitions {
-            let id = journal.actor.id(partition.partition() + 1);
-            journal.note(Fact::Sending(id));
-            let record = records::input(&self.topic, id, None).with_partition(partition.partition());
-            let stored = producer.send(record).await?.await;
-            journal.note(fact_of(id, &stored));
-            lasts.push(stored?.offset.ok_or("it has no offset")?);
+        let (producer, partitions) = (self.client.producer().await?, self.partitions(&self.topic).await?);
+        let mut ids = (1..).map(|number| journal.actor.id(number));
+        for _ in 0..2 {
+            let mut lasts = Vec::new();
+            for (partition, id) in partitions.iter().zip(&mut ids) {
+                journal.note(Fact::Sending(id));
+                let record = records::input(&self.topic, id, None).with_partition(partition.partition());
+                let stored = producer.send(record).await?.await;
+                journal.note(fact_of(id, &stored));
+                lasts.push(stored?.offset.ok_or("it has no offset")?);
+            }
+            for settling in [SETTLING, Duration::ZERO] {
+                for member in &self.groups {
+                    self.wait_for_commits(&member.group, &partitions, &lasts, journal).await?;
+                }
+                sleep(settling).await;
+            }
         }
         journal.note(Fact::Ended);
-        for settling in [SETTLING, Duration::ZERO] {
-            for member in &self.groups {
-                self.wait_for_commits(&member.group, &partitions, &lasts, journal).await?;
-            }
-            sleep(settling).await;
-        }
         Ok(())
     }
 

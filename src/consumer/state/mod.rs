@@ -200,7 +200,11 @@ impl State {
 
     /// Takes a partition on, or back if it was only released.
     pub(super) fn add(&mut self, name: &TopicPartition) {
-        if self.slots.contains_key(name) {
+        if let Some((slot, partition)) = self.find(name) {
+            // The user could not see it while it was released, so may have left it out of a rewind.
+            if partition.phase == Phase::Released && self.mode.commits && !self.mode.needs_acks {
+                self.restart(slot, Partition::reload);
+            }
             return self.set_phase([name], Phase::Arriving);
         }
         let until = if self.mode.until_end { self.bounds.end(name) } else { i64::MAX };
@@ -283,6 +287,12 @@ impl State {
 
     pub(super) fn rewind(&mut self, slot: Slot, to: Position) {
         self.restart(slot, |partition| partition.progress.rewind(to));
+    }
+
+    pub(super) fn reload_all(&mut self) {
+        for slot in Vec::from_iter(self.slots.values().copied()) {
+            self.restart(slot, Partition::reload);
+        }
     }
 
     /// Moves a partition, and voids all that was fetched or asked for it.

@@ -85,7 +85,7 @@ impl Member {
 
 async fn handle_all(consumer: &mut Consumer, log: &Log<Handling>) -> ottla::Result<()> {
     while let Some(batch) = consumer.recv_batch(500).await? {
-        for message in batch.iter() {
+        for message in &batch {
             log.push(Handling { partition: message.partition(), number: number_of(message.value()) });
         }
         batch.ack();
