@@ -21,7 +21,7 @@ use std::time::Duration;
 use crate::TopicPartition;
 
 /// From [`Client::stats`](crate::Client::stats). It covers the client's producers, consumers and admin.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct ClientStats {
     /// Connections opened.
@@ -35,7 +35,7 @@ pub struct ClientStats {
 }
 
 /// The requests of one API.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct RequestStats {
     /// Those that have ended, well or not.
@@ -55,7 +55,7 @@ pub struct RequestStats {
 }
 
 /// From [`Producer::stats`](crate::Producer::stats). It covers all clones.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct ProducerStats {
     /// Records stored, whether or not a transaction later aborts them.
@@ -81,11 +81,11 @@ pub struct ProducerStats {
 }
 
 /// From [`Control::stats`](crate::Control::stats).
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct ConsumerStats {
     /// Messages handed over. One that is delivered again counts again.
-    pub records: u64,
+    pub messages: u64,
     /// The bytes of the batches fetched, as the brokers store them.
     pub bytes: u64,
     /// Errors that a broker gave for one partition of a fetch. Most are retried.
@@ -99,7 +99,7 @@ pub struct ConsumerStats {
 }
 
 /// One partition of a consumer. A field is `None` until it is known.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct PartitionStats {
     /// The offset that reading goes on from.

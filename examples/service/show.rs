@@ -82,7 +82,7 @@ async fn scrape_until_counted(address: SocketAddr) -> Result {
         stream.read_to_string(&mut page).await?;
         check(page.starts_with("HTTP/1.1 200 OK\r\n"), "the metrics page is served")?;
         let wanted =
-            [("producer_records_total", ORDERS), ("consumer_records_total", ORDERS), ("consumer_lag", 0)];
+            [("producer_records_total", ORDERS), ("consumer_messages_total", ORDERS), ("consumer_lag", 0)];
         let find = |(name, value)| {
             let (start, end) = (format!("ottla_{name}{{client_id=\"billing\""), format!("}} {value}"));
             page.lines().find(|line| line.starts_with(&start) && line.ends_with(&end))

@@ -48,7 +48,7 @@ pub struct GroupListing {
     pub id: String,
     /// What it is doing.
     pub state: GroupState,
-    /// How its members agree. `None` for a share group or a streams group.
+    /// How its members agree. `None` for a protocol that ottla does not know, such as that of share groups.
     pub protocol: Option<GroupProtocol>,
     /// What it is for, such as `consumer` or `connect`. Empty if it has only ever stored offsets.
     pub protocol_type: String,

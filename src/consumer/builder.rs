@@ -119,8 +119,6 @@ impl<G> ConsumerBuilder<G> {
 
     /// Commits nothing but what you name, in [`Control::commit_offsets`](crate::Control::commit_offsets)
     /// or [`Transaction::send_offsets`](crate::Transaction::send_offsets). Messages need no ack.
-    ///
-    /// A partition that is revoked starts again at its committed offset, even if it comes straight back.
     pub fn commit_manually(mut self) -> Self {
         self.settings.commits_manually = true;
         self

@@ -30,7 +30,8 @@ impl Control {
         Self { shared }
     }
 
-    /// The partitions that the consumer owns now, in order.
+    /// The partitions that the consumer owns now, in order. During an eager rebalance there are none,
+    /// and one that comes straight back keeps its position.
     pub fn assignment(&self) -> Vec<TopicPartition> {
         self.shared
             .with(|state| state.names(|partition| partition.phase != Phase::Released).into_iter().collect())
@@ -73,11 +74,12 @@ impl Control {
         self.shared.with(|state| state.require(&partition).map(|slot| state.seek(slot, to)))
     }
 
-    /// Takes every partition back to the group's committed offset, as after a transaction that has
-    /// failed. Needs [`commit_manually`](crate::ConsumerBuilder::commit_manually).
+    /// Takes every partition back to the group's committed offset. Unlike seeks over the
+    /// [`assignment`](Self::assignment), that covers those which a rebalance is about to give back.
+    /// Needs [`commit_manually`](crate::ConsumerBuilder::commit_manually).
     ///
-    /// The coordinator withholds those offsets until the transaction has ended, so this is right
-    /// even if its outcome is unknown.
+    /// After a failed transaction, call [`begin`](crate::TransactionalProducer::begin) first. That
+    /// ends the transaction, and until then the coordinator withholds its offsets.
     pub fn rewind(&self) -> Result<()> {
         self.offsets()?;
         require(self.shared.settings.commits_manually, || {

@@ -7,7 +7,7 @@ use crate::stats::{ConsumerStats, PartitionStats};
 
 impl Shared {
     pub(super) fn stats(&self) -> ConsumerStats {
-        let (records, partitions) = self.with(|state| {
+        let (messages, partitions) = self.with(|state| {
             let owned = state.partitions().filter(|(_, partition)| partition.phase != Phase::Released);
             let partitions = owned.map(|(_, partition)| {
                 let position = partition.progress.position.map(|position| position.offset);
@@ -15,7 +15,7 @@ impl Shared {
             });
             (state.handed_over, partitions.collect())
         });
-        self.meters.snapshot(records, self.memory.bytes(), partitions)
+        self.meters.snapshot(messages, self.memory.bytes(), partitions)
     }
 
     /// Call it when a rebalance has settled, so that what was let go and taken back is no change.

@@ -88,7 +88,7 @@ pub(crate) struct ConsumerMeters {
     pub(crate) bytes: Counter,
     pub(crate) fetch_errors: Counter,
     /// Only as of the last publishing. The consumer counts them under the lock that it holds anyway.
-    records: Counter,
+    messages: Counter,
     rebalances: Counter,
     buffered_bytes: Gauge,
     partitions: Gauge,
@@ -104,7 +104,7 @@ impl ConsumerMeters {
             bytes: labels.counter("ottla_consumer_bytes_total", "Bytes of the batches fetched"),
             fetch_errors: labels
                 .counter("ottla_consumer_fetch_errors_total", "Errors that fetches met on a partition"),
-            records: labels.counter("ottla_consumer_records_total", "Messages handed over"),
+            messages: labels.counter("ottla_consumer_messages_total", "Messages handed over"),
             rebalances: labels.counter("ottla_consumer_rebalances_total", "Changes of the assignment"),
             buffered_bytes: labels.gauge("ottla_consumer_buffered_bytes", "Memory that fetched data holds"),
             partitions: labels.gauge("ottla_consumer_partitions", "Partitions owned"),
@@ -125,12 +125,12 @@ impl ConsumerMeters {
 
     pub(crate) fn snapshot(
         &self,
-        records: u64,
+        messages: u64,
         buffered_bytes: usize,
         partitions: BTreeMap<TopicPartition, PartitionStats>,
     ) -> ConsumerStats {
         ConsumerStats {
-            records,
+            messages,
             bytes: self.bytes.get(),
             fetch_errors: self.fetch_errors.get(),
             rebalances: self.rebalances.get(),
@@ -141,7 +141,7 @@ impl ConsumerMeters {
 
     /// Only the consumer's task calls this.
     pub(crate) fn publish(&self, stats: &ConsumerStats) {
-        self.records.add(stats.records - self.records.get());
+        self.messages.add(stats.messages - self.messages.get());
         self.buffered_bytes.set(stats.buffered_bytes);
         self.partitions.set(stats.partitions.len() as u64);
         let mut old = mem::take(&mut *self.lags.lock());

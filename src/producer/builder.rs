@@ -114,7 +114,7 @@ pub struct ProducerBuilder {
     /// The first fault in the properties.
     pub(super) fault: Option<Error>,
     pub(super) partitioner: Arc<dyn Partitioner>,
-    on_failure: Option<Arc<OnFailure>>,
+    on_undelivered: Option<Arc<OnFailure>>,
     /// Whether a call has set it. One from properties gives way to the transaction timeout, as in Java.
     pub(super) has_delivery_timeout: bool,
     pub(super) delivery_limit: Duration,
@@ -145,7 +145,7 @@ impl Client {
                 idempotent: None,
             },
             partitioner: Arc::new(HashMod::murmur2()),
-            on_failure: None,
+            on_undelivered: None,
             has_delivery_timeout: false,
             delivery_limit: Duration::MAX,
             transaction_timeout: DEFAULT_TRANSACTION_TIMEOUT,
@@ -238,8 +238,8 @@ impl ProducerBuilder {
 
     /// Receives each record that was queued and then failed, before its [`Delivery`](crate::Delivery)
     /// or a flush reports that. It runs on the producer's task, so it must not block.
-    pub fn on_failure(mut self, callback: impl Fn(Record<'_>, &Error) + Send + Sync + 'static) -> Self {
-        self.on_failure = Some(Arc::new(callback));
+    pub fn on_undelivered(mut self, callback: impl Fn(Record<'_>, &Error) + Send + Sync + 'static) -> Self {
+        self.on_undelivered = Some(Arc::new(callback));
         self
     }
 
@@ -268,7 +268,7 @@ impl ProducerBuilder {
         settings.check()?;
         let gate = Arc::new(Gate::new(id, timeout));
         let shared =
-            Shared::new(self.cluster, settings, self.partitioner, self.on_failure, Some(gate.clone()));
+            Shared::new(self.cluster, settings, self.partitioner, self.on_undelivered, Some(gate.clone()));
         TransactionalProducer::start(Arc::new(shared), gate).await
     }
 
@@ -293,7 +293,7 @@ impl ProducerBuilder {
             producer_id = Some(new_producer_id(self.cluster.clone()).await?);
         }
         let shared =
-            Arc::new(Shared::new(self.cluster, self.settings, self.partitioner, self.on_failure, None));
+            Arc::new(Shared::new(self.cluster, self.settings, self.partitioner, self.on_undelivered, None));
         driver::spawn(shared.clone(), producer_id, std::future::pending());
         Ok(Producer::new(shared))
     }

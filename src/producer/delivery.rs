@@ -166,7 +166,7 @@ impl Place {
 ///
 /// Awaiting it is optional. Dropping it cancels nothing, and a failure still reaches
 /// [`flush`](crate::Producer::flush), [`close`](crate::Producer::close) and
-/// [`on_failure`](crate::ProducerBuilder::on_failure).
+/// [`on_undelivered`](crate::ProducerBuilder::on_undelivered).
 pub struct Delivery(Stage);
 
 enum Stage {

@@ -79,7 +79,7 @@ impl SealedBatch {
 
     pub(super) fn fail(mut self, shared: &Shared, partition: &TopicPartition, error: Error) {
         shared.meters.failed_records.add(self.records.into());
-        if shared.on_failure.is_some() {
+        if shared.on_undelivered.is_some() {
             for_each_record(&self.bytes, partition.topic(), |record| {
                 shared.report_failure(record.with_partition(partition.partition()), &error);
             });

@@ -27,7 +27,7 @@ pub(super) struct Shared {
     pub(super) cluster: Arc<Cluster>,
     pub(super) settings: Settings,
     pub(super) partitioner: Arc<dyn Partitioner>,
-    pub(super) on_failure: Option<Arc<OnFailure>>,
+    pub(super) on_undelivered: Option<Arc<OnFailure>>,
     /// Every send reads it, and only the router replaces it.
     pub(super) routes: ArcSwap<BTreeMap<Arc<str>, Arc<Route>>>,
     /// Over all routes.
@@ -60,7 +60,7 @@ impl Shared {
         cluster: Arc<Cluster>,
         settings: Settings,
         partitioner: Arc<dyn Partitioner>,
-        on_failure: Option<Arc<OnFailure>>,
+        on_undelivered: Option<Arc<OnFailure>>,
         transaction: Option<Arc<Gate>>,
     ) -> Self {
         Self {
@@ -70,7 +70,7 @@ impl Shared {
             spares: Spares::new(settings.batch_bytes()),
             settings,
             partitioner,
-            on_failure,
+            on_undelivered,
             routes: ArcSwap::default(),
             intake_count: AtomicUsize::new(0),
             lookups: Lookups::default(),
@@ -125,8 +125,8 @@ impl Shared {
     }
 
     pub(super) fn report_failure(&self, record: Record<'_>, error: &Error) {
-        if let Some(callback) = &self.on_failure {
-            call_user("the on_failure callback", || callback(record, error));
+        if let Some(callback) = &self.on_undelivered {
+            call_user("the on_undelivered callback", || callback(record, error));
         }
     }
 }

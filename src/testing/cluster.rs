@@ -19,6 +19,7 @@ use crate::{Client, ClientBuilder, Error, ErrorKind, Message, Result, TopicParti
 
 /// Kafka brokers inside this process. Dropping it ends their tasks and closes their sockets.
 ///
+/// A partition is a [`TopicPartition`], or a pair such as `("logs", 0)`.
 /// The [module's page](super) has an example, and lists the differences from Kafka.
 pub struct TestCluster {
     pub(super) shared: Arc<Shared>,
@@ -86,17 +87,20 @@ impl TestCluster {
     }
 
     /// The broker that leads a partition. `None` if none does, or if there is no such partition.
-    pub fn leader(&self, topic: &str, partition: u32) -> Option<i32> {
-        self.shared.state.lock().topics.get(topic)?.partitions.get(partition as usize)?.leader
+    pub fn leader(&self, partition: impl Into<TopicPartition>) -> Option<i32> {
+        let partition = partition.into();
+        find_partition(&mut self.shared.state.lock(), &partition).ok()?.leader
     }
 
     /// The offset that a partition's next record will get. `None` if there is no such partition.
-    pub fn end_offset(&self, topic: &str, partition: u32) -> Option<i64> {
-        Some(self.shared.state.lock().topics.get(topic)?.partitions.get(partition as usize)?.log.end_offset())
+    pub fn end_offset(&self, partition: impl Into<TopicPartition>) -> Option<i64> {
+        let partition = partition.into();
+        Some(find_partition(&mut self.shared.state.lock(), &partition).ok()?.log.end_offset())
     }
 
-    /// All that a topic holds, by partition and then by offset, without aborted records and open
-    /// transactions. It reads through a client, so injected faults apply, and its requests count.
+    /// What a consumer would read of a topic, by partition and then by offset: no aborted record, and
+    /// nothing from a partition's first open transaction on. It reads through a client, so injected
+    /// faults apply, and its requests count.
     ///
     /// Cancelling this leaves nothing behind.
     pub async fn messages(&self, topic: &str) -> Result<Vec<Message>> {
@@ -113,10 +117,11 @@ impl TestCluster {
     /// Makes the running broker `to` a partition's leader, under a new leader epoch.
     ///
     /// It becomes a replica if it was not one.
-    pub fn move_leader(&self, topic: &str, partition: u32, to: i32) -> Result<()> {
+    pub fn move_leader(&self, partition: impl Into<TopicPartition>, to: i32) -> Result<()> {
+        let partition = partition.into();
         self.change(|state| {
             state.check_running(to)?;
-            find_partition(state, topic, partition)?.set_leader(Some(to));
+            find_partition(state, &partition)?.set_leader(Some(to));
             Ok(())
         })
     }
@@ -143,13 +148,14 @@ impl TestCluster {
     /// Removes a partition's records below the offset `before`, as retention does.
     ///
     /// Fails if `before` is negative or past the end of the log.
-    pub fn delete_records(&self, topic: &str, partition: u32, before: i64) -> Result<()> {
+    pub fn delete_records(&self, partition: impl Into<TopicPartition>, before: i64) -> Result<()> {
+        let partition = partition.into();
         self.change(|state| {
-            let log = &mut find_partition(state, topic, partition)?.log;
+            let log = &mut find_partition(state, &partition)?.log;
             let end = log.end_offset();
             if !(0..=end).contains(&before) {
                 let text = format!("cannot delete before offset {before}; choose from 0 to {end}");
-                return Err(invalid_offset(topic, partition, before, text));
+                return Err(invalid_offset(&partition, before, text));
             }
             log.raise_start_offset(before);
             Ok(())
@@ -162,13 +168,14 @@ impl TestCluster {
     /// before `to`. The partition forgets their sequences. Its leader stays the same broker.
     ///
     /// Fails if `to` is before the start of the log or past its end.
-    pub fn truncate_log(&self, topic: &str, partition: u32, to: i64) -> Result<()> {
+    pub fn truncate_log(&self, partition: impl Into<TopicPartition>, to: i64) -> Result<()> {
+        let partition = partition.into();
         self.change(|state| {
-            let found = find_partition(state, topic, partition)?;
+            let found = find_partition(state, &partition)?;
             if !found.log.reaches(to) {
                 let (start, end) = (found.log.start_offset(), found.log.end_offset());
                 let text = format!("cannot truncate to offset {to}; choose from {start} to {end}");
-                return Err(invalid_offset(topic, partition, to, text));
+                return Err(invalid_offset(&partition, to, text));
             }
             found.truncate(to);
             Ok(())
@@ -183,23 +190,25 @@ impl TestCluster {
     /// from the first open transaction on.
     ///
     /// Fails, and changes nothing, if a batch is corrupt.
-    pub fn compact(&self, topic: &str, partition: u32) -> Result<()> {
+    pub fn compact(&self, partition: impl Into<TopicPartition>) -> Result<()> {
+        let partition = partition.into();
         self.change(|state| {
-            find_partition(state, topic, partition)?.compact().map_err(|fault| {
+            find_partition(state, &partition)?.compact().map_err(|fault| {
                 let text = format!("cannot compact a log with a corrupt batch ({fault}); compact it first");
-                Error::invalid(text).context(TopicPartition::new(topic, partition))
+                Error::invalid(text).context(&partition)
             })
         })
     }
 
     /// Flips a bit in the records of the batch that holds `offset`, so that its checksum fails.
-    pub fn corrupt_batch(&self, topic: &str, partition: u32, offset: i64) -> Result<()> {
+    pub fn corrupt_batch(&self, partition: impl Into<TopicPartition>, offset: i64) -> Result<()> {
+        let partition = partition.into();
         self.change(|state| {
-            let log = &mut find_partition(state, topic, partition)?.log;
+            let log = &mut find_partition(state, &partition)?.log;
             log.corrupt(offset).ok_or_else(|| {
                 let held = log.start_offset()..log.end_offset();
                 let text = format!("no record has offset {offset}; choose one in {held:?}");
-                invalid_offset(topic, partition, offset, text)
+                invalid_offset(&partition, offset, text)
             })
         })
     }
@@ -251,7 +260,8 @@ impl TestCluster {
     }
 }
 
-fn find_partition<'a>(state: &'a mut State, topic: &str, partition: u32) -> Result<&'a mut Partition> {
+fn find_partition<'a>(state: &'a mut State, name: &TopicPartition) -> Result<&'a mut Partition> {
+    let (topic, partition) = (name.topic(), name.partition());
     let Some(found) = state.topics.get_mut(topic) else {
         let text = format!("the test cluster has no topic {topic:?}; create it first");
         return Err(Error::new(ErrorKind::UnknownTopic, text));
@@ -261,9 +271,8 @@ fn find_partition<'a>(state: &'a mut State, topic: &str, partition: u32) -> Resu
     found.partitions.get_mut(partition as usize).ok_or_else(unknown)
 }
 
-fn invalid_offset(topic: &str, partition: u32, offset: i64, text: String) -> Error {
-    let partition = TopicPartition::new(topic, partition);
-    Error::invalid(text).context(&partition).at(&partition, offset)
+fn invalid_offset(partition: &TopicPartition, offset: i64, text: String) -> Error {
+    Error::invalid(text).context(partition).at(partition, offset)
 }
 
 impl Drop for TestCluster {

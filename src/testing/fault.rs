@@ -78,7 +78,7 @@ impl Fault {
 
     /// Makes the response of an [`error`](Self::error) ask the client to hold off for `time`, as one
     /// with `THROTTLING_QUOTA_EXCEEDED` does. Other faults stay as they are.
-    pub fn throttled(self, time: Duration) -> Self {
+    pub fn with_throttle(self, time: Duration) -> Self {
         let Effect::Error(code) = self.effect else { return self };
         Self { effect: Effect::ThrottledError(code, time), ..self }
     }

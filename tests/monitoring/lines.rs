@@ -41,7 +41,7 @@ async fn nothing_is_traced_at_any_level_while_records_flow() -> Outcome {
     };
     let (run, lines) =
         tokio::join!(consumer.run(async |_| Ok(())).until(sleep(20 * SECOND)).into_future(), quiet);
-    assert_eq!((run?, control.stats().records), ((), 2121));
+    assert_eq!((run?, control.stats().messages), ((), 2121));
     // The embedded cluster shares this thread.
     let ours = Vec::from_iter(lines.into_iter().filter(|line| !line.target.contains("testing")));
     assert!(ours.is_empty(), "{ours:#?}");
@@ -90,7 +90,7 @@ async fn a_broker_that_goes_and_comes_back_gets_one_line_for_each_piece_of_news(
     let Scene { cluster, client, lines, .. } = &Scene::start().await?;
     let producer = client.producer().await?;
     store(&producer, 1).await?;
-    let leader = cluster.leader(TOPIC, 0).ok_or("no leader")?;
+    let leader = cluster.leader((TOPIC, 0)).ok_or("no leader")?;
     let address = cluster.bootstrap().split(',').nth(leader as usize - 1).ok_or("no address")?.to_owned();
     let news = async || -> Outcome<(Vec<_>, Vec<_>)> {
         for _ in 0..30 {
@@ -105,7 +105,7 @@ async fn a_broker_that_goes_and_comes_back_gets_one_line_for_each_piece_of_news(
     assert_one(&other, "broker_unreachable", &[("broker", &address), ("error_kind", "Network")]);
 
     cluster.start_broker(leader)?;
-    cluster.move_leader(TOPIC, 0, leader)?;
+    cluster.move_leader((TOPIC, 0), leader)?;
     let (changed, other) = news().await?;
     assert_one(&changed, "brokers_changed", &[("added", &format!("{leader}@{address}")), ("removed", "")]);
     assert_one(&other, "broker_reachable", &[("broker", &address)]);
@@ -116,7 +116,7 @@ async fn a_broker_that_goes_and_comes_back_gets_one_line_for_each_piece_of_news(
 async fn an_event_is_a_warning_with_fields_unless_a_callback_takes_it() -> Outcome {
     let Scene { cluster, client, lines, .. } = &Scene::start().await?;
     store(&client.producer().await?, 3).await?;
-    cluster.delete_records(TOPIC, 0, 2)?;
+    cluster.delete_records((TOPIC, 0), 2)?;
     for client in [client, &cluster.client().on_event(drop).await?] {
         let builder = client.consumer_without_group().assign([(TOPIC, 0)]).start_at(StartAt::Offset(0));
         ack(&mut builder.await?, 1).await?;

@@ -33,7 +33,7 @@ async fn the_metrics_are_those_of_the_manual_and_agree_with_the_snapshots() -> O
         assert_eq!(sorted(labels), sorted(row[2].split(", ").chain(["client_id"])), "{}", row[0]);
     }
 
-    let consumed = ["records_total", "lag", "partitions"].map(|name| format!("ottla_consumer_{name}"));
+    let consumed = ["messages_total", "lag", "partitions"].map(|name| format!("ottla_consumer_{name}"));
     assert_eq!(consumed.each_ref().map(|name| value(name)), [3.0, 7.0, 2.0]);
     assert_eq!(value("ottla_producer_records_total"), 10.0);
     assert_eq!(value("ottla_consumer_bytes_total"), value("ottla_producer_bytes_total"));

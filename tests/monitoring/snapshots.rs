@@ -42,7 +42,7 @@ async fn a_producer_counts_each_record_once_through_retries_and_failures() -> Ou
     assert_eq!(counts, [12, 2, 1, 4, 0]);
     assert!(stats.bytes < 500 && (900..1200).contains(&stats.max_batch_bytes), "{stats:?}");
     assert!((200..300).contains(&(stats.uncompressed_bytes - stats.max_batch_bytes)), "{stats:?}");
-    let requests = client.stats().requests["Produce"];
+    let requests = &client.stats().requests["Produce"];
     assert_eq!((requests.count, requests.failed, requests.throttled), (4, 1, 3 * SECOND));
     assert_eq!((requests.max_latency.as_secs(), requests.total_latency.as_secs()), (2, 2));
     assert!(requests.sent_bytes > stats.bytes && requests.received_bytes > 0, "{requests:?}");
@@ -86,6 +86,6 @@ async fn a_consumer_counts_what_it_hands_over_and_its_lag_follows() -> Outcome {
     consumer.recv_batch(100).await?.ok_or("the consumer has ended")?.ack();
     assert_eq!(standing(), (Some(15), Some(15), Some(0)));
     let stats = consumer.stats();
-    assert_eq!([stats.records, stats.bytes, stats.fetch_errors], [15, producer.stats().bytes, 1]);
+    assert_eq!([stats.messages, stats.bytes, stats.fetch_errors], [15, producer.stats().bytes, 1]);
     Ok(())
 }

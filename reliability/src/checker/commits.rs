@@ -12,9 +12,12 @@ use crate::history::{Actor, Entry, Fact, Promise};
 pub(super) struct Setbacks(BTreeMap<u32, Vec<(usize, i64)>>);
 
 impl Setbacks {
-    /// Whether one of them, up to `moment`, went back to `offset` or further.
-    pub(super) fn reach(&self, partition: u32, offset: i64, moment: usize) -> bool {
-        self.0.get(&partition).into_iter().flatten().any(|(when, to)| *when <= moment && *to <= offset)
+    /// Whether one of them, up to `moment`, went back to `offset` or further, over a record that was
+    /// already sent.
+    pub(super) fn reach(&self, group: &Group<'_>, partition: u32, offset: i64, moment: usize) -> bool {
+        self.0.get(&partition).into_iter().flatten().any(|(when, to)| {
+            *when <= moment && *to <= offset && !group.is_sent_after(partition, offset, *when)
+        })
     }
 
     fn add(&mut self, partition: u32, moment: usize, to: i64) {
@@ -103,7 +106,7 @@ impl<'a> Commits<'a> {
     }
 
     fn may_be_read_again(&self, number: u32, offset: i64, moment: usize) -> bool {
-        !self.group.is_firm(number, offset) || self.setbacks.reach(number, offset, moment)
+        !self.group.is_firm(number, offset) || self.setbacks.reach(self.group, number, offset, moment)
     }
 
     /// The coordinator had `offset` at some time between `asked` and `moment`.

@@ -152,7 +152,7 @@ impl<'a> Deliveries<'a> {
             (_, Some((earlier, _))) => is_upset(earlier, 0) || is_upset(entry.actor, 0),
         };
         demand!(
-            is_allowed || self.setbacks.reach(row.partition, row.offset, moment),
+            is_allowed || self.setbacks.reach(group, row.partition, row.offset, moment),
             NothingIsRepeated,
             "{row:?} was done by {:?} before {entry}",
             fate.done.map(|(actor, _)| actor)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::truncation_points;
-use crate::history::{Actor, Entry, Fact, History, Order, Promise, Row};
+use crate::history::{Actor, Entry, Fact, History, Id, Order, Promise, Row};
 
 pub(super) struct Group<'a> {
     pub(super) promise: Promise,
@@ -17,6 +17,8 @@ pub(super) struct Group<'a> {
     last_upset: BTreeMap<Actor, usize>,
     seats: BTreeMap<Actor, Option<u16>>,
     truncation_points: BTreeMap<u32, i64>,
+    /// When each record was sent, in milliseconds.
+    sends: BTreeMap<Id, u64>,
 }
 
 impl<'a> Group<'a> {
@@ -43,6 +45,10 @@ impl<'a> Group<'a> {
     }
 
     fn new(history: &'a History, name: &str, promise: Promise, order: Order) -> Self {
+        let send = |entry: &Entry| match entry.fact {
+            Fact::Sending(id) => Some((id, entry.millis)),
+            _ => None,
+        };
         Self {
             promise,
             order,
@@ -53,12 +59,19 @@ impl<'a> Group<'a> {
             last_upset: BTreeMap::new(),
             seats: BTreeMap::new(),
             truncation_points: truncation_points(history),
+            sends: history.entries.iter().filter_map(send).collect(),
         }
     }
 
     /// A member that is cut off learns of it late, so the future counts too.
     pub(super) fn is_upset_after(&self, actor: Actor, moment: usize) -> bool {
         self.last_upset.get(&actor).is_some_and(|upset| *upset > moment)
+    }
+
+    /// Whether the first record from `offset` on was sent only after `moment`.
+    pub(super) fn is_sent_after(&self, partition: u32, offset: i64, moment: usize) -> bool {
+        let row = self.log(partition).get(self.count_below(partition, offset));
+        row.and_then(|row| self.sends.get(&row.id)).is_some_and(|sent| *sent > self.entries[moment].millis)
     }
 
     /// Whether the coordinator takes them for one member.

@@ -177,7 +177,7 @@ impl Story {
                 self.inject(Fault::throttle(refusals::any_api(&chance), time / 4).times(3))
             }
             (Blow::MoveLeader, _) if is_up => {
-                self.world.change(|it| it.move_leader(TOPIC, partition, broker))?
+                self.world.change(|it| it.move_leader((TOPIC, partition), broker))?
             }
             (Blow::MoveCoordinator, _) if is_up => {
                 self.world.change(|cluster| cluster.move_coordinator(&self.plot.member.group, broker))?;
@@ -220,9 +220,9 @@ impl Story {
     }
 
     fn truncate(&self, partition: u32) -> Outcome {
-        let end_offset = || self.world.cluster.end_offset(TOPIC, partition).ok_or("the partition is gone");
+        let end_offset = || self.world.cluster.end_offset((TOPIC, partition)).ok_or("the partition is gone");
         let to = (end_offset()? - self.chance.below(12) as i64).max(0);
-        self.world.change(|cluster| cluster.truncate_log(TOPIC, partition, to))?;
+        self.world.change(|cluster| cluster.truncate_log((TOPIC, partition), to))?;
         self.world.journal.note(Fact::Truncated { partition, end: end_offset()? });
         Ok(())
     }

@@ -200,11 +200,7 @@ impl State {
 
     /// Takes a partition on, or back if it was only released.
     pub(super) fn add(&mut self, name: &TopicPartition) {
-        if let Some((slot, partition)) = self.find(name) {
-            // The user could not see it while it was released, so may have left it out of a rewind.
-            if partition.phase == Phase::Released && self.mode.commits && !self.mode.needs_acks {
-                self.restart(slot, Partition::reload);
-            }
+        if self.slots.contains_key(name) {
             return self.set_phase([name], Phase::Arriving);
         }
         let until = if self.mode.until_end { self.bounds.end(name) } else { i64::MAX };
@@ -289,6 +285,7 @@ impl State {
         self.restart(slot, |partition| partition.progress.rewind(to));
     }
 
+    /// Released partitions too, as they may come back.
     pub(super) fn reload_all(&mut self) {
         for slot in Vec::from_iter(self.slots.values().copied()) {
             self.restart(slot, Partition::reload);

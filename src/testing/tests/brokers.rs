@@ -22,13 +22,13 @@ async fn a_stopped_broker_hands_over_its_partitions_and_returns_at_its_address()
     let cluster = TestCluster::start(3).await?;
     let first = connect(&cluster, 1).await?;
     create(&first, 3, 2, &[]).await;
-    assert_eq!([0, 1, 2].map(|partition| cluster.leader(TOPIC, partition)), [1, 2, 3].map(Some));
+    assert_eq!([0, 1, 2].map(|partition| cluster.leader((TOPIC, partition))), [1, 2, 3].map(Some));
     produce(&first, plain_batch()).await;
 
     cluster.stop_broker(1)?;
     assert!(first.send(&MetadataRequest::default(), LIMIT).await.is_err());
     assert!(connect(&cluster, 1).await.is_err());
-    assert_eq!(cluster.leader(TOPIC, 0), Some(2));
+    assert_eq!(cluster.leader((TOPIC, 0)), Some(2));
 
     cluster.stop_broker(2)?;
     let third = connect(&cluster, 3).await?;
@@ -62,12 +62,12 @@ async fn bad_arguments_are_errors() -> Result<()> {
     cluster.stop_broker(3)?;
     for (outcome, kind) in [
         (cluster.stop_broker(4), ErrorKind::InvalidInput),
-        (cluster.move_leader(TOPIC, 0, 3), ErrorKind::InvalidInput),
-        (cluster.move_leader(TOPIC, 1, 2), ErrorKind::UnknownPartition),
-        (cluster.move_leader("other", 0, 2), ErrorKind::UnknownTopic),
+        (cluster.move_leader((TOPIC, 0), 3), ErrorKind::InvalidInput),
+        (cluster.move_leader((TOPIC, 1), 2), ErrorKind::UnknownPartition),
+        (cluster.move_leader(("other", 0), 2), ErrorKind::UnknownTopic),
         (cluster.move_coordinator("group", 0), ErrorKind::InvalidInput),
-        (cluster.delete_records(TOPIC, 0, 1), ErrorKind::InvalidInput),
-        (cluster.corrupt_batch(TOPIC, 0, 0), ErrorKind::InvalidInput),
+        (cluster.delete_records((TOPIC, 0), 1), ErrorKind::InvalidInput),
+        (cluster.corrupt_batch((TOPIC, 0), 0), ErrorKind::InvalidInput),
     ] {
         assert_eq!(outcome.unwrap_err().kind(), kind);
     }
@@ -101,7 +101,7 @@ async fn a_topic_only_grows_and_its_leaders_stay_spread() {
             ask(&connection, CreatePartitionsRequest { topics, validate_only, timeout_ms: 0 }).await;
         assert_eq!(response.results[0].error_code, code);
     }
-    let leaders: Vec<_> = (0..).map_while(|partition| cluster.leader(TOPIC, partition)).collect();
+    let leaders: Vec<_> = (0..).map_while(|partition| cluster.leader((TOPIC, partition))).collect();
     assert_eq!(leaders, [1, 2, 3, 1]);
 }
 

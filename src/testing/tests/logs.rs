@@ -20,11 +20,11 @@ async fn a_reader_past_a_truncation_learns_where_its_log_diverges() -> Result<()
     let (cluster, connection) = with_topic(&[]).await;
     produce(&connection, plain_batch()).await;
     produce(&connection, plain_batch()).await;
-    cluster.move_leader(TOPIC, 0, 1)?;
+    cluster.move_leader((TOPIC, 0), 1)?;
     produce(&connection, plain_batch()).await;
     assert_eq!(divergence(&connection, 1, 6).await, Ok(None));
-    assert!(cluster.truncate_log(TOPIC, 0, 7).is_err());
-    cluster.truncate_log(TOPIC, 0, 3)?;
+    assert!(cluster.truncate_log((TOPIC, 0), 7).is_err());
+    cluster.truncate_log((TOPIC, 0), 3)?;
     assert_eq!(produce(&connection, plain_batch()).await.base_offset, 2);
 
     for (epoch, offset, expected) in [
@@ -37,7 +37,7 @@ async fn a_reader_past_a_truncation_learns_where_its_log_diverges() -> Result<()
     ] {
         assert_eq!(divergence(&connection, epoch, offset).await, expected, "epoch {epoch} at {offset}");
     }
-    cluster.delete_records(TOPIC, 0, 3)?;
+    cluster.delete_records((TOPIC, 0), 3)?;
     assert_eq!(divergence(&connection, 0, 2).await, Err(ErrorCode::OFFSET_OUT_OF_RANGE));
     assert_eq!(divergence(&connection, 0, 4).await, Ok(Some((0, 3))));
     Ok(())
@@ -50,7 +50,7 @@ async fn truncation_forgets_the_sequences_of_lost_batches() -> Result<()> {
     for number in 0..3 {
         write(number).await;
     }
-    cluster.truncate_log(TOPIC, 0, 1)?;
+    cluster.truncate_log((TOPIC, 0), 1)?;
     assert_eq!(write(2).await.error_code, ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER);
     assert_eq!((write(0).await.base_offset, write(1).await.base_offset), (0, 1));
     Ok(())
@@ -79,7 +79,7 @@ async fn compaction_leaves_gaps_and_a_producers_last_batch() -> Result<()> {
         {
             produce(&connection, keyed(keys, sequence, compression)).await;
         }
-        cluster.compact(TOPIC, 0)?;
+        cluster.compact((TOPIC, 0))?;
         let records = fetch(&connection, at(0)).await.records.unwrap();
         let (mut rest, mut batches) = (&records[..], Vec::new());
         while let Some(batch) = RawBatch::first_of(rest).unwrap() {
@@ -91,9 +91,9 @@ async fn compaction_leaves_gaps_and_a_producers_last_batch() -> Result<()> {
         }
         assert_eq!(batches, [(1..3, vec![]), (3..6, vec![4]), (7..9, vec![7, 8])]);
         assert_eq!(produce(&connection, keyed("d", WRITER.after(3), compression)).await.base_offset, 9);
-        assert!(cluster.corrupt_batch(TOPIC, 0, 1).is_err());
-        cluster.corrupt_batch(TOPIC, 0, 4)?;
-        assert!(cluster.compact(TOPIC, 0).is_err());
+        assert!(cluster.corrupt_batch((TOPIC, 0), 1).is_err());
+        cluster.corrupt_batch((TOPIC, 0), 4)?;
+        assert!(cluster.compact((TOPIC, 0)).is_err());
     }
     Ok(())
 }

@@ -72,7 +72,7 @@ async fn a_leader_gets_one_batch_until_it_has_acknowledged_one_and_then_five() -
     let (cluster, tap, client) = Tap::start().await?;
     let producer = client.producer().batch_bytes(128).await?;
     for leader in [1, 2] {
-        cluster.move_leader(TOPIC, 0, leader)?;
+        cluster.move_leader((TOPIC, 0), leader)?;
         sleep(SECOND).await;
         // A partition that the producer does not know makes it look the topic up.
         producer.send(Record::new(TOPIC).with_partition(1)).await.unwrap_err();

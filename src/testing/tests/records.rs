@@ -39,7 +39,7 @@ async fn a_new_leader_fences_other_epochs_and_knows_old_batches() -> Result<()> 
     let (cluster, old) = with_topic(&[]).await;
     let sequence = Sequence { producer_id: 1, epoch: 0, first: 0 };
     produce(&old, batch_at(&[10], sequence)).await;
-    cluster.move_leader(TOPIC, 0, 2)?;
+    cluster.move_leader((TOPIC, 0), 2)?;
     let new = connect(&cluster, 2).await?;
 
     assert_eq!(produce(&old, plain_batch()).await.error_code, ErrorCode::NOT_LEADER_OR_FOLLOWER);
@@ -85,8 +85,8 @@ async fn a_batch_with_the_brokers_time_passes_its_checksum_until_it_is_corrupted
     assert_eq!(first_batch(&fetched).verify(), Ok(()));
     assert_eq!(first_batch(&fetched).decode().unwrap().1[0].timestamp, time);
 
-    cluster.corrupt_batch(TOPIC, 0, 0)?;
-    cluster.corrupt_batch(TOPIC, 0, 1)?;
+    cluster.corrupt_batch((TOPIC, 0), 0)?;
+    cluster.corrupt_batch((TOPIC, 0), 1)?;
     assert!(first_batch(&fetch(&connection, at(0)).await).verify().is_err());
     Ok(())
 }
@@ -95,7 +95,7 @@ async fn a_batch_with_the_brokers_time_passes_its_checksum_until_it_is_corrupted
 async fn deleted_records_are_out_of_reach() -> Result<()> {
     let (cluster, connection) = with_topic(&[]).await;
     produce(&connection, batch_at(&[10, 20, 40, 30], Sequence::NONE)).await;
-    cluster.delete_records(TOPIC, 0, 1)?;
+    cluster.delete_records((TOPIC, 0), 1)?;
 
     for offset in [0, 5] {
         assert_eq!(fetch(&connection, at(offset)).await.error_code, ErrorCode::OFFSET_OUT_OF_RANGE);

@@ -11,7 +11,7 @@ async fn start() -> Result<(TestCluster, Client)> {
     let cluster = TestCluster::builder().brokers(1).in_memory(1).await?;
     let client = cluster.client().await?;
     client.admin().create_topic(NewTopic::new(TOPIC)).await?;
-    cluster.move_leader(TOPIC, 0, 1)?;
+    cluster.move_leader((TOPIC, 0), 1)?;
     let producer = client.producer().await?;
     for value in ["a", "b"] {
         producer.send(Record::new(TOPIC).with_value(value)).await?;

@@ -56,7 +56,7 @@ async fn elect_leaders_hands_partitions_back_once_their_broker_is_back() -> Outc
 
     let moved = json!({"topic": "a", "partition": 0, "previous_leader": 2, "leader": 1});
     assert_eq!(run("elect-leaders a --json").await?.json(), [moved]);
-    assert_eq!(["a", "b"].map(|topic| kafka.embedded().leader(topic, 0)), [Some(1), Some(2)]);
+    assert_eq!(["a", "b"].map(|topic| kafka.embedded().leader((topic, 0))), [Some(1), Some(2)]);
     let rest = run("elect-leaders").await?.exits(0, &["Moved 1 leader; 5 already"]).text();
     assert_eq!(squeezed(&rest), ["TOPIC PARTITION WAS LEADER", "b 0 2 1"]);
     assert_eq!(run("elect-leaders").await?.exits(0, &["Moved 0 leaders"]).stdout, b"");

@@ -52,7 +52,7 @@ async fn describe_shows_owners_and_idle_members_and_a_busy_group_is_left_alone()
         "lag": 0,
         "partitions": [{"topic": t, "partition": 0, "owner": member(1), "committed_offset": 3, "end_offset": 3, "lag": 0}],
         "members": Vec::from_iter(known.members.iter().map(|m| json!({
-            "id": m.id, "instance_id": null, "client_id": "ottla", "host": "127.0.0.1", "partitions": m.partitions.len(),
+            "id": m.id, "instance_id": null, "client_id": "ottla", "host": "127.0.0.1", "partition_count": m.partitions.len(),
         }))),
     });
     assert_eq!(run(format!("describe {g} --json")).await?.json(), [described]);
@@ -60,7 +60,7 @@ async fn describe_shows_owners_and_idle_members_and_a_busy_group_is_left_alone()
     assert_eq!(lines[0], format!("{g}: Stable, 2 members (1 idle), lag 0"));
     assert!(lines.contains(&format!("{t} 0 3 3 0 {}", member(1))), "{lines:#?}");
     assert!(lines.contains(&format!("{} - ottla 127.0.0.1 0 idle", member(0))), "{lines:#?}");
-    let listed = json!({"group": g, "state": "Stable", "protocol": "classic", "type": "consumer"});
+    let listed = json!({"group": g, "state": "Stable", "protocol": "classic", "protocol_type": "consumer"});
     assert!(run("list --json".into()).await?.json().contains(&listed));
     assert!(run("list --names".into()).await?.text().lines().any(|line| line == g));
 

@@ -99,7 +99,7 @@ async fn list_and_describe_show_what_is_wrong_with_a_topic() -> Outcome {
     kafka.client.admin().create_topic(orders).await?;
     kafka.client.admin().create_topic(NewTopic::new("scratch").partitions(3).replication_factor(1)).await?;
     fill(&kafka.client, "orders", 3, 0..31).await?;
-    kafka.embedded().move_leader("orders", 0, 2)?;
+    kafka.embedded().move_leader(("orders", 0), 2)?;
     kafka.embedded().stop_broker(3)?;
 
     let listed = "\

@@ -190,21 +190,6 @@ async fn a_rewind_goes_back_to_the_committed_offset_or_the_start() -> Outcome {
     Ok(())
 }
 
-#[tokio::test]
-async fn under_manual_commits_a_partition_that_comes_straight_back_starts_at_its_commit() -> Outcome {
-    let kafka = Kafka::start().await?;
-    let team = team_with_records(&kafka, Style::Range).await?;
-    let mut consumer = team.settings(&kafka.client).commit_manually().await?;
-    assert_eq!(ack_offsets(&mut consumer, 3).await?, [0, 1, 2]);
-    consumer.control().commit_offsets([((&team.topic, 0), 1)]).await?;
-
-    // An eager rebalance, with no other member.
-    consumer.control().subscribe([&team.topic, &kafka.topic(1).await?]).await?;
-    owning([&consumer], [2]).await;
-    assert_eq!(ack_offsets(&mut consumer, 2).await?, [1, 2]);
-    Ok(())
-}
-
 /// Writes each number to the store, in batches, and returns how many calls that took.
 async fn store_all(settings: ConsumerBuilder, store: &MemoryStore) -> Outcome<usize> {
     let calls = Log::new();

@@ -122,7 +122,7 @@ async fn a_record_that_the_topic_finds_too_large_does_not_fail_its_neighbours() 
     let builder = kafka
         .client
         .producer()
-        .on_failure(move |record, error| log.push((number_of(record.value()), error.kind())));
+        .on_undelivered(move |record, error| log.push((number_of(record.value()), error.kind())));
     let producer = builder.linger(PATIENCE).await?;
     let mut deliveries = Vec::new();
     for number in 0..500 {

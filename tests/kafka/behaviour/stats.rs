@@ -17,7 +17,7 @@ async fn statistics_agree_with_what_the_cluster_holds() -> Outcome {
     ack_numbers(&mut consumer, 30).await?;
 
     let (sent, read) = (producer.stats(), consumer.stats());
-    assert_eq!((sent.records, read.records, read.rebalances), (50, 50, 1));
+    assert_eq!((sent.records, read.messages, read.rebalances), (50, 50, 1));
     assert_eq!((read.bytes, read.partitions[&partition].lag), (sent.bytes, Some(0)));
     assert!(kafka.client.stats().requests["Fetch"].received_bytes > read.bytes);
     Ok(())

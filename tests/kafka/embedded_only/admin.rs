@@ -25,7 +25,7 @@ async fn a_change_whose_answer_was_lost_succeeds_only_if_it_took_effect() -> Out
 
     cluster.inject(Fault::drop_response(ApiKey::DeleteTopics));
     admin.delete_topic("t").await?;
-    assert_eq!(cluster.leader("t", 0), None);
+    assert_eq!(cluster.leader(("t", 0)), None);
     Ok(())
 }
 
@@ -34,7 +34,7 @@ async fn a_topic_over_the_quota_is_tried_again_only_after_the_throttle() -> Outc
     let kafka = Kafka::in_memory(3).await?;
     let (cluster, admin) = (kafka.embedded(), kafka.client.admin());
     cluster.inject(
-        Fault::error(ApiKey::CreateTopics, ErrorCode::THROTTLING_QUOTA_EXCEEDED).throttled(millis(7000)),
+        Fault::error(ApiKey::CreateTopics, ErrorCode::THROTTLING_QUOTA_EXCEEDED).with_throttle(millis(7000)),
     );
     let start = Instant::now();
     admin.create_topic(NewTopic::new("t")).await?;
@@ -61,8 +61,7 @@ async fn a_silent_leader_costs_only_its_own_partitions() -> Outcome {
     let partitions = admin.describe_topic(&topic).await?.topic_partitions();
     admin.alter_group_offsets("g", partitions.iter().map(|partition| (partition, 0))).await.all()?;
     cluster.inject(Fault::delay(ApiKey::ListOffsets, PATIENCE).on_broker(2).times(usize::MAX));
-    let answers =
-        |partition: &ottla::TopicPartition| cluster.leader(&topic, partition.partition()) != Some(2);
+    let answers = |partition: &ottla::TopicPartition| cluster.leader(partition) != Some(2);
 
     let start = Instant::now();
     for partition in admin.describe_group("g").await?.partitions {

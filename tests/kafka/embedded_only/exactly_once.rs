@@ -63,6 +63,23 @@ async fn a_loop_of_ones_own_cannot_commit_what_it_read_before_it_lost_and_regain
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_rewind_covers_a_partition_that_a_rebalance_is_about_to_give_back() -> Outcome {
+    let kafka = Kafka::in_memory(9).await?;
+    let team = team_with_records(&kafka, Style::Range).await?;
+    let mut consumer = team.settings(&kafka.client).commit_manually().await?;
+    let control = consumer.control();
+    assert_eq!(ack_offsets(&mut consumer, 3).await?, [0, 1, 2]);
+    control.commit_offsets([((&team.topic, 0), 1)]).await?;
+
+    kafka.embedded().inject(Fault::delay(ApiKey::JoinGroup, millis(1000)));
+    control.subscribe([&team.topic, &kafka.topic(1).await?]).await?;
+    owning([&consumer], [0]).await;
+    control.rewind()?;
+    assert_eq!(ack_offsets(&mut consumer, 2).await?, [1, 2]);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_run_is_not_at_its_end_if_it_loses_its_last_messages() -> Outcome {
     let kafka = Kafka::in_memory(2).await?;
     let (team, output) = (Team::new(&kafka, 1, Style::Cooperative).await?, kafka.topic(1).await?);

@@ -8,7 +8,7 @@ use crate::support::*;
 async fn a_corrupt_batch_is_reported_with_its_place_and_never_skipped() -> Outcome {
     let kafka = Kafka::in_memory(1).await?;
     let topic = topic_in_tens(&kafka, 30).await?;
-    kafka.embedded().corrupt_batch(&topic, 0, 15)?;
+    kafka.embedded().corrupt_batch((&topic, 0), 15)?;
     let mut consumer = kafka.client.consumer("g").subscribe([&topic]).await?;
     let (control, partition) = (consumer.control(), (&topic, 0));
     let batch = consumer.recv_batch(100).await?.ok_or("no batch")?;
@@ -111,7 +111,7 @@ async fn a_committed_offset_that_retention_has_removed_is_told() -> Outcome {
     let mut consumer = member().await?;
     ack_numbers(&mut consumer, 3).await?;
     consumer.close().await?;
-    kafka.embedded().delete_records(&topic, 0, 17)?;
+    kafka.embedded().delete_records((&topic, 0), 17)?;
     assert_eq!(ack_numbers(&mut member().await?, 1).await?, [17]);
     assert!(
         kafka.events.any(|event| matches!(event, Event::OffsetOutOfRange { wanted: 5, resumed_at: 17, .. }))
@@ -132,7 +132,7 @@ async fn a_log_that_was_truncated_and_written_again_is_read_from_where_it_parted
         }
         // Its position is in range again before it hears of the loss.
         kafka.embedded().inject(Fault::error(ApiKey::Fetch, ErrorCode::UNKNOWN_LEADER_EPOCH).times(5));
-        kafka.embedded().truncate_log(&topic, 0, 20)?;
+        kafka.embedded().truncate_log((&topic, 0), 20)?;
         fill(&kafka.client, &topic, 1, 100..120).await?;
         let mut consumer = if let Some(consumer) = running { consumer } else { member().await? };
         let is_notice = |event: &Event| matches!(event, Event::LogTruncated { resumed_at: 20, .. });
@@ -154,7 +154,7 @@ async fn a_compacted_log_is_read_across_its_gaps_and_empty_batches() -> Outcome 
         }
         producer.close().await?;
     }
-    kafka.embedded().compact(&topic, 0)?;
+    kafka.embedded().compact((&topic, 0))?;
     let mut consumer = kafka.client.consumer("g").subscribe([&topic]).until_end().await?;
     let messages = take(&mut consumer, 4).await?;
     assert_eq!(Vec::from_iter(messages.iter().map(|message| message.offset())), [0, 9, 10, 11]);
@@ -205,7 +205,7 @@ async fn reading_to_the_end_outlasts_a_blip_and_tells_of_a_lost_tail_or_a_deleti
             "blip" => {
                 cluster.inject(Fault::error(ApiKey::Metadata, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION).times(3))
             }
-            "truncation" => cluster.truncate_log(&topic, 0, 30)?,
+            "truncation" => cluster.truncate_log((&topic, 0), 30)?,
             _ => kafka.client.admin().delete_topic(&topic).await?,
         }
         sleep(millis(2000)).await;
@@ -267,7 +267,7 @@ async fn without_a_session_partitions_take_turns_at_the_front_of_a_fetch() -> Ou
     let kafka =
         Kafka::embed(TestCluster::builder().in_memory(15).max_version(ApiKey::Fetch, 6).await?).await?;
     let (topic, producer) = (kafka.topic(2).await?, kafka.client.producer().await?);
-    kafka.embedded().move_leader(&topic, 1, kafka.leader(&topic, 0).await?)?;
+    kafka.embedded().move_leader((&topic, 1), kafka.leader(&topic, 0).await?)?;
     for number in 0..20 {
         producer.send(Record::new(&topic).with_partition(number % 2).with_value(vec![0; 300_000])).await?;
     }
@@ -318,7 +318,7 @@ async fn a_consumer_follows_a_leader_that_moves_without_waiting_for_its_metadata
     let (topic, client) = (kafka.topic(1).await?, kafka.builder().metadata_max_age(PATIENCE * 9).await?);
     let mut consumer = client.consumer_without_group().subscribe([&topic]).await?;
     for (number, leader) in (0..).zip([1, 2, 3]) {
-        kafka.embedded().move_leader(&topic, 0, leader)?;
+        kafka.embedded().move_leader((&topic, 0), leader)?;
         fill(&kafka.client, &topic, 1, number..number + 1).await?;
         assert_eq!(ack_numbers(&mut consumer, 1).await?, [number]);
     }

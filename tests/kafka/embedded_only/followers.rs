@@ -9,7 +9,7 @@ use crate::support::*;
 /// A consumer that has read the numbers below 30 from broker 2, while broker 1 leads.
 async fn at_follower(kafka: &Kafka) -> Outcome<(String, Consumer)> {
     let topic = topic_in_tens(kafka, 30).await?;
-    kafka.embedded().move_leader(&topic, 0, 1)?;
+    kafka.embedded().move_leader((&topic, 0), 1)?;
     let mut consumer = kafka.client.consumer_without_group().subscribe([&topic]).rack("rack-2").await?;
     ack_numbers(&mut consumer, 30).await?;
     Ok((topic, consumer))
@@ -19,7 +19,7 @@ async fn at_follower(kafka: &Kafka) -> Outcome<(String, Consumer)> {
 async fn a_consumer_reads_from_its_rack_until_that_replica_stops() -> Outcome {
     let kafka = Kafka::in_memory(10).await?;
     let (cluster, topic) = (kafka.embedded(), topic_in_tens(&kafka, 10).await?);
-    cluster.move_leader(&topic, 0, 1)?;
+    cluster.move_leader((&topic, 0), 1)?;
     let mut consumer = kafka.client.consumer_without_group().subscribe([&topic]).rack("rack-2").await?;
     ack_numbers(&mut consumer, 10).await?;
     let at_leader = cluster.request_count_on(ApiKey::Fetch, 1);
@@ -42,7 +42,7 @@ async fn a_truncation_is_found_although_the_leader_keeps_pointing_to_a_follower(
     let (topic, mut consumer) = at_follower(&kafka).await?;
     consumer.control().pause((&topic, 0))?;
     sleep(millis(1000)).await;
-    kafka.embedded().truncate_log(&topic, 0, 20)?;
+    kafka.embedded().truncate_log((&topic, 0), 20)?;
     fill(&kafka.client, &topic, 1, 100..120).await?;
     consumer.control().resume((&topic, 0))?;
 

@@ -58,7 +58,7 @@ async fn every_kind_of_ack_follows_a_leader_that_moves() -> Outcome {
         let client = kafka.embedded().client().await?;
         let producer = client.producer().acks(acks).batch_bytes(200).await?;
         for (round, leader) in (0..).zip([1, 2, 3, 1]) {
-            kafka.embedded().move_leader(&topic, 0, leader)?;
+            kafka.embedded().move_leader((&topic, 0), leader)?;
             for number in round * 10..(round + 1) * 10 {
                 send_all(&producer, &topic, number..number + 1).await?;
                 sleep(millis(200)).await;
@@ -117,7 +117,7 @@ async fn a_log_that_lost_acknowledged_records_is_told_and_writing_goes_on() -> O
     let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
     send_all(&producer, &topic, 0..1).await?;
     send_all(&producer, &topic, 1..2).await?;
-    kafka.embedded().truncate_log(&topic, 0, 1)?;
+    kafka.embedded().truncate_log((&topic, 0), 1)?;
     send_all(&producer, &topic, 2..3).await?;
     assert!(kafka.events.any(|event| matches!(event, Event::PossibleLoss { .. })));
     assert_eq!(numbers_in(&kafka, &topic).await?, [0, 2]);
@@ -230,7 +230,7 @@ async fn an_outage_of_the_whole_cluster_is_told_once_for_each_broker_and_survive
 async fn a_callback_that_panics_does_not_stop_the_producer() -> Outcome {
     let kafka = Kafka::in_memory(13).await?;
     let topic = kafka.topic(1).await?;
-    let producer = kafka.client.producer().on_failure(|_, _| panic!("on purpose")).await?;
+    let producer = kafka.client.producer().on_undelivered(|_, _| panic!("on purpose")).await?;
     kafka.embedded().inject(Fault::error(ApiKey::Produce, ErrorCode::POLICY_VIOLATION));
     assert_fails(producer.send(numbered(&topic, 0)).await?.await, ErrorKind::Broker, &["POLICY_VIOLATION"]);
     assert_eq!(producer.send(numbered(&topic, 1)).await?.await?.offset, Some(0));
@@ -362,14 +362,14 @@ async fn a_new_leader_gets_nothing_while_the_old_one_has_a_request() -> Outcome 
     let kafka = Kafka::in_memory(20).await?;
     let (cluster, topic, producer) =
         (kafka.embedded(), kafka.topic(1).await?, kafka.client.producer().await?);
-    cluster.move_leader(&topic, 0, 1)?;
+    cluster.move_leader((&topic, 0), 1)?;
     send_all(&producer, &topic, 0..1).await?;
     cluster.inject(Fault::delay(ApiKey::Produce, millis(5000)).times(2));
     for number in 1..3 {
         producer.send(numbered(&topic, number)).await?;
         sleep(millis(100)).await;
     }
-    cluster.move_leader(&topic, 0, 2)?;
+    cluster.move_leader((&topic, 0), 2)?;
     sleep(millis(2000)).await;
 
     // The old leader answers one request meanwhile, and holds the other.
@@ -398,7 +398,7 @@ async fn a_failure_callback_can_use_its_producer_and_the_buffer_ends_up_empty() 
     let (topic, handle) = (kafka.topic(1).await?, Log::<Producer>::new());
     let own = handle.clone();
     let resend = move |record: Record<'_>, _: &ottla::Error| drop(own.entries()[0].try_send(&record));
-    let producer = kafka.client.producer().on_failure(resend).await?;
+    let producer = kafka.client.producer().on_undelivered(resend).await?;
     handle.push(producer.clone());
 
     kafka.embedded().inject(Fault::error(ApiKey::Produce, ErrorCode::POLICY_VIOLATION));

@@ -28,7 +28,7 @@ fn strike(cluster: &TestCluster, chance: &mut SmallRng) -> ottla::Result<()> {
     (1..=3).try_for_each(|id| cluster.start_broker(id))?;
     match chance.random_range(0..7) {
         0 => cluster.stop_broker(broker)?,
-        1 => cluster.move_leader("t", chance.random_range(0..4), broker)?,
+        1 => cluster.move_leader(("t", chance.random_range(0..4)), broker)?,
         2 => cluster.move_coordinator("g", broker)?,
         3 => cluster.inject(Fault::drop_response(api)),
         4 => cluster.inject(Fault::drop_request(api)),

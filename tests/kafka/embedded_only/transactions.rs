@@ -158,7 +158,7 @@ async fn a_transaction_follows_its_coordinator_and_its_leader() -> Outcome {
         let transaction = producer.begin().await?;
         store_numbers(&transaction, &topic, 0..30).await?;
         let coordinator = kafka.embedded().transaction_coordinator(ID).ok_or("no coordinator")?;
-        kafka.embedded().move_leader(&topic, 0, coordinator)?;
+        kafka.embedded().move_leader((&topic, 0), coordinator)?;
         store_numbers(&transaction, &topic, 30..60).await?;
         kafka.embedded().stop_broker(coordinator)?;
         store_numbers(&transaction, &topic, 60..90).await?;
@@ -279,7 +279,7 @@ async fn compaction_keeps_markers_and_lets_no_aborted_record_replace_a_committed
     }
     let transaction = producer.begin().await?;
     transaction.send(keyed(3)).await?.await?;
-    kafka.embedded().compact(&topic, 0)?;
+    kafka.embedded().compact((&topic, 0))?;
     assert_eq!(numbers_in(&kafka, &topic).await?, [1]);
     transaction.commit().await?;
     shows_committed(&kafka, &topic, [1, 3]).await

@@ -81,7 +81,7 @@ pub(super) fn to_json(group: &GroupDescription) -> Value {
             "instance_id": member.instance_id,
             "client_id": member.client_id,
             "host": member.host,
-            "partitions": member.partitions.len(),
+            "partition_count": member.partitions.len(),
         })
     });
     json!({

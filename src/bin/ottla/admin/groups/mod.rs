@@ -86,12 +86,14 @@ impl List {
             note("There are no groups.");
             return Ok(());
         }
-        let mut table = Table::new(["GROUP", "STATE", "PROTOCOL", "TYPE"]);
+        let mut table = Table::new(["GROUP", "STATE", "PROTOCOL", "PROTOCOL-TYPE"]);
         for group in groups {
             let (state, protocol) = (group.state.to_string(), group.protocol.map(protocol_name));
             let kind = Some(group.protocol_type).filter(|kind| !kind.is_empty());
             if out.is_json() {
-                out.json(&json!({"group": group.id, "state": state, "protocol": protocol, "type": kind}))?;
+                out.json(
+                    &json!({"group": group.id, "state": state, "protocol": protocol, "protocol_type": kind}),
+                )?;
             } else if self.names {
                 out.line(&group.id)?;
             }

@@ -86,9 +86,21 @@ fn source_name(source: ConfigSource) -> &'static str {
     match source {
         ConfigSource::Topic => "topic",
         ConfigSource::Broker => "broker",
-        ConfigSource::BrokerDefaults => "all-brokers",
+        ConfigSource::BrokerDefaults => "broker-defaults",
         ConfigSource::BrokerFile => "broker-file",
         ConfigSource::Default => "default",
         _ => "unknown",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sources_keep_their_names_in_json() {
+        use ConfigSource::*;
+        let names = [Topic, Broker, BrokerDefaults, BrokerFile, Default].map(source_name);
+        assert_eq!(names, ["topic", "broker", "broker-defaults", "broker-file", "default"]);
     }
 }
