@@ -68,9 +68,9 @@ impl<'a> Group<'a> {
         self.last_upset.get(&actor).is_some_and(|upset| *upset > moment)
     }
 
-    /// Whether the first record from `offset` on was sent only after `moment`.
+    /// Whether the last record up to `offset` was sent only after `moment`.
     pub(super) fn is_sent_after(&self, partition: u32, offset: i64, moment: usize) -> bool {
-        let row = self.log(partition).get(self.count_below(partition, offset));
+        let row = self.log(partition)[..self.count_below(partition, offset + 1)].last();
         row.and_then(|row| self.sends.get(&row.id)).is_some_and(|sent| *sent > self.entries[moment].millis)
     }
 
