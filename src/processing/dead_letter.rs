@@ -68,7 +68,7 @@ mod tests {
 
     #[test]
     fn a_long_error_is_cut_between_characters() {
-        let message = Message::new(&Record::new("in"), 0).unwrap();
+        let message = Message::new(Record::new("in"), 0).unwrap();
         let letter = record("dead", &message, None, &format!("x{}", "é".repeat(600)), 1);
         let error = letter.headers().last().and_then(|header| header.value()).unwrap();
         assert_eq!(str::from_utf8(error).unwrap(), format!("x{}", "é".repeat(511)));

@@ -37,11 +37,13 @@ struct Partition {
     delivered: i64,
 }
 
+/// When it was sent, with the offsets of a commit.
+type Request<'a> = (usize, &'a [(u32, i64)]);
+
 struct Commits<'a> {
     group: &'a Group<'a>,
     partitions: BTreeMap<u32, Partition>,
-    /// When each request was sent, with the offsets of a commit.
-    asked: BTreeMap<(Actor, u32), (usize, &'a [(u32, i64)])>,
+    asked: BTreeMap<(Actor, u32), Request<'a>>,
     /// What was known when each member got each partition.
     starts: BTreeMap<(Actor, u32), i64>,
     setbacks: Setbacks,

@@ -69,7 +69,7 @@ impl<'a> Deliveries<'a> {
     fn follow(&mut self, moment: usize, entry: &'a Entry) -> Verdict {
         let actor = entry.actor;
         match &entry.fact {
-            Fact::Assigned(numbers) => numbers.iter().for_each(|n| drop(self.tenures.remove(&(actor, *n)))),
+            Fact::Assigned(numbers) => numbers.iter().for_each(|n| _ = self.tenures.remove(&(actor, *n))),
             Fact::Sought { partition, .. } => self.tenure(actor, *partition).next = None,
             Fact::Delivered(rows) => {
                 let mut begun = BTreeSet::new();

@@ -79,7 +79,7 @@ async fn an_unknown_topic() -> Outcome {
     let kafka = Kafka::start().await?;
     let (name, producer) = (unique("missing"), kafka.client.producer().await?);
     let words = [&*name, "check the name"];
-    let parked = producer.try_send(&numbered(&name, 0))?;
+    let parked = producer.try_send(numbered(&name, 0))?;
     let (sent, consumer) =
         tokio::join!(producer.send(numbered(&name, 1)), kafka.client.consumer("g").subscribe([&name]));
     assert_fails(sent, ErrorKind::UnknownTopic, &words);
@@ -95,7 +95,7 @@ async fn an_illegal_topic_name() -> Outcome {
     let (name, producer) = ("my\u{1b}topic", kafka.client.producer().await?);
     let words = [r"my\u{1b}topic", "ASCII letters"];
     assert_fails(producer.send(Record::new(name)).await, ErrorKind::InvalidTopic, &words);
-    assert_fails(producer.try_send(&Record::new(name)), ErrorKind::InvalidTopic, &words);
+    assert_fails(producer.try_send(Record::new(name)), ErrorKind::InvalidTopic, &words);
     assert_fails(kafka.client.consumer("g").subscribe([name]).await, ErrorKind::InvalidTopic, &words);
     assert_fails(
         kafka.client.admin().create_topic(NewTopic::new(name)).await,

@@ -98,7 +98,7 @@ async fn try_send_works_from_the_first_record_and_refuses_when_the_buffer_is_ful
     for _ in 0..2 {
         let first = next;
         let refusal = loop {
-            match producer.try_send(&numbered(&topic, next)) {
+            match producer.try_send(numbered(&topic, next)) {
                 Ok(_) => next += 1,
                 refusal => break refusal,
             }

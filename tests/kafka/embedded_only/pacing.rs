@@ -65,7 +65,7 @@ async fn try_send_is_refused_only_by_a_full_buffer() -> Outcome {
     let producer = kafka.client.producer().await?;
     producer.send(large(&topic, 0)).await?.await?;
     for number in 1..RECORDS {
-        producer.try_send(&large(&topic, number))?;
+        producer.try_send(large(&topic, number))?;
     }
     producer.flush().await?;
     assert_eq!(numbers_in(&kafka, &topic).await?, Vec::from_iter(0..RECORDS));

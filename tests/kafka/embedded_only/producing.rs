@@ -296,7 +296,7 @@ async fn records_for_a_deleted_topic_fail_soon_and_ask_the_cluster_seldom() -> O
     }
     assert!(kafka.embedded().request_count(ApiKey::Metadata) < before + 30);
     admin.create_topic(ottla::NewTopic::new(&topic)).await?;
-    assert_eq!(producer.try_send(&numbered(&topic, 2))?.await?.offset, Some(0));
+    assert_eq!(producer.try_send(numbered(&topic, 2))?.await?.offset, Some(0));
     Ok(())
 }
 
@@ -307,7 +307,7 @@ async fn one_large_record_for_each_partition_reserves_little_more_than_its_size(
     let producer = kafka.client.producer().buffer_bytes(4 << 20).await?;
     producer.send(numbered(&topic, 0)).await?.await?;
     for partition in 0..200 {
-        producer.try_send(&Record::new(&topic).with_partition(partition).with_value(&[0; 17 << 10]))?;
+        producer.try_send(Record::new(&topic).with_partition(partition).with_value(&[0; 17 << 10]))?;
     }
     assert!(producer.stats().buffered_bytes < 200 * (18 << 10));
     Ok(())
@@ -323,7 +323,7 @@ async fn large_batches_in_the_past_do_not_fill_the_buffer_now() -> Outcome {
     }
     producer.flush().await?;
     for number in 0..10_000 {
-        producer.try_send(&numbered(&topic, number).with_partition(number % 200))?;
+        producer.try_send(numbered(&topic, number).with_partition(number % 200))?;
     }
     assert_eq!(producer.send(numbered(&topic, 0).with_partition(0)).await?.await?.offset, Some(51));
     Ok(())
