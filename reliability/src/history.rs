@@ -144,6 +144,10 @@ pub(crate) enum Fact {
     Killed {
         process: u16,
     },
+    /// For so long that its group may drop it.
+    Frozen {
+        process: u16,
+    },
     /// The log now ends here.
     Truncated {
         partition: u32,

@@ -80,6 +80,7 @@ impl Cast {
         match self.chance.below(if *is_elder { 1 } else { 6 }) {
             0 => {
                 note("freeze");
+                self.journal.note(Fact::Frozen { process });
                 worker.freeze()?;
                 sleep(SESSION * self.chance.pick(&[1, 3, 4]) / 2).await;
                 return worker.thaw();

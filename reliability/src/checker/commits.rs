@@ -1,6 +1,6 @@
 //! A committed offset falls only for a reason.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::group::Group;
 use super::{Breach, Verdict, demand};
@@ -31,8 +31,8 @@ struct Partition {
     known: i64,
     /// When that last changed.
     changed: usize,
-    /// Commits that were asked for and not seen to be accepted.
-    in_doubt: BTreeSet<i64>,
+    /// Commits that were asked for and not seen to be accepted. A retry's answer does not settle the first try.
+    in_doubt: BTreeMap<(Actor, u32), i64>,
     /// The offset after the highest that was delivered.
     delivered: i64,
 }
@@ -65,13 +65,13 @@ impl<'a> Commits<'a> {
             Fact::CommitAsked { ticket, offsets } => {
                 self.asked.insert((actor, *ticket), (moment, offsets));
                 for (number, offset) in offsets {
-                    self.of(*number).in_doubt.insert(*offset);
+                    self.of(*number).in_doubt.insert((actor, *ticket), *offset);
                 }
             }
             Fact::CommitAccepted { ticket, partitions } => {
                 let (asked, offsets) = self.asked.remove(&(actor, *ticket)).unwrap_or_default();
                 for (number, offset) in offsets.iter().filter(|(number, _)| partitions.contains(number)) {
-                    self.of(*number).in_doubt.remove(offset);
+                    self.of(*number).in_doubt.remove(&(actor, *ticket));
                     self.observe(*number, *offset, asked, moment)?;
                 }
             }
@@ -127,7 +127,8 @@ impl<'a> Commits<'a> {
             return Ok(());
         }
         let entry = group.entries[moment];
-        demand!(partition.in_doubt.contains(&offset), CommitsRise, "{number} was at {known} before {entry}");
+        let is_late = partition.in_doubt.values().any(|doubted| *doubted == offset);
+        demand!(is_late, CommitsRise, "{number} was at {known} before {entry}");
         self.setbacks.add(number, moment, offset);
         Ok(())
     }

@@ -30,7 +30,7 @@ impl<'a> Group<'a> {
                 names.insert(actor, name);
                 let group = groups.entry(name).or_insert_with(|| Self::new(history, name, *promise, *order));
                 group.seats.insert(actor, *seat);
-            } else if let Fact::Killed { process } = entry.fact {
+            } else if let Fact::Killed { process } | Fact::Frozen { process } = entry.fact {
                 let latest = names.range(Actor(process, 0)..=Actor(process, u16::MAX)).next_back();
                 actor = latest.map_or(actor, |(actor, _)| *actor);
             }

@@ -36,7 +36,12 @@ pub(super) fn check(group: &Group<'_>) -> Verdict {
                         // One that is cut off can end before it learns that the group has moved on.
                         let is_never_told = last_generations.get(other) == generations.get(other);
                         let is_old_news = generations.get(&actor) < generations.get(other);
-                        let is_excused = group.is_upset_after(*other, *since) || is_never_told || is_old_news;
+                        // One that wakes to a call for a rebalance lets go as if it were still a member.
+                        let frozen = Fact::Frozen { process: other.process() };
+                        let has_slept =
+                            group.entries[*since..moment].iter().any(|entry| entry.fact == frozen);
+                        let is_excused =
+                            group.is_upset_after(*other, *since) || is_never_told || is_old_news || has_slept;
                         demand!(
                             *other != actor && is_excused,
                             OneOwner,

@@ -202,7 +202,12 @@ impl Story {
                     self.fill(seat);
                 }
             }
-            (Blow::FreezeProcess, Some(process)) => self.world.freeze(process, time),
+            (Blow::FreezeProcess, Some(process)) => {
+                if time > self.plot.member.session / 2 {
+                    self.world.journal.note(Fact::Frozen { process });
+                }
+                self.world.freeze(process, time);
+            }
             (Blow::CutOffProcess, Some(_)) => {
                 self.world.network.hold(Link { process, broker: chance.one_in(2).then_some(broker) }, time);
             }
