@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_core::future::BoxFuture;
@@ -35,7 +36,8 @@ pub struct ClientBuilder {
     /// Whether `sasl` is from a call, and not from properties.
     pub(super) has_sasl_call: bool,
     clock: Clock,
-    seed: Option<u64>,
+    /// Shared with its clones, or their clients would draw the same member ids.
+    next_seed: Option<Arc<AtomicU64>>,
     pub(super) inherited: Vec<Properties>,
     /// The first fault in the properties.
     pub(super) fault: Option<Error>,
@@ -55,7 +57,7 @@ impl ClientBuilder {
             sasl: None,
             has_sasl_call: false,
             clock: Clock::System,
-            seed: None,
+            next_seed: None,
             inherited: Vec::new(),
             fault: None,
         }
@@ -116,7 +118,7 @@ impl ClientBuilder {
     /// Replaces all that comes from outside the process, so that a run can be repeated.
     #[cfg(feature = "testing")]
     pub(crate) fn simulated(self, connector: Arc<dyn Connector>, clock: Clock, seed: u64) -> Self {
-        Self { connector, clock, seed: Some(seed), ..self }
+        Self { connector, clock, next_seed: Some(Arc::new(seed.into())), ..self }
     }
 
     async fn connect(self) -> Result<Client> {
@@ -125,6 +127,7 @@ impl ClientBuilder {
         check_duration("connect_timeout", self.connect_timeout)?;
         check_duration("request_timeout", self.request_timeout)?;
         check_duration("metadata_max_age", self.metadata_max_age)?;
+        let seed = self.next_seed.map_or_else(rand::random, |next| next.fetch_add(1, Ordering::Relaxed));
         let (seeds, sasl) = (Address::parse_list(&self.bootstrap)?, self.sasl.transpose()?);
         sasl.as_ref().map_or(Ok(()), Sasl::check)?;
         let tls = match self.tls {
@@ -147,7 +150,7 @@ impl ClientBuilder {
             metadata_max_age: self.metadata_max_age,
             clock: self.clock,
             on_event: self.on_event,
-            chance: Mutex::new(SmallRng::seed_from_u64(self.seed.unwrap_or_else(rand::random))),
+            chance: Mutex::new(SmallRng::seed_from_u64(seed)),
             unreachable: Mutex::default(),
             metadata: Mutex::default(),
             lookup: Lookup::default(),

@@ -21,12 +21,17 @@ struct Sent {
     outcome: Outcome,
     /// The truncations before it, which cannot have removed it.
     earlier_truncations: usize,
+    /// The partitions that had forgotten its sender while it was on its way.
+    unsequenced_in: BTreeSet<u32>,
 }
 
 struct Sender {
     writes: Writes,
     unresolved: BTreeSet<Id>,
     unreported_failures: u64,
+    /// The partitions that lost all its records in a truncation, and have acknowledged no later one.
+    /// They take any sequence, in Kafka too.
+    forgotten_in: BTreeSet<u32>,
     /// The sends of its open transaction, and what would become of them if it died now.
     open: (Vec<Id>, Conclusion),
 }
@@ -41,7 +46,7 @@ struct Sends {
 
 pub(super) fn check(history: &History) -> Verdict {
     let mut sends = Sends::default();
-    history.entries.iter().try_for_each(|entry| sends.follow(entry))?;
+    history.entries.iter().try_for_each(|entry| sends.follow(entry, history))?;
     let mut copies = BTreeMap::<Id, Vec<Row>>::new();
     history.logs.values().flatten().for_each(|row| copies.entry(row.id).or_default().push(*row));
     sends.check_logs(history)?;
@@ -50,12 +55,27 @@ pub(super) fn check(history: &History) -> Verdict {
 }
 
 impl Sends {
-    fn follow(&mut self, entry: &Entry) -> Verdict {
+    fn truncate(&mut self, partition: u32, end: i64, log: &[Row]) {
+        self.truncations.push((partition, end));
+        let known =
+            BTreeSet::from_iter(log.iter().filter(|row| row.offset < end).map(|row| Actor::behind(row.id)));
+        for (_, sender) in self.senders.iter_mut().filter(|(actor, _)| !known.contains(actor)) {
+            sender.forgotten_in.insert(partition);
+            for id in &sender.unresolved {
+                self.records.entry(*id).and_modify(|sent| _ = sent.unsequenced_in.insert(partition));
+            }
+        }
+    }
+
+    fn follow(&mut self, entry: &Entry, history: &History) -> Verdict {
         match entry.fact {
-            Fact::Truncated { partition, end } => self.truncations.push((partition, end)),
+            Fact::Truncated { partition, end } => {
+                self.truncate(partition, end, history.logs.get(&partition).map_or(&[], Vec::as_slice));
+            }
             Fact::SenderStarted(writes) => {
-                let open = (Vec::new(), Conclusion::Aborted);
-                let sender = Sender { writes, unresolved: BTreeSet::new(), unreported_failures: 0, open };
+                let (open, (unresolved, forgotten_in)) =
+                    ((Vec::new(), Conclusion::Aborted), Default::default());
+                let sender = Sender { writes, unresolved, unreported_failures: 0, forgotten_in, open };
                 self.senders.insert(entry.actor, sender);
             }
             _ => {}
@@ -67,8 +87,10 @@ impl Sends {
         };
         match entry.fact {
             Fact::Sending(id) => {
-                let earlier_truncations = self.truncations.len();
-                self.records.insert(id, Sent { outcome: Outcome::Untold, earlier_truncations });
+                let (earlier_truncations, unsequenced_in) =
+                    (self.truncations.len(), sender.forgotten_in.clone());
+                self.records
+                    .insert(id, Sent { outcome: Outcome::Untold, earlier_truncations, unsequenced_in });
                 sender.unresolved.insert(id);
                 sender.open.0.extend((sender.writes == Writes::Transactional).then_some(id));
             }
@@ -76,7 +98,16 @@ impl Sends {
                 resolve(id, Outcome::NotWritten);
                 sender.open.0.retain(|other| *other != id);
             }
-            Fact::Stored { id, partition, offset } => resolve(id, Outcome::Stored { partition, offset }),
+            Fact::Stored { id, partition, offset } => {
+                resolve(id, Outcome::Stored { partition, offset });
+                if self
+                    .records
+                    .get(&id)
+                    .is_some_and(|sent| sent.earlier_truncations == self.truncations.len())
+                {
+                    sender.forgotten_in.remove(&partition);
+                }
+            }
             Fact::Failed { id, may_be_written } => {
                 resolve(id, if may_be_written { Outcome::MayBeWritten } else { Outcome::NotWritten });
                 sender.unreported_failures += 1;
@@ -111,7 +142,8 @@ impl Sends {
                 // Without sequences, nothing stops a request that its producer has given up on.
                 let may_be_late = self.writes(row.id) == Writes::Repeatable
                     && self.records[&row.id].outcome == Outcome::MayBeWritten;
-                if seen.insert(row.id) && !may_be_late {
+                let is_unsequenced = self.records[&row.id].unsequenced_in.contains(&row.partition);
+                if seen.insert(row.id) && !may_be_late && !is_unsequenced {
                     let before = latest.insert(Actor::behind(row.id), row.id);
                     demand!(before < Some(row.id), StoredInOrder, "{row:?} follows id {before:?}");
                 }
@@ -123,7 +155,12 @@ impl Sends {
     fn check_records(&self, copies: &BTreeMap<Id, Vec<Row>>) -> Verdict {
         for (id, sent) in &self.records {
             let (rows, writes) = (copies.get(id).map_or(&[][..], Vec::as_slice), self.writes(*id));
-            demand!(rows.len() <= 1 || writes == Writes::Repeatable, StoredOnce, "{rows:?}");
+            let is_unsequenced = rows.iter().any(|row| sent.unsequenced_in.contains(&row.partition));
+            demand!(
+                rows.len() <= 1 || writes == Writes::Repeatable || is_unsequenced,
+                StoredOnce,
+                "{rows:?}"
+            );
             match sent.outcome {
                 Outcome::NotWritten => demand!(rows.is_empty(), NotWrittenIsAbsent, "{rows:?}"),
                 // Its transaction decides whether it is seen.

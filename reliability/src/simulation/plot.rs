@@ -101,10 +101,7 @@ impl Plot {
 
         Self {
             partitions: chance.pick(&[1, 2, 3, 5]),
-            // Before Kafka 3.2, a static leader that restarts is not told to watch for new partitions.
-            is_old_kafka: member.style != Style::Kip848
-                && !(member.is_static && blows.contains(&GrowTopic))
-                && chance.one_in(4),
+            is_old_kafka: member.style != Style::Kip848 && chance.one_in(4),
             weather: Weather {
                 mishaps: chance.some_of(&Mishap::ALL),
                 odds: odds(&[0, 15, 60, 300]),

@@ -37,7 +37,7 @@ pub(super) async fn run(ownership: &Ownership<'_>, coordinator: &Coordinator) ->
         assignors = vec![Arc::new(CooperativeSticky), Arc::new(Range), Arc::new(RoundRobin)];
     }
     let (identity, claimed) = (Identity::default(), Partitions::new());
-    let mut member = Classic { shared, ownership, coordinator, assignors, identity, claimed };
+    let mut member = Classic { shared, ownership, coordinator, assignors, identity, claimed, latest: None };
     let ending = member.take_part().await;
     // A static member keeps its place through a restart.
     if shared.settings.instance_id.is_none() || matches!(ending, Ending::Left(Exit::Stalled, _)) {
@@ -45,6 +45,9 @@ pub(super) async fn run(ownership: &Ownership<'_>, coordinator: &Coordinator) ->
     }
     ending
 }
+
+/// Partitions, by topic.
+type Counts = BTreeMap<Arc<str>, u32>;
 
 struct Classic<'a> {
     shared: &'a Shared,
@@ -54,6 +57,14 @@ struct Classic<'a> {
     identity: Identity,
     /// What we list as owned when we join.
     claimed: Partitions,
+    latest: Option<Place>,
+}
+
+/// How we took part in a generation.
+struct Place {
+    member_id: String,
+    /// See [`Generation::inherited`].
+    was_inherited: bool,
 }
 
 /// The outcome of one rebalance.
@@ -62,7 +73,11 @@ struct Generation {
     is_cooperative: bool,
     subscribed: BTreeSet<Arc<str>>,
     /// For the leader: the partition counts that the assignment was made from.
-    counts: Option<BTreeMap<Arc<str>, u32>>,
+    counts: Option<Counts>,
+    /// For a static member that is back under a new id, which causes no rebalance: what the standing
+    /// assignment covers. Its last run may have let go of a partition and never asked for the second
+    /// round. Before Kafka 3.2 it may also be the leader, and not be told.
+    inherited: Option<Counts>,
 }
 
 impl Classic<'_> {
@@ -202,7 +217,13 @@ impl Classic<'_> {
         *self.ownership.offsets.identity.lock() = self.identity.clone();
         self.shared.with(|state| state.is_between_generations = true);
         let (share, counts) = self.sync(&*assignor, joined).await?;
-        Ok(Generation { share, is_cooperative: assignor.is_cooperative(), subscribed, counts })
+
+        let member_id = self.identity.member_id.clone();
+        let is_back = self.shared.settings.instance_id.is_some()
+            && self.latest.as_ref().is_none_or(|latest| latest.member_id != member_id);
+        let inherited = if is_back && counts.is_none() { self.counts_in_force().await? } else { None };
+        self.latest = Some(Place { member_id, was_inherited: inherited.is_some() });
+        Ok(Generation { share, is_cooperative: assignor.is_cooperative(), subscribed, counts, inherited })
     }
 
     async fn send_join(&self, topics: &BTreeSet<Arc<str>>) -> Result<JoinGroupResponse> {
@@ -211,6 +232,7 @@ impl Classic<'_> {
             topics,
             owned: &self.claimed,
             generation: self.identity.generation,
+            insists: self.latest.as_ref().is_some_and(|latest| latest.was_inherited),
             rack: settings.rack.as_deref(),
         };
         let protocols = self.assignors.iter().map(|assignor| {
@@ -235,7 +257,7 @@ impl Classic<'_> {
         &self,
         assignor: &dyn Assignor,
         joined: JoinGroupResponse,
-    ) -> Result<(Share, Option<BTreeMap<Arc<str>, u32>>)> {
+    ) -> Result<(Share, Option<Counts>)> {
         let settings = &self.shared.settings;
         let is_leader = joined.leader == joined.member_id;
         let roster = Roster::read(joined.members);
@@ -264,7 +286,7 @@ impl Classic<'_> {
     }
 
     /// What the standing assignment covers, if we may see it. A topic can grow while its leader is away.
-    async fn counts_in_force(&self) -> Result<Option<BTreeMap<Arc<str>, u32>>> {
+    async fn counts_in_force(&self) -> Result<Option<Counts>> {
         let request = DescribeGroupsRequest::of_group(&self.ownership.offsets.group);
         let code_of = DescribeGroupsResponse::group_code;
         let response = self.coordinator.ask(&request, self.shared.cluster.request_timeout, code_of).await?;
@@ -273,7 +295,7 @@ impl Classic<'_> {
             .map(|group| count_assigned(group.members.into_iter().map(|member| member.member_assignment))))
     }
 
-    async fn count_partitions(&self, roster: &Roster) -> Result<BTreeMap<Arc<str>, u32>> {
+    async fn count_partitions(&self, roster: &Roster) -> Result<Counts> {
         let survey = self.shared.cluster.survey(Wanted { names: roster.topics(), pattern: None }).await?;
         self.shared.learn(survey);
         Ok(self.shared.topics.lock().counts_for_the_group())
@@ -329,7 +351,12 @@ impl Classic<'_> {
 
     fn is_outdated(&self, generation: &Generation) -> bool {
         let topics = self.shared.topics.lock();
+        let leaves_some_out = |covered: &Counts| {
+            let mut known = generation.subscribed.iter().filter_map(|name| topics.known.get(name));
+            known.any(|topic| topic.partition_count() > covered.get(&topic.name).copied().unwrap_or(0))
+        };
         topics.subscribed() != generation.subscribed
+            || generation.inherited.as_ref().is_some_and(leaves_some_out)
             || generation.counts.as_ref().is_some_and(|counts| *counts != topics.counts_for_the_group())
     }
 

@@ -25,7 +25,8 @@ impl Target for Groups {
             let offer = |topics: &[&str], owned: &[u32], generation| {
                 let topics = BTreeSet::from_iter(topics.iter().copied().map(Arc::from));
                 let owned = owned.iter().map(|number| TopicPartition::new("a", *number)).collect();
-                let offer = Offer { topics: &topics, owned: &owned, generation, rack: Some("r") };
+                let offer =
+                    Offer { topics: &topics, owned: &owned, generation, insists: false, rack: Some("r") };
                 offer.encode(assignor).unwrap()
             };
             let members =

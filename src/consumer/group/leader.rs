@@ -25,13 +25,15 @@ pub(super) struct Offer<'a> {
     pub(super) topics: &'a BTreeSet<Arc<str>>,
     pub(super) owned: &'a Partitions,
     pub(super) generation: i32,
+    /// Makes its bytes differ from those of a first join, so that even a follower starts a rebalance.
+    pub(super) insists: bool,
     pub(super) rack: Option<&'a str>,
 }
 
 impl Offer<'_> {
     /// Sorted, since other bytes for the same subscription would cause a rebalance.
     pub(super) fn encode(&self, assignor: &dyn Assignor) -> Result<Bytes> {
-        let generation = if self.owned.is_empty() { -1 } else { self.generation };
+        let generation = if self.owned.is_empty() && !self.insists { -1 } else { self.generation };
         // Java before 3.4 reads a cooperative member's generation from its user data.
         let user_data = if assignor.is_cooperative() { &generation.to_be_bytes()[..] } else { SIGNATURE };
         let subscription = MemberSubscription {
@@ -191,7 +193,8 @@ mod tests {
         let topics = BTreeSet::from(["t".into()]);
         let members = members.iter().enumerate().map(|(index, (owned, generation))| {
             let owned = owned.iter().map(|number| TopicPartition::new("t", *number)).collect();
-            let offer = Offer { topics: &topics, owned: &owned, generation: *generation, rack: None };
+            let offer =
+                Offer { topics: &topics, owned: &owned, generation: *generation, insists: false, rack: None };
             JoinGroupMember {
                 member_id: index.to_string(),
                 group_instance_id: None,
@@ -216,7 +219,8 @@ mod tests {
     fn the_bytes_of_a_newer_version_are_read_as_far_as_they_are_known() {
         let as_version_9 = |bytes: Bytes| Bytes::from([&[0, 9], &bytes[2..], b"a new field"].concat());
         let (topics, owned) = (BTreeSet::from(["t".into()]), Partitions::new());
-        let offer = Offer { topics: &topics, owned: &owned, generation: -1, rack: Some("east") };
+        let offer =
+            Offer { topics: &topics, owned: &owned, generation: -1, insists: false, rack: Some("east") };
         let metadata = as_version_9(offer.encode(&Range).unwrap());
         let roster = Roster::read(vec![JoinGroupMember { metadata, ..Default::default() }]);
         let given = roster.assign(&Range, &BTreeMap::from([("t".into(), 2)])).unwrap().remove(0);

@@ -202,11 +202,6 @@ async fn a_static_leader_that_restarts_gives_out_partitions_that_came_before_and
 
     kafka.client.admin().grow_topic(&team.topic, 2).await?;
     let after = member().await?;
-    // Before Kafka 3.2 it is not told that it still leads, and keeps what it had.
-    if kafka.is_older_than("3.2") {
-        owning([&after], [1]).await;
-        return Ok(());
-    }
     owning([&after], [2]).await;
     after.close().await?;
 
@@ -379,4 +374,37 @@ async fn every_call_works_on_a_spawned_task_with_acks_from_others() -> Outcome {
         Outcome::Ok(client.admin().delete_topic(&topic).await?)
     });
     soon("the task", work).await?
+}
+
+/// Never lets its member get to the second round.
+struct Stuck(Log<()>);
+
+#[async_trait]
+impl RebalanceListener for Stuck {
+    async fn revoked(&self, _: &Control, _: &[TopicPartition]) {
+        self.0.push(());
+        std::future::pending().await
+    }
+}
+
+#[tokio::test]
+async fn a_static_follower_that_dies_between_two_rounds_asks_for_the_second_when_it_is_back() -> Outcome {
+    let kafka = Kafka::start().await?;
+    let (team, revocations) = (Team::new(&kafka, 1, Style::Cooperative).await?, Log::new());
+    let other = kafka.topic(2).await?;
+    let leader = team.settings(&kafka.client).await?;
+    owning([&leader], [1]).await;
+    let of_other = Team { topic: other, ..team };
+    let named = |settings: ConsumerBuilder| settings.instance_id("restarts").session_timeout(PATIENCE);
+    let listener = Stuck(revocations.clone());
+    let first = [of_other.join_with(move |settings| named(settings).listener(listener)).await?];
+    settled(&first, &[2]).await;
+
+    let newcomer = of_other.settings(&kafka.client).await?;
+    eventually("it lets go", async || revocations.len() == 1 && newcomer.control().is_member()).await;
+    let [first] = first;
+    first.crash().await?;
+    let second = named(of_other.settings(&kafka.client)).await?;
+    owning([&leader, &second, &newcomer], [1, 1, 1]).await;
+    Ok(())
 }

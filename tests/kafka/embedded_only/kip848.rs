@@ -136,3 +136,13 @@ async fn the_partitions_of_a_static_member_that_has_closed_wait_for_it() -> Outc
     assert_eq!([&back, &staying].map(|consumer| consumer.control().assignment().len()), [1, 1]);
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn clients_from_clones_of_one_builder_in_memory_are_different_members() -> Outcome {
+    let kafka = Kafka::in_memory(1).await?;
+    let (team, builder) = (Team::new(&kafka, 2, Style::Kip848).await?, kafka.embedded().client());
+    let first = team.settings(&builder.clone().await?).await?;
+    let second = team.settings(&builder.await?).await?;
+    owning([&first, &second], [1, 1]).await;
+    Ok(())
+}
