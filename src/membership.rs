@@ -27,8 +27,8 @@ pub struct Membership {
     pub(crate) loss: Loss,
 }
 
-/// Whether a member has since lost partitions. The group may not know: a member that joins again
-/// can get its old id and generation back.
+/// Whether a member has since lost partitions, or let go of some without a last commit. The group may
+/// not know: a member that joins again can get its old id and generation back.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Loss(Arc<AtomicBool>);
 

@@ -85,6 +85,8 @@ pub(super) struct Sequencer<B> {
     confirmed: bool,
     /// A sequence was used up and perhaps not stored, so new batches need a new epoch.
     has_hole: bool,
+    /// A request that we gave up on may still arrive, and those behind it may then be accepted too.
+    hole_may_fill: bool,
     /// In transactions, the sequence after the last stored batch. A hole is closed by going back to
     /// it, since a new epoch would abort the earlier writes and let the commit succeed without them.
     first_unstored: Option<Sequence>,
@@ -100,6 +102,7 @@ impl<B> Sequencer<B> {
             in_flight: 0,
             confirmed: false,
             has_hole: false,
+            hole_may_fill: false,
             first_unstored: None,
         }
     }
@@ -212,7 +215,7 @@ impl<B> Sequencer<B> {
         for entry in &mut self.queue {
             (entry.numbering, entry.unconfirmed) = (None, false);
         }
-        (self.has_hole, self.confirmed) = (false, false);
+        (self.has_hole, self.hole_may_fill, self.confirmed) = (false, false, false);
     }
 
     /// Answers must come in the order of their attempts.
@@ -222,6 +225,7 @@ impl<B> Sequencer<B> {
             return Verdict::Gone;
         };
         self.confirmed = answer == Answer::Stored && position == 0;
+        self.hole_may_fill &= !self.confirmed;
         let entry = &mut self.queue[position];
         entry.attempt = None;
         match answer {
@@ -239,6 +243,10 @@ impl<B> Sequencer<B> {
             }
             Answer::OutOfSequence if entry.probe.is_some() => self.refuse(position),
             Answer::OutOfSequence if position == 0 && self.first_unstored.is_some() => self.refuse(position),
+            // Its earlier attempt can still be stored, so one under a new epoch could repeat it.
+            Answer::OutOfSequence if position == 0 && entry.unconfirmed && self.hole_may_fill => {
+                self.refuse(position)
+            }
             // Only the first batch can find out whether it is stored.
             Answer::Refused if entry.unconfirmed && position > 0 => Verdict::Retry,
             Answer::Unknown => {
@@ -272,6 +280,7 @@ impl<B> Sequencer<B> {
         let entry = self.queue.remove(position)?;
         self.has_hole |= entry.numbering.is_some();
         let is_unconfirmed = entry.unconfirmed || entry.attempt.is_some();
+        self.hole_may_fill |= is_unconfirmed;
         if is_unconfirmed && entry.probe.is_some() {
             // A sibling of the same length would pass for a repeat of this piece. From far off it can only be refused.
             let probes = self.queue.iter_mut().filter_map(|sibling| sibling.probe.as_mut());

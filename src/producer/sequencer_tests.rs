@@ -70,6 +70,20 @@ fn behind_an_expired_batch_one_that_may_be_stored_keeps_its_epoch() {
 }
 
 #[test]
+fn a_batch_whose_earlier_attempt_can_still_follow_an_expired_one_gets_no_new_epoch() {
+    let mut sequencer = warmed_up(2);
+    send_all(&mut sequencer);
+    sequencer.on_answer(2, Answer::Unknown);
+    sequencer.on_answer(3, Answer::Unknown);
+    sequencer.abandon_oldest();
+    sequencer.push(3, 10);
+    assert_eq!(send_all(&mut sequencer), [(4, 2, 0, 20)]);
+    let verdict = sequencer.on_answer(4, Answer::OutOfSequence);
+    assert!(matches!(verdict, Verdict::Refused(2, Origin { may_be_written: true, .. })), "{verdict:?}");
+    assert_eq!(send_all(&mut sequencer), [(5, 3, 1, 0)]);
+}
+
+#[test]
 fn the_last_epoch_asks_for_a_new_producer_id() {
     let worn = Sequence { epoch: i16::MAX - 1, ..PRODUCER };
     let mut sequencer = Sequencer::new(Some(worn));
@@ -113,11 +127,11 @@ proptest! {
     #![proptest_config(ProptestConfig::with_cases(2000))]
 
     #[test]
-    fn no_run_of_faults_repeats_reorders_or_misreports_a_batch(faults in prop::collection::vec(0..12u8, 0..150)) {
+    fn no_run_of_faults_repeats_reorders_or_misreports_a_batch(faults in prop::collection::vec(0..14u8, 0..150)) {
         let (mut sequencer, mut log) = (Sequencer::new(Some(PRODUCER)), Log::default());
         (0..40).for_each(|batch| sequencer.push(batch, 1));
         let (mut stored, mut not_written, mut flying) = (BTreeSet::new(), BTreeSet::new(), VecDeque::new());
-        let mut faults = faults.into_iter();
+        let (mut faults, mut late) = (faults.into_iter(), Vec::new());
         loop {
             flying.extend(send_all(&mut sequencer));
             let Some((attempt, batch, epoch, sequence)) = flying.pop_front() else { break };
@@ -125,9 +139,12 @@ proptest! {
             if fault == Some(0) && let Some((expired, false)) = sequencer.abandon_oldest() {
                 not_written.insert(expired);
             }
+            if fault == Some(6) {
+                late.drain(..).for_each(|(batch, epoch, sequence)| _ = log.append(batch, epoch, sequence));
+            }
             let answer = match fault {
                 Some(1) => Answer::NotWritten,
-                Some(2) => Answer::Unknown,
+                Some(2 | 7 | 8) => (late.push((batch, epoch, sequence)), Answer::Unknown).1,
                 Some(3) => Answer::Refused,
                 Some(4 | 5) => (log.append(batch, epoch, sequence), Answer::Unknown).1,
                 _ => log.append(batch, epoch, sequence),

@@ -136,7 +136,17 @@ impl<'a> Ownership<'a> {
             tokio::join!(biased; self.wait_for_acks(patience), shared.seeks_found(patience))
         };
         let committed = self.offsets.commit(&shared.cluster, Commit::Progress).await.and(sought);
-        shared.with(|state| state.set_phase(partitions, Phase::Released));
+        shared.with(|state| {
+            // A transaction may still be about to send their offsets. If they come back first, the group
+            // need never have seen them go, and would accept offsets for what is by then read again.
+            if committed.is_err() || shared.settings.commits_manually {
+                state
+                    .membership
+                    .iter_mut()
+                    .for_each(|membership| std::mem::take(&mut membership.loss).note());
+            }
+            state.set_phase(partitions, Phase::Released);
+        });
         (unacked, committed)
     }
 

@@ -63,6 +63,34 @@ async fn a_loop_of_ones_own_cannot_commit_what_it_read_before_it_lost_and_regain
 }
 
 #[tokio::test(start_paused = true)]
+async fn partitions_that_are_revoked_and_come_back_while_their_offsets_are_held_up_are_written_once()
+-> Outcome {
+    let cluster = TestCluster::builder().in_memory(1).consumer_group_timing(millis(100), MINUTE);
+    let kafka = Kafka::embed(cluster.await?).await?;
+    let (team, output) = (Team::new(&kafka, 2, Style::Kip848).await?, kafka.topic(1).await?);
+    fill(&kafka.client, &team.topic, 2, 0..10).await?;
+    let (cluster, client) = (kafka.embedded(), kafka.builder().request_timeout(millis(2000)).await?);
+    // Each attempt is answered in time, and the revocation runs out of patience before the last.
+    let loading = Fault::error(ApiKey::TxnOffsetCommit, ErrorCode::COORDINATOR_LOAD_IN_PROGRESS);
+    cluster.inject(loading.times(9999));
+    let running = Running::start(copier(team.settings(&client), &output, millis(1)).await?);
+    eventually("it sends offsets", async || cluster.request_count(ApiKey::TxnOffsetCommit) > 0).await;
+
+    let visitor = team.settings(&kafka.client).await?;
+    sleep(millis(500)).await;
+    visitor.close().await?;
+    let reads = cluster.request_count(ApiKey::OffsetFetch);
+    eventually("it starts over", async || cluster.request_count(ApiKey::OffsetFetch) > reads).await;
+    cluster.clear_faults();
+    sleep(MINUTE).await;
+    running.stop().await?;
+    let mut numbers = numbers_in(&kafka, &output).await?;
+    numbers.sort_unstable();
+    assert_eq!(numbers, Vec::from_iter(0..10));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_rewind_covers_a_partition_that_a_rebalance_is_about_to_give_back() -> Outcome {
     let kafka = Kafka::in_memory(9).await?;
     let team = team_with_records(&kafka, Style::Range).await?;
