@@ -26,6 +26,8 @@ use crate::workload::survey::Survey;
 const PARTITIONS: u32 = 4;
 /// Memory is level if it ends no further above its second quarter than this, in KiB.
 const MEMORY_SLACK: u64 = 1536;
+/// In a shorter run the first long outage, which fills every buffer, can fall in the last quarter.
+const LONG_ENOUGH_FOR_MEMORY: Duration = Duration::from_secs(600);
 
 type Outcome<T = ()> = Result<T, BoxError>;
 
@@ -39,7 +41,7 @@ pub(crate) fn run(length: Duration, seed: u64) -> Outcome {
     println!("{}", Tally::of(&history));
     let is_level = memory.iter().map(|(name, samples)| report_memory(name, samples)).fold(true, |a, b| a & b);
     checker::conclude(&history)?;
-    if !is_level {
+    if !is_level && length >= LONG_ENOUGH_FOR_MEMORY {
         return Err("a worker's memory has grown".into());
     }
     println!("every promise held");
