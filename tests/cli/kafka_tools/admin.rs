@@ -151,7 +151,7 @@ async fn compare_groups(pair: &mut Pair<'_>, style: Style) -> Outcome {
     for member in items(&described, "members") {
         assert_has(
             &lines,
-            &format!("{} /{}", plain(member, "id"), plain(member, "host client_id partitions")),
+            &format!("{} /{}", plain(member, "id"), plain(member, "host client_id partition_count")),
         );
     }
     let lines = pair.theirs(&format!("{GROUPS} @ --describe --group {group} --state")).await?;
