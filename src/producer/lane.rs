@@ -225,9 +225,7 @@ impl Lane {
         let too_large = error.kind() == ErrorKind::RecordTooLarge;
         let blames_records = too_large || error.code().is_some_and(ErrorCode::blames_a_record);
         if !blames_records || batch.records == 1 || culprits.len() == batch.records as usize {
-            let may_be_written =
-                origin.may_be_written || error.code() == Some(ErrorCode::UNKNOWN_SERVER_ERROR);
-            return self.fail(batch, error, may_be_written, shared);
+            return self.fail(batch, error, origin.may_be_written, shared);
         }
         if too_large {
             self.intake.limit_size(batch.raw_size / 2);
@@ -314,6 +312,7 @@ fn interpret(response: &Result<&ProducedPartition>) -> (Answer, Option<Error>) {
         | ErrorCode::THROTTLING_QUOTA_EXCEEDED => Answer::NotWritten,
         // Even "not the leader" can follow an append: the broker lost its lead while it waited for replicas.
         code if code.is_retriable() => Answer::Unknown,
+        ErrorCode::UNKNOWN_SERVER_ERROR => Answer::Botched,
         _ => Answer::Refused,
     };
     (answer, Some(Error::broker(response.error_code, response.error_message.as_deref())))

@@ -21,6 +21,8 @@ pub(super) enum Answer {
     OutOfSequence,
     /// These bytes will never be accepted.
     Refused,
+    /// Not worth another try, and perhaps written.
+    Botched,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -248,7 +250,7 @@ impl<B> Sequencer<B> {
                 self.refuse(position)
             }
             // Only the first batch can find out whether it is stored.
-            Answer::Refused if entry.unconfirmed && position > 0 => Verdict::Retry,
+            Answer::Refused | Answer::Botched if entry.unconfirmed && position > 0 => Verdict::Retry,
             Answer::Unknown => {
                 (entry.unconfirmed, entry.ever_unconfirmed) = (true, true);
                 Verdict::Retry
@@ -263,7 +265,10 @@ impl<B> Sequencer<B> {
             }
             // Behind a batch that failed, being out of sequence is only to be expected.
             Answer::OutOfSequence | Answer::NotWritten => Verdict::Retry,
-            Answer::Refused => self.refuse(position),
+            Answer::Refused | Answer::Botched => {
+                entry.unconfirmed |= answer == Answer::Botched;
+                self.refuse(position)
+            }
         }
     }
 

@@ -84,6 +84,19 @@ fn a_batch_whose_earlier_attempt_can_still_follow_an_expired_one_gets_no_new_epo
 }
 
 #[test]
+fn a_piece_cannot_pass_for_a_repeat_of_a_sibling_that_may_be_stored() {
+    let mut sequencer = warmed_up(1);
+    send_all(&mut sequencer);
+    sequencer.on_answer(2, Answer::Unknown);
+    send_all(&mut sequencer);
+    let Verdict::Refused(_, origin) = sequencer.on_answer(3, Answer::Refused) else { panic!("it is kept") };
+    [12, 11].into_iter().for_each(|piece| sequencer.put_back(origin, piece, 5));
+    assert_eq!(send_all(&mut sequencer), [(4, 11, 0, 10)]);
+    sequencer.on_answer(4, Answer::Botched);
+    assert_eq!(send_all(&mut sequencer), [(5, 12, 0, 10 + (1 << 20))]);
+}
+
+#[test]
 fn the_last_epoch_asks_for_a_new_producer_id() {
     let worn = Sequence { epoch: i16::MAX - 1, ..PRODUCER };
     let mut sequencer = Sequencer::new(Some(worn));
@@ -146,6 +159,7 @@ proptest! {
                 Some(1) => Answer::NotWritten,
                 Some(2 | 7 | 8) => (late.push((batch, epoch, sequence)), Answer::Unknown).1,
                 Some(3) => Answer::Refused,
+                Some(9) => (log.append(batch, epoch, sequence), Answer::Botched).1,
                 Some(4 | 5) => (log.append(batch, epoch, sequence), Answer::Unknown).1,
                 _ => log.append(batch, epoch, sequence),
             };
