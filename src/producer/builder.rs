@@ -9,7 +9,7 @@ use futures_core::future::BoxFuture;
 use super::driver;
 use super::identity::new_producer_id;
 use super::intake::Pacing;
-use super::shared::{OnFailure, Shared};
+use super::shared::{OnUndelivered, Shared};
 use super::transaction::Gate;
 use super::{Producer, TransactionalProducer};
 use crate::batch::MAX_BATCH_BYTES;
@@ -114,7 +114,7 @@ pub struct ProducerBuilder {
     /// The first fault in the properties.
     pub(super) fault: Option<Error>,
     pub(super) partitioner: Arc<dyn Partitioner>,
-    on_undelivered: Option<Arc<OnFailure>>,
+    on_undelivered: Option<Arc<OnUndelivered>>,
     /// Whether a call has set it. One from properties gives way to the transaction timeout, as in Java.
     pub(super) has_delivery_timeout: bool,
     pub(super) delivery_limit: Duration,

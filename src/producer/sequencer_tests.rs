@@ -56,8 +56,8 @@ fn a_real_gap_is_reported_and_starts_a_new_epoch() {
     assert_eq!(send_all(&mut sequencer), [(3, 1, 1, 0)]);
 }
 
-#[test]
-fn behind_an_expired_batch_one_that_may_be_stored_keeps_its_epoch() {
+/// Batches 1 and 2 went unanswered, and 1 has expired. Attempt 4 is batch 2 again, and batch 3 waits.
+fn resent_behind_an_expired_batch() -> Sequencer<u32> {
     let mut sequencer = warmed_up(2);
     send_all(&mut sequencer);
     sequencer.on_answer(2, Answer::Unknown);
@@ -65,19 +65,19 @@ fn behind_an_expired_batch_one_that_may_be_stored_keeps_its_epoch() {
     assert_eq!(sequencer.abandon_oldest(), Some((1, true)));
     sequencer.push(3, 10);
     assert_eq!(send_all(&mut sequencer), [(4, 2, 0, 20)]);
+    sequencer
+}
+
+#[test]
+fn behind_an_expired_batch_one_that_may_be_stored_keeps_its_epoch() {
+    let mut sequencer = resent_behind_an_expired_batch();
     assert_eq!(sequencer.on_answer(4, Answer::Stored), Verdict::Stored(2));
     assert_eq!(send_all(&mut sequencer), [(5, 3, 1, 0)]);
 }
 
 #[test]
 fn a_batch_whose_earlier_attempt_can_still_follow_an_expired_one_gets_no_new_epoch() {
-    let mut sequencer = warmed_up(2);
-    send_all(&mut sequencer);
-    sequencer.on_answer(2, Answer::Unknown);
-    sequencer.on_answer(3, Answer::Unknown);
-    sequencer.abandon_oldest();
-    sequencer.push(3, 10);
-    assert_eq!(send_all(&mut sequencer), [(4, 2, 0, 20)]);
+    let mut sequencer = resent_behind_an_expired_batch();
     let verdict = sequencer.on_answer(4, Answer::OutOfSequence);
     assert!(matches!(verdict, Verdict::Refused(2, Origin { may_be_written: true, .. })), "{verdict:?}");
     assert_eq!(send_all(&mut sequencer), [(5, 3, 1, 0)]);

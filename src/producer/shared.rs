@@ -21,13 +21,13 @@ use crate::stats::ProducerStats;
 use crate::sync::{Mutex, call_user};
 use crate::{Error, Event, Record};
 
-pub(super) type OnFailure = dyn Fn(Record<'_>, &Error) + Send + Sync;
+pub(super) type OnUndelivered = dyn Fn(Record<'_>, &Error) + Send + Sync;
 
 pub(super) struct Shared {
     pub(super) cluster: Arc<Cluster>,
     pub(super) settings: Settings,
     pub(super) partitioner: Arc<dyn Partitioner>,
-    pub(super) on_undelivered: Option<Arc<OnFailure>>,
+    pub(super) on_undelivered: Option<Arc<OnUndelivered>>,
     /// Every send reads it, and only the router replaces it.
     pub(super) routes: ArcSwap<BTreeMap<Arc<str>, Arc<Route>>>,
     /// Over all routes.
@@ -60,7 +60,7 @@ impl Shared {
         cluster: Arc<Cluster>,
         settings: Settings,
         partitioner: Arc<dyn Partitioner>,
-        on_undelivered: Option<Arc<OnFailure>>,
+        on_undelivered: Option<Arc<OnUndelivered>>,
         transaction: Option<Arc<Gate>>,
     ) -> Self {
         Self {
