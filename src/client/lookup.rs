@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use regex::bytes::Regex;
+use regex_lite::Regex;
 use tokio::time::Instant;
 
 use super::{Broker, Cluster, Topic};
@@ -100,7 +100,7 @@ impl Cluster {
             .iter()
             .filter(|topic| !topic.is_internal)
             .filter_map(|topic| topic.name.as_deref());
-        names.extend(listed.filter(|name| pattern.is_match(name.as_bytes())).map(Arc::from));
+        names.extend(listed.filter(|name| pattern.is_match(name)).map(Arc::from));
         let names = Vec::from_iter(names);
         let topics = self.metadata.lock().update(Instant::now(), &names, response)?;
         Ok(names.into_iter().zip(topics).collect())

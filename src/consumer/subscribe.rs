@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use regex::bytes::RegexBuilder;
+use regex_lite::Regex;
 
 use super::StartAt;
 use super::shared::Shared;
@@ -16,12 +16,9 @@ use crate::{Error, ErrorKind, Result, TopicPartition};
 /// Checks a subscription. A pattern must match a whole name, as in the Java client.
 pub(super) fn subscription(names: &[String], pattern: Option<&str>) -> Result<Wanted> {
     names.iter().try_for_each(|name| check_name(name))?;
-    let compile = |text: &str| RegexBuilder::new(text).unicode(false).build();
-    // Alone first, so that an error points into what the user wrote.
-    let whole = pattern.map(|pattern| compile(pattern).and_then(|_| compile(&format!("^(?:{pattern})$"))));
-    let pattern = whole.transpose().map_err(|error| {
-        let cause = error.to_string();
-        let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
+    // Alone first, since `a)|(b` would be well formed between our own brackets.
+    let whole = pattern.map(|text| Regex::new(text).and_then(|_| Regex::new(&format!("^(?:{text})$"))));
+    let pattern = whole.transpose().map_err(|cause| {
         Error::invalid(format!(
             "the pattern {:?} is not a regular expression: {cause}",
             pattern.unwrap_or_default()

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use futures_core::future::BoxFuture;
 use tokio::sync::oneshot;
 use tracing::Instrument;
 
@@ -16,7 +17,17 @@ use crate::client::{Cluster, Wanted};
 use crate::monitoring::trace;
 use crate::{Error, ErrorKind, Event, Result, TopicPartition};
 
-pub(super) async fn start(
+/// Boxed, so that the task is compiled here and not in each crate that starts a consumer.
+pub(super) fn start(
+    cluster: Arc<Cluster>,
+    settings: Settings,
+    subscription: Wanted,
+    assigned: Option<BTreeSet<TopicPartition>>,
+) -> BoxFuture<'static, Result<Lifeline>> {
+    Box::pin(subscribe_and_spawn(cluster, settings, subscription, assigned))
+}
+
+async fn subscribe_and_spawn(
     cluster: Arc<Cluster>,
     mut settings: Settings,
     subscription: Wanted,

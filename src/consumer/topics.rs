@@ -44,7 +44,7 @@ impl Topics {
 
     pub(super) fn is_subscribed(&self, name: &str) -> bool {
         let is_internal = || self.known.get(name).is_some_and(|topic| topic.is_internal);
-        let matches = |pattern: &regex::bytes::Regex| pattern.is_match(name.as_bytes()) && !is_internal();
+        let matches = |pattern: &regex_lite::Regex| pattern.is_match(name) && !is_internal();
         self.subscription.names.contains(name) || self.subscription.pattern.as_ref().is_some_and(matches)
     }
 

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_core::future::BoxFuture;
 use futures_util::TryFutureExt;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout};
@@ -56,10 +57,16 @@ struct Line {
 }
 
 impl Connection {
-    pub(crate) async fn open(address: &Address, settings: &ConnectionSettings) -> Result<Self> {
-        let limit = settings.connect_timeout;
-        timeout(limit, Self::connect(address, settings)).await.unwrap_or_else(|_| {
-            Err(Error::new(ErrorKind::Timeout, format!("broker {address}: no answer within {limit:?}")))
+    /// Boxed, or TLS and SASL would be compiled again in each crate that awaits a request.
+    pub(crate) fn open<'a>(
+        address: &'a Address,
+        settings: &'a ConnectionSettings,
+    ) -> BoxFuture<'a, Result<Self>> {
+        Box::pin(async move {
+            let limit = settings.connect_timeout;
+            timeout(limit, Self::connect(address, settings)).await.unwrap_or_else(|_| {
+                Err(Error::new(ErrorKind::Timeout, format!("broker {address}: no answer within {limit:?}")))
+            })
         })
     }
 

@@ -158,13 +158,13 @@ impl Reader {
     }
 
     pub(crate) fn skip_tags(&mut self) -> Result<(), Malformed> {
-        self.read_tags(|_, _| Ok(()))
+        self.read_tags(&mut |_, _| Ok(()))
     }
 
     /// Gives each tagged field, with a reader of its bytes alone, to `take`.
     pub(crate) fn read_tags(
         &mut self,
-        mut take: impl FnMut(u32, &mut Self) -> Result<(), Malformed>,
+        take: &mut dyn FnMut(u32, &mut Self) -> Result<(), Malformed>,
     ) -> Result<(), Malformed> {
         if self.flexible {
             for _ in 0..self.read_unsigned_varint()? {

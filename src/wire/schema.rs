@@ -47,7 +47,9 @@ macro_rules! schema {
             }
         }
 
+        // `inline` leaves uncompiled what nothing calls: a client never reads a request.
         impl $crate::wire::Wire for $name {
+            #[inline]
             fn write(&self, out: &mut $crate::wire::Writer) {
                 $(if $crate::wire::schema::schema!(@present out $($versions)?) {
                     $crate::wire::Wire::write(&self.$field, out);
@@ -55,6 +57,7 @@ macro_rules! schema {
                 out.write_tags(&[$($(($tag, self.$tagged.as_ref().map(|value| value as _)),)*)?]);
             }
 
+            #[inline]
             fn read(input: &mut $crate::wire::Reader) -> Result<Self, $crate::wire::Malformed> {
                 #[allow(unused_mut)]
                 let mut value = Self {
@@ -65,16 +68,20 @@ macro_rules! schema {
                     },)*
                     $($($tagged: None,)*)?
                 };
-                input.read_tags(|_tag, _field| {
-                    $($(if _tag == $tag {
-                        value.$tagged = Some(_field.read()?);
-                    })*)?
-                    Ok(())
-                })?;
+                $crate::wire::schema::schema!(@tags input value $($($tag $tagged)*)?)?;
                 Ok(value)
             }
         }
     )*};
+    (@tags $input:ident $value:ident) => { $input.skip_tags() };
+    (@tags $input:ident $value:ident $($tag:literal $tagged:ident)+) => {
+        $input.read_tags(&mut |tag, field| {
+            $(if tag == $tag {
+                $value.$tagged = Some(field.read()?);
+            })+
+            Ok(())
+        })
+    };
     (@default) => { Default::default() };
     (@default $value:expr) => { $value };
     (@present $io:ident) => { true };
