@@ -16,7 +16,7 @@ pub(super) struct Topics {
     pub(super) subscription: Wanted,
     /// The partitions that the user has named, in place of a subscription.
     pub(super) assigned: Option<BTreeSet<TopicPartition>>,
-    /// Other members' topics, which the leader of a classic group must watch.
+    /// Other members' topics, which a classic group's leader watches, and so does a static member that is back.
     pub(super) of_the_group: BTreeSet<Arc<str>>,
     pub(super) known: BTreeMap<Arc<str>, Arc<Topic>>,
     missing: BTreeMap<Arc<str>, Missing>,

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::heartbeat::Pulse;
-use super::leader::{Offer, Roster, Share, count_assigned};
+use super::leader::{Offer, Roster, Share};
 use super::offsets::Identity;
 use super::ownership::{Exit, Ownership, Partitions};
 use super::{Ending, LEAVE_TIMEOUT};
@@ -18,8 +18,9 @@ use crate::client::{Backoff, Coordinator, Wanted};
 use crate::consumer::shared::Shared;
 use crate::sync::Mutex;
 use crate::wire::messages::{
-    DescribeGroupsRequest, DescribeGroupsResponse, JoinGroupProtocol, JoinGroupRequest, JoinGroupResponse,
-    LeaveGroupRequest, LeavingMember, SyncGroupAssignment, SyncGroupRequest,
+    DescribeGroupsRequest, DescribeGroupsResponse, DescribedMember, JoinGroupMember, JoinGroupProtocol,
+    JoinGroupRequest, JoinGroupResponse, LeaveGroupRequest, LeavingMember, SyncGroupAssignment,
+    SyncGroupRequest,
 };
 use crate::{Error, ErrorCode, ErrorKind, Result, wire};
 
@@ -221,7 +222,8 @@ impl Classic<'_> {
         let member_id = self.identity.member_id.clone();
         let is_back = self.shared.settings.instance_id.is_some()
             && self.latest.as_ref().is_none_or(|latest| latest.member_id != member_id);
-        let inherited = if is_back && counts.is_none() { self.counts_in_force().await? } else { None };
+        let inherited =
+            if is_back && counts.is_none() { self.counts_in_force(&*assignor).await? } else { None };
         self.latest = Some(Place { member_id, was_inherited: inherited.is_some() });
         Ok(Generation { share, is_cooperative: assignor.is_cooperative(), subscribed, counts, inherited })
     }
@@ -281,18 +283,28 @@ impl Classic<'_> {
         let limit = settings.max_poll_interval + JOIN_MARGIN;
         let synced = self.coordinator.ask(&request, limit, |response| response.error_code).await?;
         Error::check(synced.error_code)?;
-        let counts = if joined.skip_assignment { self.counts_in_force().await?.or(counts) } else { counts };
+        let counts =
+            if joined.skip_assignment { self.counts_in_force(assignor).await?.or(counts) } else { counts };
         Ok((Share::decode(synced.assignment)?, counts))
     }
 
     /// What the standing assignment covers, if we may see it. A topic can grow while its leader is away.
-    async fn counts_in_force(&self) -> Result<Option<Counts>> {
+    async fn counts_in_force(&self, assignor: &dyn Assignor) -> Result<Option<Counts>> {
         let request = DescribeGroupsRequest::of_group(&self.ownership.offsets.group);
         let code_of = DescribeGroupsResponse::group_code;
         let response = self.coordinator.ask(&request, self.shared.cluster.request_timeout, code_of).await?;
-        let group = response.groups.into_iter().find(|group| !group.error_code.is_error());
-        Ok(group
-            .map(|group| count_assigned(group.members.into_iter().map(|member| member.member_assignment))))
+        let Some(group) = response.groups.into_iter().find(|group| !group.error_code.is_error()) else {
+            return Ok(None);
+        };
+        let take_apart = |member: DescribedMember| {
+            let DescribedMember { member_id, group_instance_id, member_metadata: metadata, .. } = member;
+            (JoinGroupMember { member_id, group_instance_id, metadata }, member.member_assignment)
+        };
+        let (members, shares) = group.members.into_iter().map(take_apart).unzip();
+        let roster = Roster::read(members);
+        self.shared.topics.lock().of_the_group.extend(roster.topics());
+        let counts = self.count_partitions(&roster).await?;
+        Ok(Some(roster.count_covered(shares, assignor.is_cooperative(), &counts)))
     }
 
     async fn count_partitions(&self, roster: &Roster) -> Result<Counts> {
@@ -352,7 +364,8 @@ impl Classic<'_> {
     fn is_outdated(&self, generation: &Generation) -> bool {
         let topics = self.shared.topics.lock();
         let leaves_some_out = |covered: &Counts| {
-            let mut known = generation.subscribed.iter().filter_map(|name| topics.known.get(name));
+            let names = generation.subscribed.iter().chain(&topics.of_the_group);
+            let mut known = names.filter_map(|name| topics.known.get(name));
             known.any(|topic| topic.partition_count() > covered.get(&topic.name).copied().unwrap_or(0))
         };
         topics.subscribed() != generation.subscribed

@@ -66,15 +66,6 @@ impl Share {
     }
 }
 
-/// How many partitions of each topic these encoded shares hold between them.
-pub(super) fn count_assigned(shares: impl Iterator<Item = Bytes>) -> BTreeMap<Arc<str>, u32> {
-    let mut counts = BTreeMap::new();
-    for partition in shares.flat_map(Share::decode).flat_map(|share| share.partitions) {
-        *counts.entry(partition.topic().into()).or_default() += 1;
-    }
-    counts
-}
-
 /// The members of one generation, as its leader sees them.
 pub(super) struct Roster(Vec<(JoinGroupMember, MemberSubscription)>);
 
@@ -138,6 +129,23 @@ impl Roster {
             Ok(SyncGroupAssignment { member_id: member.member_id.clone(), assignment })
         };
         self.0.iter().map(encode).collect()
+    }
+
+    /// How many partitions of each topic these encoded shares hold between them. One that is withheld
+    /// counts if a member still lists it, since that member will ask for the second round.
+    pub(super) fn count_covered(
+        &self,
+        shares: Vec<Bytes>,
+        is_cooperative: bool,
+        counts: &BTreeMap<Arc<str>, u32>,
+    ) -> BTreeMap<Arc<str>, u32> {
+        let mut partitions: Partitions = self.holders(is_cooperative, counts).into_keys().collect();
+        partitions.extend(shares.into_iter().flat_map(Share::decode).flat_map(|share| share.partitions));
+        let mut covered = BTreeMap::new();
+        for partition in partitions {
+            *covered.entry(partition.topic().into()).or_default() += 1;
+        }
+        covered
     }
 
     /// Who may still be reading each partition. A claim from a later generation beats an earlier one.

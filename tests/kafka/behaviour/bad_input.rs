@@ -152,7 +152,7 @@ async fn settings_that_contradict_each_other() -> Outcome {
         (member().ack_timeout(millis(9)).max_poll_interval(millis(9)), ["ack_timeout", "max_poll_interval"]),
         (member().assignor(Range).protocol(GroupProtocol::Consumer), ["assignor", "GroupProtocol::Consumer"]),
         (member().start_at(StartAt::Offset(-1)), ["offset", "-1"]),
-        (member().subscribe_pattern("logs-("), ["logs-(", "unclosed group"]),
+        (member().subscribe_pattern("logs-("), ["logs-(", "without closing"]),
         (loner().guarantee(Guarantee::AtMostOnce), ["AtMostOnce", "group"]),
         (loner().instance_id("a"), ["instance_id", "group"]),
     ] {

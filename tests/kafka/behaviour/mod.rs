@@ -10,6 +10,7 @@ mod producing;
 mod reading;
 mod records;
 mod settings;
+mod static_members;
 mod stats;
 mod subscriptions;
 mod transactions;

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use ottla::testing::{ApiKey, Fault, TestCluster};
-use ottla::{ConsumerBuilder, ErrorCode, ExactlyOnceKafka, Guarantee, Record, Run, StartAt};
+use ottla::{
+    ConsumerBuilder, Control, ErrorCode, ExactlyOnceKafka, Guarantee, RebalanceListener, Record, Run,
+    StartAt, TopicPartition, async_trait,
+};
 use tokio::time::sleep;
 
 use crate::support::*;
@@ -60,6 +63,38 @@ async fn a_loop_of_ones_own_cannot_commit_what_it_read_before_it_lost_and_regain
     let transaction = producer.begin().await?;
     transaction.send_offsets(&consumer.membership()?, [((&team.topic, 0), 1)]).await?;
     Ok(transaction.commit().await?)
+}
+
+struct SlowToLetGo;
+
+#[async_trait]
+impl RebalanceListener for SlowToLetGo {
+    async fn revoked(&self, _: &Control, _: &[TopicPartition]) {
+        sleep(millis(1000)).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_loop_of_ones_own_cannot_commit_what_it_read_before_a_partition_was_revoked_and_came_back()
+-> Outcome {
+    let cluster = TestCluster::builder().in_memory(2).consumer_group_timing(millis(100), MINUTE);
+    let kafka = Kafka::embed(cluster.await?).await?;
+    let team = Team::new(&kafka, 2, Style::Kip848).await?;
+    let mut producer = kafka.client.producer().transactional("copier").await?;
+    fill(&kafka.client, &team.topic, 1, 0..1).await?;
+    let mut consumer = team.settings(&kafka.client).commit_manually().listener(SlowToLetGo).await?;
+    assert_eq!(ack_offsets(&mut consumer, 1).await?, [0]);
+    let before = consumer.membership()?;
+    // It is gone again before the group hears that the partition was let go.
+    let visitor = team.settings(&kafka.client).await?;
+    sleep(millis(500)).await;
+    visitor.close().await?;
+    sleep(millis(5000)).await;
+
+    let transaction = producer.begin().await?;
+    let refusal = transaction.send_offsets(&before, [((&team.topic, 0), 1)]).await.unwrap_err();
+    assert_eq!(refusal.code(), Some(ErrorCode::ILLEGAL_GENERATION));
+    Ok(())
 }
 
 #[tokio::test(start_paused = true)]
