@@ -73,7 +73,7 @@ pub enum ErrorKind {
     Aborted,
     /// Stored data failed its checksum or cannot be decoded.
     Corrupt,
-    /// A file cannot be read.
+    /// A segment file cannot be read. A settings file that cannot is [`InvalidInput`](Self::InvalidInput).
     Io,
     /// The deadline passed. The text gives the last cause.
     Timeout,

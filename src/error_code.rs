@@ -23,6 +23,9 @@ enum Reaction {
     FindCoordinator,
 }
 
+const UNLISTED: (&str, Reaction, &str) =
+    ("error code", Reaction::GiveUp, "look it up in Kafka's protocol guide");
+
 macro_rules! codes {
     ($($number:literal $name:ident $reaction:ident $meaning:literal)*) => {
         impl ErrorCode {
@@ -32,7 +35,7 @@ macro_rules! codes {
             fn entry(self) -> (&'static str, Reaction, &'static str) {
                 match self {
                     $(Self::$name => (stringify!($name), Reaction::$reaction, $meaning),)*
-                    _ => ("error code", Reaction::GiveUp, "look it up in Kafka's protocol guide"),
+                    _ => UNLISTED,
                 }
             }
         }
@@ -156,6 +159,11 @@ impl ErrorCode {
 
     pub(crate) fn outdates_coordinator(self) -> bool {
         self.entry().1 == Reaction::FindCoordinator
+    }
+
+    /// Whether it leaves open what the broker did. A code that is newer than we are does so too.
+    pub(crate) fn is_unexplained(self) -> bool {
+        self == Self::UNKNOWN_SERVER_ERROR || self.entry() == UNLISTED
     }
 
     /// Whether a write was refused for what a record holds, so that its neighbours may yet be stored.

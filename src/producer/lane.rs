@@ -188,7 +188,12 @@ impl Lane {
                 self.trouble = None;
             }
             (Verdict::Refused(batch, origin), response) => {
-                let error = error.unwrap_or_else(|| Error::broker(ErrorCode::UNKNOWN_SERVER_ERROR, None));
+                let mut error = error.unwrap_or_else(|| Error::broker(ErrorCode::UNKNOWN_SERVER_ERROR, None));
+                if answer == Answer::OutOfSequence && shared.transaction.is_none() {
+                    // Nothing is wrong with these records, and the user may well send them again.
+                    let cause = "an earlier attempt is in doubt, and another could repeat it";
+                    error = error.with_kind(ErrorKind::Timeout).context(cause);
+                }
                 let culprits = response.iter().flat_map(|response| &response.record_errors);
                 let culprits = culprits
                     .map(|culprit| culprit.batch_index)
@@ -312,7 +317,7 @@ fn interpret(response: &Result<&ProducedPartition>) -> (Answer, Option<Error>) {
         | ErrorCode::THROTTLING_QUOTA_EXCEEDED => Answer::NotWritten,
         // Even "not the leader" can follow an append: the broker lost its lead while it waited for replicas.
         code if code.is_retriable() => Answer::Unknown,
-        ErrorCode::UNKNOWN_SERVER_ERROR => Answer::Botched,
+        code if code.is_unexplained() => Answer::Botched,
         _ => Answer::Refused,
     };
     (answer, Some(Error::broker(response.error_code, response.error_message.as_deref())))

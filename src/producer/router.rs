@@ -16,7 +16,7 @@ use super::shared::Shared;
 use crate::batch::MAX_GATHERED_BYTES;
 use crate::client::{NEW_TOPIC_GRACE, Survey, Topic, Wanted};
 use crate::sync::call_user;
-use crate::{Error, Result, TopicPartition};
+use crate::{Error, ErrorKind, Result, TopicPartition};
 
 /// A look-up's answer serves again for this long, so that a loop of bad records asks only now and then.
 const ANSWER_LIFETIME: Duration = Duration::from_millis(500);
@@ -78,7 +78,8 @@ impl<'a> Router<'a> {
     }
 
     fn look_up(&self, name: Arc<str>) -> impl Future<Output = (Arc<str>, Result<Arc<Topic>>)> + use<'a> {
-        let was_missing = self.recent.get(&name).is_some_and(|(_, error)| error.is_some());
+        let failure = self.recent.get(&name).and_then(|(_, error)| error.as_ref());
+        let was_missing = failure.is_some_and(|error| error.kind() == ErrorKind::UnknownTopic);
         let (shared, grace) = (self.shared, if was_missing { Duration::ZERO } else { NEW_TOPIC_GRACE });
         async move {
             let names = [name.clone()];

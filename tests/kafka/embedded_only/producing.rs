@@ -346,6 +346,53 @@ async fn a_batch_that_may_be_written_stays_in_doubt_whatever_later_attempts_say(
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_topic_that_was_denied_a_moment_ago_still_gets_time_to_appear() -> Outcome {
+    let kafka = Kafka::in_memory(22).await?;
+    let (topic, producer) = (kafka.topic(1).await?, kafka.builder().await?.producer().await?);
+    kafka.embedded().inject(Fault::error(ApiKey::Metadata, ErrorCode::TOPIC_AUTHORIZATION_FAILED));
+    assert_fails(producer.send(numbered(&topic, 0)).await, ErrorKind::Denied, &[&topic]);
+    sleep(millis(2000)).await;
+    kafka.embedded().inject(Fault::error(ApiKey::Metadata, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION).times(2));
+    send_all(&producer, &topic, 1..2).await?;
+    assert_eq!(numbers_in(&kafka, &topic).await?, [1]);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_that_explains_nothing_leaves_the_record_in_doubt() -> Outcome {
+    for code in [ErrorCode::UNKNOWN_SERVER_ERROR, ErrorCode::new(9999)] {
+        let kafka = Kafka::in_memory(20).await?;
+        let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+        kafka.embedded().inject(Fault::late_error(ApiKey::Produce, code));
+        let error = producer.send(numbered(&topic, 0)).await?.await.unwrap_err();
+        assert_eq!((error.code(), error.may_be_written()), (Some(code), true), "{error}");
+        assert_eq!(numbers_in(&kafka, &topic).await?, [0]);
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_that_fails_with_an_expired_one_before_it_is_as_transient() -> Outcome {
+    let kafka = Kafka::in_memory(21).await?;
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.client.producer().delivery_timeout(millis(5000)).await?;
+    send_all(&producer, &topic, 0..1).await?;
+    // Holds up the next two, so that they are in flight together.
+    kafka.embedded().inject(Fault::delay(ApiKey::Produce, millis(4000)));
+    kafka.embedded().inject(Fault::error(ApiKey::Produce, ErrorCode::REQUEST_TIMED_OUT).times(1000));
+    producer.send(numbered(&topic, 1)).await?;
+    sleep(millis(100)).await;
+    let first = producer.send(numbered(&topic, 2)).await?;
+    sleep(millis(3000)).await;
+    let second = producer.send(numbered(&topic, 3)).await?;
+    assert_fails(first.await, ErrorKind::Timeout, &["5s"]);
+    kafka.embedded().clear_faults();
+    let error = assert_fails(second.await, ErrorKind::Timeout, &["could repeat it"]);
+    assert!(error.is_transient() && error.may_be_written(), "{error}");
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_broker_that_has_forgotten_the_producer_is_told_of_and_written_to_again() -> Outcome {
     let kafka = Kafka::in_memory(19).await?;
     let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().batch_bytes(200).await?);
