@@ -3,17 +3,29 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, timeout};
 
-use super::Keeping;
+use super::settings::Settings;
 use super::shared::Shared;
 use super::state::{Phase, State};
+use super::subscribe::subscription;
+use super::{Consumer, Guarantee, Keeping, StartAt, task};
 use crate::wire::messages::LATEST_TIMESTAMP;
-use crate::{Event, Isolation, TopicPartition};
+use crate::{Event, Isolation, Result, TopicPartition};
 
 /// How often a member that has read its share asks whether the others have read theirs.
 const END_POLL_INTERVAL: Duration = Duration::from_millis(200);
 const TRUNCATION_POLL_INTERVAL: Duration = Duration::from_secs(5);
+/// How long another member's commit stays short of the end before we look at what is left.
+const STALL: Duration = Duration::from_secs(2);
+
+/// A part of another member's partition that is not committed.
+#[derive(Clone, PartialEq)]
+struct Rest {
+    partition: TopicPartition,
+    start: StartAt,
+    end: i64,
+}
 
 /// Runs until it is dropped.
 pub(super) async fn watch(shared: &Shared) {
@@ -49,10 +61,15 @@ async fn watch_for_truncation(shared: &Shared) {
 
 /// Keeps `finished` true to the facts, until it is dropped.
 async fn watch_for_end(shared: &Shared) {
+    let mut stall = Stall::default();
     loop {
         let others =
             shared.wait_for(|state| ends_left_to_others(shared, state).filter(|_| !state.finished)).await;
-        if !others.is_empty() && !have_committed(shared, &others).await {
+        let is_done = match uncommitted(shared, &others).await {
+            Some(rests) => rests.is_empty() || stall.finds_no_message(shared, rests).await,
+            None => false,
+        };
+        if !is_done {
             sleep(END_POLL_INTERVAL).await;
             continue;
         }
@@ -80,34 +97,74 @@ fn ends_left_to_others(shared: &Shared, state: &State) -> Option<BTreeMap<TopicP
     Some(others)
 }
 
-async fn have_committed(shared: &Shared, ends: &BTreeMap<TopicPartition, i64>) -> bool {
-    let Some(offsets) = &shared.offsets else { return true };
+/// `None` if it cannot be told yet.
+async fn uncommitted(shared: &Shared, ends: &BTreeMap<TopicPartition, i64>) -> Option<Vec<Rest>> {
+    let mut rests = Vec::new();
+    let Some(offsets) = shared.offsets.as_ref().filter(|_| !ends.is_empty()) else { return Some(rests) };
     if let Keeping::InStore(load) = &shared.settings.keeping {
         // Kafka's copy may be from a store that has since been emptied or restored.
         for (partition, end) in ends {
-            if load(partition.clone()).await.is_none_or(|stored| stored < *end) {
-                return false;
-            }
+            load(partition.clone()).await.filter(|stored| stored >= end)?;
         }
-        return true;
+        return Some(rests);
     }
     // The others may be waiting for us in the same way.
     shared.wake_committer.notify_one();
-    let Ok(committed) = offsets.fetch(&shared.cluster, &Vec::from_iter(ends.keys().cloned())).await else {
-        return false;
-    };
+    let committed = offsets.fetch(&shared.cluster, &Vec::from_iter(ends.keys().cloned())).await.ok()?;
     let mut beyond = BTreeMap::new();
-    for ((partition, end), committed) in ends.iter().zip(committed) {
-        match committed {
-            Ok(Some(at)) if at.offset > *end => drop(beyond.insert(partition.clone(), at.offset)),
-            Ok(Some(at)) if at.offset == *end => {}
-            _ => return false,
+    for ((partition, &end), committed) in ends.iter().zip(committed) {
+        let rest = |start| Rest { partition: partition.clone(), start, end };
+        match committed.ok()? {
+            Some(at) if at.offset > end => drop(beyond.insert(partition.clone(), at.offset)),
+            Some(at) if at.offset == end => {}
+            Some(at) => rests.push(rest(StartAt::Offset(at.offset))),
+            None => rests.push(rest(shared.with(|state| state.bounds.start(partition)))),
         }
     }
     // An offset that the log has never reached proves nothing. Its owner must first find it out of range.
     let asked = beyond.keys().map(|partition| (partition.clone(), LATEST_TIMESTAMP)).collect();
-    let log_ends = shared.cluster.offsets(&asked, Isolation::ReadUncommitted).await;
-    log_ends.is_ok_and(|log_ends| {
-        beyond.values().zip(log_ends.values()).all(|(committed, log_end)| committed <= log_end)
-    })
+    let log_ends = shared.cluster.offsets(&asked, Isolation::ReadUncommitted).await.ok()?;
+    beyond.values().zip(log_ends.values()).all(|(committed, log_end)| committed <= log_end).then_some(rests)
+}
+
+/// A member that commits by hand stops after its last message. That is short of the end if markers
+/// or aborted records follow, and only reading them shows it.
+#[derive(Default)]
+struct Stall {
+    rests: Vec<Rest>,
+    /// `None` once a message has been found in them.
+    look_at: Option<Instant>,
+}
+
+impl Stall {
+    async fn finds_no_message(&mut self, shared: &Shared, rests: Vec<Rest>) -> bool {
+        if rests != self.rests {
+            *self = Self { rests, look_at: Some(Instant::now() + STALL) };
+        }
+        if self.look_at.is_none_or(|due| Instant::now() < due) {
+            return false;
+        }
+        for rest in &self.rests {
+            match timeout(shared.cluster.request_timeout, rest.holds_a_message(shared)).await {
+                Ok(Ok(false)) => continue,
+                Ok(Ok(true)) => self.look_at = None,
+                _ => self.look_at = Some(Instant::now() + STALL),
+            }
+            return false;
+        }
+        true
+    }
+}
+
+impl Rest {
+    async fn holds_a_message(&self, shared: &Shared) -> Result<bool> {
+        let mut settings = Settings::new(None);
+        (settings.start_at, settings.until_end) = (self.start, true);
+        settings.isolation = shared.settings.isolation;
+        let topic = subscription(&[self.partition.topic().to_owned()], None)?;
+        let started =
+            task::start(shared.cluster.clone(), settings, topic, Some([self.partition.clone()].into()));
+        let mut reader = Consumer::new(started.await?, Guarantee::default());
+        Ok(reader.recv().await?.is_some_and(|message| message.offset() < self.end))
+    }
 }

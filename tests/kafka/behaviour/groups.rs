@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use futures_util::StreamExt;
 use ottla::assignor::{Assignment, Assignor, CooperativeSticky, Group, Range, RoundRobin};
 use ottla::{
-    ConsumerBuilder, Control, ErrorKind, GroupProtocol, NewTopic, RebalanceListener, TopicPartition,
-    async_trait,
+    Consumer, ConsumerBuilder, Control, ErrorKind, GroupProtocol, Isolation, NewTopic, RebalanceListener,
+    TopicPartition, async_trait,
 };
 
 use crate::support::*;
 
 /// Notes each call, with its partitions.
 #[derive(Clone)]
-struct Diary(Log<(&'static str, Vec<u32>)>);
+pub(super) struct Diary(pub(super) Log<(&'static str, Vec<u32>)>);
 
 impl Diary {
     fn note(&self, what: &'static str, partitions: &[TopicPartition]) {
@@ -116,6 +116,41 @@ async fn members_that_read_to_the_end_share_the_work_and_all_stop() -> Outcome {
 }
 
 #[tokio::test]
+async fn members_that_commit_by_hand_reach_an_end_that_lies_behind_markers() -> Outcome {
+    let kafka = Kafka::start().await?;
+    let team = Team::new(&kafka, 2, Style::Range).await?;
+    let mut producer = kafka.client.producer().transactional(unique("writer")).await?;
+    let transaction = producer.begin().await?;
+    transaction.send(numbered(&team.topic, 0).with_partition(0)).await?;
+    transaction.commit().await?;
+    let transaction = producer.begin().await?;
+    transaction.send(numbered(&team.topic, 1).with_partition(1)).await?.await?;
+    transaction.abort().await?;
+    // Brokers write markers after they have answered.
+    tokio::time::sleep(millis(500)).await;
+
+    let member =
+        || team.settings(&kafka.client).isolation(Isolation::ReadCommitted).commit_manually().until_end();
+    let (mut first, mut second) = (member().await?, member().await?);
+    owning([&first, &second], [1, 1]).await;
+    // Neither closes, which would give its partition to the other.
+    let read = async |consumer: &mut Consumer| {
+        let mut numbers = Vec::new();
+        while let Some(message) = consumer.recv().await? {
+            // The other must wait for this, however long it takes.
+            tokio::time::sleep(millis(3000)).await;
+            consumer.control().commit_offsets([(message.topic_partition(), message.offset() + 1)]).await?;
+            numbers.push(number_of(message.value()));
+        }
+        Ok::<_, ottla::Error>((numbers, consumer.control().committed((&team.topic, 0)).await?))
+    };
+    let (first, second) =
+        soon("the end", async { tokio::try_join!(read(&mut first), read(&mut second)) }).await?;
+    assert_eq!(([first.0, second.0].concat(), first.1, second.1), (vec![0], Some(1), Some(1)));
+    Ok(())
+}
+
+#[tokio::test]
 async fn only_an_eager_member_gives_up_what_it_keeps() -> Outcome {
     let kafka = Kafka::start().await?;
     for style in kafka.styles().await? {
@@ -165,68 +200,6 @@ async fn a_listener_can_seek_first_and_can_outlast_the_session_to_ack() -> Outco
     *listener.0.lock().unwrap() = held;
     consumer.close().await?;
     assert_eq!(control.committed((&team.topic, 0)).await?, Some(7));
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_static_member_restarts_without_a_rebalance() -> Outcome {
-    let kafka = Kafka::start().await?;
-    for style in kafka.styles().await? {
-        let (team, diary) = (Team::new(&kafka, 4, style).await?, Diary(Log::new()));
-        let named = |settings: ConsumerBuilder| settings.instance_id("restarts");
-        let mut members = vec![team.join_with(named).await?];
-        settled(&members, &[4]).await;
-        let listener = diary.clone();
-        members.push(team.join_with(|settings| settings.instance_id("stays").listener(listener)).await?);
-        settled(&members, &[2, 2]).await;
-        eventually("the listener has heard", async || diary.0.len() == 1).await;
-
-        let owned = members[0].partitions();
-        members.remove(0).close().await?;
-        members.push(team.join_with(named).await?);
-        settled(&members, &[2, 2]).await;
-        tokio::time::sleep(millis(1000)).await;
-        assert_eq!((members[1].partitions(), diary.0.len()), (owned, 1), "{style:?}: {:?}", diary.0);
-    }
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_static_leader_that_restarts_gives_out_partitions_that_came_before_and_after() -> Outcome {
-    let kafka = Kafka::start().await?;
-    let team = Team::new(&kafka, 1, Style::Range).await?;
-    let member = || team.settings(&kafka.client).instance_id("leader").session_timeout(PATIENCE);
-    let before = member().await?;
-    owning([&before], [1]).await;
-    before.close().await?;
-
-    kafka.client.admin().grow_topic(&team.topic, 2).await?;
-    let after = member().await?;
-    owning([&after], [2]).await;
-    after.close().await?;
-
-    let last = member().await?;
-    owning([&last], [2]).await;
-    kafka.client.admin().grow_topic(&team.topic, 3).await?;
-    owning([&last], [3]).await;
-    Ok(())
-}
-
-#[tokio::test]
-async fn two_consumers_with_one_instance_id_end_with_a_fatal_error_for_one() -> Outcome {
-    let kafka = Kafka::start().await?;
-    // KIP-848 takes a minute over it, so `embedded_only` has that case.
-    for style in [Style::Range, Style::Cooperative] {
-        let team = Team::new(&kafka, 1, style).await?;
-        let mut first = team.settings(&kafka.client).instance_id("twin").await?;
-        eventually("the first has joined", async || !first.control().assignment().is_empty()).await;
-        let mut second = team.settings(&kafka.client).instance_id("twin").await?;
-        let received = soon("the error", async {
-            tokio::select! { a = first.recv() => a, b = second.recv() => b }
-        })
-        .await;
-        assert!(assert_fails(received, ErrorKind::Broker, &["instance id", "give each its own"]).is_fatal());
-    }
     Ok(())
 }
 
@@ -374,37 +347,4 @@ async fn every_call_works_on_a_spawned_task_with_acks_from_others() -> Outcome {
         Outcome::Ok(client.admin().delete_topic(&topic).await?)
     });
     soon("the task", work).await?
-}
-
-/// Never lets its member get to the second round.
-struct Stuck(Log<()>);
-
-#[async_trait]
-impl RebalanceListener for Stuck {
-    async fn revoked(&self, _: &Control, _: &[TopicPartition]) {
-        self.0.push(());
-        std::future::pending().await
-    }
-}
-
-#[tokio::test]
-async fn a_static_follower_that_dies_between_two_rounds_asks_for_the_second_when_it_is_back() -> Outcome {
-    let kafka = Kafka::start().await?;
-    let (team, revocations) = (Team::new(&kafka, 1, Style::Cooperative).await?, Log::new());
-    let other = kafka.topic(2).await?;
-    let leader = team.settings(&kafka.client).await?;
-    owning([&leader], [1]).await;
-    let of_other = Team { topic: other, ..team };
-    let named = |settings: ConsumerBuilder| settings.instance_id("restarts").session_timeout(PATIENCE);
-    let listener = Stuck(revocations.clone());
-    let first = [of_other.join_with(move |settings| named(settings).listener(listener)).await?];
-    settled(&first, &[2]).await;
-
-    let newcomer = of_other.settings(&kafka.client).await?;
-    eventually("it lets go", async || revocations.len() == 1 && newcomer.control().is_member()).await;
-    let [first] = first;
-    first.crash().await?;
-    let second = named(of_other.settings(&kafka.client)).await?;
-    owning([&leader, &second, &newcomer], [1, 1, 1]).await;
-    Ok(())
 }
