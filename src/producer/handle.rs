@@ -189,9 +189,10 @@ impl Producer {
     fn refuse(&self, record: &Record<'_>, size: usize, timestamp: i64) -> Error {
         let (topic, limit) = (record.topic(), self.shared.settings.max_record_bytes());
         if size > limit {
+            let buffer = if size > self.shared.settings.buffer_bytes { "buffer_bytes and " } else { "" };
             let text = format!(
                 "a record of {size} bytes for topic {topic:?} is over the limit of {limit}; send less, or raise \
-                 the producer's max_record_bytes and the topic's max.message.bytes"
+                 the producer's {buffer}max_record_bytes, and the topic's max.message.bytes"
             );
             Error::new(ErrorKind::RecordTooLarge, text)
         } else if timestamp < 0 {

@@ -77,9 +77,14 @@ impl Properties {
     }
 
     /// Sets a value, in place of any that the setting has under this name or another.
+    ///
+    /// ```
+    /// let properties = ottla::Properties::new().set("linger.ms", 5).set("acks", "all");
+    /// assert_eq!(properties.get("queue.buffering.max.ms"), Some("5"));
+    /// ```
     #[must_use]
-    pub fn set(self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        let entry = Entry { name: name.into(), value: value.into(), line: None, joined_names: None };
+    pub fn set(self, name: impl Into<String>, value: impl fmt::Display) -> Self {
+        let entry = Entry { name: name.into(), value: value.to_string(), line: None, joined_names: None };
         let mut properties = self.remove(&entry.name);
         properties.entries.push(entry);
         properties
@@ -178,7 +183,7 @@ pub(crate) fn read_up_to(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Properties {
+impl<N: Into<String>, V: fmt::Display> FromIterator<(N, V)> for Properties {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
         pairs.into_iter().fold(Self::new(), |properties, (name, value)| properties.set(name, value))
     }

@@ -258,8 +258,8 @@ impl State {
         let Some(name) = self.get(slot).map(|partition| partition.name.clone()) else { return };
         let offset = handed.first_offset;
         let text = format!(
-            "offset {offset} of {name} was dropped without an ack, so it is not committed and will be delivered \
-             again; call ack on each message or batch that is done"
+            "offset {offset} of {name} was dropped without an ack, and will be delivered again; call ack on \
+             each message or batch that is done, or use commit_manually if you name the offsets yourself"
         );
         self.report(Error::new(ErrorKind::Unacked, text).at(&name, offset));
         self.rewind(slot, handed.before);

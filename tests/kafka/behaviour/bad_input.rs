@@ -111,6 +111,9 @@ async fn a_record_that_is_too_large_or_from_before_1970() -> Outcome {
     let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
     let huge = Record::new(&topic).with_value(vec![0; 1_048_588]);
     assert_fails(producer.send(huge).await, ErrorKind::RecordTooLarge, &["1048588", "max_record_bytes"]);
+    let (small, large) =
+        (kafka.client.producer().buffer_bytes(4096).await?, Record::new(&topic).with_value(&[0; 5000]));
+    assert_fails(small.send(large).await, ErrorKind::RecordTooLarge, &["4096", "buffer_bytes"]);
     assert_fails(
         producer.send(Record::new(&topic).with_timestamp(-5)).await,
         ErrorKind::InvalidInput,
