@@ -18,9 +18,12 @@ const END_POLL_INTERVAL: Duration = Duration::from_millis(200);
 const TRUNCATION_POLL_INTERVAL: Duration = Duration::from_secs(5);
 /// How long another member's commit stays short of the end before we look at what is left.
 const STALL: Duration = Duration::from_secs(2);
+/// What was found there can yet be deleted unread.
+const SECOND_LOOK: Duration = Duration::from_secs(30);
+const LOOK_BYTES: usize = 1 << 20;
 
 /// A part of another member's partition that is not committed.
-#[derive(Clone, PartialEq)]
+#[derive(PartialEq)]
 struct Rest {
     partition: TopicPartition,
     start: StartAt,
@@ -61,7 +64,7 @@ async fn watch_for_truncation(shared: &Shared) {
 
 /// Keeps `finished` true to the facts, until it is dropped.
 async fn watch_for_end(shared: &Shared) {
-    let mut stall = Stall::default();
+    let mut stall = Stall::on(Vec::new());
     loop {
         let others =
             shared.wait_for(|state| ends_left_to_others(shared, state).filter(|_| !state.finished)).await;
@@ -129,28 +132,32 @@ async fn uncommitted(shared: &Shared, ends: &BTreeMap<TopicPartition, i64>) -> O
 
 /// A member that commits by hand stops after its last message. That is short of the end if markers
 /// or aborted records follow, and only reading them shows it.
-#[derive(Default)]
 struct Stall {
     rests: Vec<Rest>,
-    /// `None` once a message has been found in them.
-    look_at: Option<Instant>,
+    look_at: Instant,
 }
 
 impl Stall {
+    fn on(rests: Vec<Rest>) -> Self {
+        Self { rests, look_at: Instant::now() + STALL }
+    }
+
     async fn finds_no_message(&mut self, shared: &Shared, rests: Vec<Rest>) -> bool {
-        if rests != self.rests {
-            *self = Self { rests, look_at: Some(Instant::now() + STALL) };
+        // Members that commit by themselves get to the end, and must, since that also records where they began.
+        let applies = shared.settings.commits_manually && shared.with(|state| state.is_member);
+        if !applies || rests != self.rests {
+            *self = Self::on(rests);
         }
-        if self.look_at.is_none_or(|due| Instant::now() < due) {
+        if Instant::now() < self.look_at {
             return false;
         }
         for rest in &self.rests {
-            match timeout(shared.cluster.request_timeout, rest.holds_a_message(shared)).await {
-                Ok(Ok(false)) => continue,
-                Ok(Ok(true)) => self.look_at = None,
-                _ => self.look_at = Some(Instant::now() + STALL),
+            let found = timeout(shared.cluster.request_timeout, rest.holds_a_message(shared)).await;
+            if !matches!(found, Ok(Ok(false))) {
+                tracing::debug!(partition = %rest.partition, ?found, "waiting for another member's commit");
+                self.look_at = Instant::now() + SECOND_LOOK;
+                return false;
             }
-            return false;
         }
         true
     }
@@ -158,9 +165,14 @@ impl Stall {
 
 impl Rest {
     async fn holds_a_message(&self, shared: &Shared) -> Result<bool> {
-        let mut settings = Settings::new(None);
-        (settings.start_at, settings.until_end) = (self.start, true);
-        settings.isolation = shared.settings.isolation;
+        let settings = Settings {
+            start_at: self.start,
+            until_end: true,
+            isolation: shared.settings.isolation,
+            rack: shared.settings.rack.clone(),
+            buffer_bytes: LOOK_BYTES,
+            ..Settings::new(None)
+        };
         let topic = subscription(&[self.partition.topic().to_owned()], None)?;
         let started =
             task::start(shared.cluster.clone(), settings, topic, Some([self.partition.clone()].into()));

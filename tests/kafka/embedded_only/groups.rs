@@ -1,6 +1,6 @@
 use futures_util::StreamExt;
 use ottla::testing::{ApiKey, Fault};
-use ottla::{Control, ErrorCode, ErrorKind, Event, RebalanceListener, TopicPartition, async_trait};
+use ottla::{Control, ErrorCode, ErrorKind, Event, RebalanceListener, StartAt, TopicPartition, async_trait};
 use tokio::time::sleep;
 
 use crate::support::*;
@@ -163,5 +163,20 @@ async fn a_member_that_closes_hands_its_partitions_over_without_waiting_for_its_
         sleep(millis(1000)).await;
         assert_eq!(staying.control().assignment().len(), 2, "{style:?}");
     }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_member_that_starts_at_the_end_commits_that_however_slow_its_join() -> Outcome {
+    let kafka = Kafka::in_memory(1).await?;
+    let team = team_with_records(&kafka, Style::Range).await?;
+    let member = || team.settings(&kafka.client).start_at(StartAt::Latest).until_end();
+    kafka.embedded().inject(Fault::delay(ApiKey::JoinGroup, millis(5000)));
+    let mut first = member().await?;
+    assert!(first.recv().await?.is_none());
+    first.close().await?;
+
+    fill(&kafka.client, &team.topic, 1, 20..21).await?;
+    assert_eq!(ack_offsets(&mut member().await?, 1).await?, [20]);
     Ok(())
 }
