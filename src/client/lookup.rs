@@ -20,6 +20,8 @@ pub(crate) const DELETION_GRACE: Duration = Duration::from_secs(10);
 /// A broker that is cut off from its cluster answers from an old view, so none is asked for ever.
 const QUESTIONS_PER_BROKER: u32 = 16;
 const SHORTEST_STAY: Duration = Duration::from_secs(5);
+/// Just under the longest pause of a `Backoff`, so that a lone asker's attempts are all real.
+const LONGEST_SHARED_FAILURE: Duration = Duration::from_millis(750);
 
 /// Topics to ask about: these names, and all that match the pattern.
 #[derive(Clone, Debug, Default)]
@@ -30,9 +32,31 @@ pub(crate) struct Wanted {
 
 pub(crate) type Survey = Vec<(Arc<str>, Result<Arc<Topic>>)>;
 
-/// The connection that look-ups go to, how many have gone there, and since when.
 #[derive(Default)]
-pub(super) struct Lookup(tokio::sync::Mutex<Option<(Connection, u32, Instant)>>);
+pub(super) struct Lookup(tokio::sync::Mutex<Contact>);
+
+#[derive(Default)]
+enum Contact {
+    #[default]
+    None,
+    /// The connection that look-ups go to, how many have gone there, and since when.
+    Open { connection: Connection, questions: u32, since: Instant },
+    /// No broker could be reached. Until `shared_until`, askers get `cause`, or each would dial every broker.
+    Lost { cause: Error, since: Instant, shared_until: Instant },
+}
+
+impl Contact {
+    fn lose(&mut self, cause: &Error, now: Instant) {
+        // A refusal ends its call, and the next may bring new credentials.
+        if !cause.is_retriable() {
+            *self = Self::None;
+            return;
+        }
+        let since = if let Self::Lost { since, .. } = *self { since } else { now };
+        let shared_until = now + ((now - since) / 2).min(LONGEST_SHARED_FAILURE);
+        *self = Self::Lost { cause: cause.clone(), since, shared_until };
+    }
+}
 
 impl Cluster {
     /// One attempt, at whichever broker is at hand.
@@ -45,20 +69,35 @@ impl Cluster {
     /// One attempt at the first question, which shows whether the listener wants SASL.
     pub(super) async fn greet(&self) -> Result<()> {
         let Err(error) = self.refresh(&[]).await else { return Ok(()) };
-        let asked = self.lookup.0.lock().await.take().filter(|_| error.kind() == ErrorKind::Network);
-        let Some((connection, ..)) = asked else { return Err(error) };
+        let asked = std::mem::take(&mut *self.lookup.0.lock().await);
+        let (Contact::Open { connection, .. }, ErrorKind::Network) = (asked, error.kind()) else {
+            return Err(error);
+        };
         Err(find_missing_sasl(connection.address(), &self.connection_settings).await.unwrap_or(error))
     }
 
     async fn any_connection(&self) -> Result<Connection> {
-        let mut current = self.lookup.0.lock().await;
-        if let Some((connection, questions, since)) = &mut *current
-            && connection.is_open()
-            && (*questions < QUESTIONS_PER_BROKER || since.elapsed() < SHORTEST_STAY)
-        {
-            *questions = questions.saturating_add(1);
-            return Ok(connection.clone());
+        let mut contact = self.lookup.0.lock().await;
+        match &mut *contact {
+            Contact::Open { connection, questions, since }
+                if connection.is_open()
+                    && (*questions < QUESTIONS_PER_BROKER || since.elapsed() < SHORTEST_STAY) =>
+            {
+                *questions = questions.saturating_add(1);
+                return Ok(connection.clone());
+            }
+            Contact::Lost { cause, shared_until, .. } if Instant::now() < *shared_until => {
+                return Err(cause.clone());
+            }
+            _ => {}
         }
+        let connection =
+            self.connect_to_any().await.inspect_err(|cause| contact.lose(cause, Instant::now()))?;
+        *contact = Contact::Open { connection: connection.clone(), questions: 1, since: Instant::now() };
+        Ok(connection)
+    }
+
+    async fn connect_to_any(&self) -> Result<Connection> {
         let mut addresses: Vec<_> = self.brokers().iter().map(|broker| (*broker.address).clone()).collect();
         let first = self.random() as usize % addresses.len().max(1);
         addresses.rotate_left(first);
@@ -68,13 +107,11 @@ impl Cluster {
 
         let attempts = addresses.iter().map(|address| self.connect(address)).collect();
         let is_refusal = |error: &Error| error.kind() == ErrorKind::Authentication;
-        let connection = first_to_succeed(attempts, is_refusal).await.map_err(|errors| {
+        first_to_succeed(attempts, is_refusal).await.map_err(|errors| {
             // One address that is merely down is reason enough to try again, unless another has refused us.
             let cause = errors.into_iter().min_by_key(|error| (!is_refusal(error), !error.is_retriable()));
             cause.unwrap_or_else(|| Error::new(ErrorKind::Network, "no broker is known"))
-        })?;
-        *current = Some((connection.clone(), 1, Instant::now()));
-        Ok(connection)
+        })
     }
 
     /// Asks once about these topics, and returns a result for each, in order.
@@ -110,7 +147,7 @@ impl Cluster {
         let response = self.ask_any(&MetadataRequest::about(topics)).await?;
         if response.error_code == ErrorCode::REBOOTSTRAP_REQUIRED {
             self.metadata.lock().brokers.clear();
-            *self.lookup.0.lock().await = None;
+            *self.lookup.0.lock().await = Contact::None;
         }
         Ok(response)
     }

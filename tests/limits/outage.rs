@@ -149,8 +149,8 @@ async fn each_role_tries_seldom_and_says_little() -> Outcome {
             minutes.push((client.stats().failed_connections - before.0, lines() - before.1));
         }
         println!("{role:?}: (attempts, lines) in each minute: {minutes:?}");
-        // At most six attempts a second at each broker, and a line for each at first.
-        assert!(minutes.iter().all(|(attempts, _)| (60..=6 * 60 * BROKERS as u64).contains(attempts)));
+        // At most three attempts a second at each broker, and a line for each at first.
+        assert!(minutes.iter().all(|(attempts, _)| (60..=3 * 60 * BROKERS as u64).contains(attempts)));
         assert!((3..=12).contains(&minutes[0].1) && minutes[1..].iter().all(|(_, lines)| *lines <= 4));
     }
     Ok(())
