@@ -75,6 +75,15 @@ pub enum Event {
         /// Why.
         error: Error,
     },
+    /// A consumer has tried to join its group for a session's length, and the coordinator is silent or not ready.
+    /// Told once until it is a member again; it keeps trying.
+    #[non_exhaustive]
+    GroupUnreachable {
+        /// The group's id.
+        group: String,
+        /// Why.
+        error: Error,
+    },
     /// A run has skipped a message, or a batch, whose handler failed.
     #[non_exhaustive]
     Skipped {
@@ -131,6 +140,9 @@ impl fmt::Display for Event {
             }
             Self::PartitionsLost { group, partitions, error } => {
                 write!(f, "group {group:?}: lost {partitions:?} without a last commit: {error}")
+            }
+            Self::GroupUnreachable { group, error } => {
+                write!(f, "group {group:?}: cannot join, and will keep trying: {error}")
             }
             Self::Skipped { error } => write!(f, "skipped: {error}"),
             Self::DeadLettered { topic, error } => write!(f, "sent to topic {topic:?}: {error}"),

@@ -154,7 +154,7 @@ pub(crate) enum Fact {
         end: i64,
     },
     Healed,
-    /// What the drain still waits for.
+    /// What the drain, or a member that cannot join, still waits for.
     Waiting(String),
     Drained,
 }

@@ -90,6 +90,7 @@ impl<'a> Fields<'a> {
             Event::CommitFailed { group, error } => in_group("commit_failed", group, error),
             Event::Unacked { group, error } => in_group("unacked", group, error),
             Event::PartitionsLost { group, error, .. } => in_group("partitions_lost", group, error),
+            Event::GroupUnreachable { group, error } => in_group("group_unreachable", group, error),
             Event::Skipped { error } => failed("skipped", error),
             Event::DeadLettered { error, .. } => failed("dead_lettered", error),
             Event::TransactionFailed { error } => failed("transaction_failed", error),

@@ -98,10 +98,10 @@ pub(crate) async fn live(orders: Orders, around: Surroundings, stop: impl Future
 impl Life {
     async fn connect(&self, around: &Surroundings) -> ottla::Result<Client> {
         let journal = self.journal.clone();
-        let on_event = move |event: Event| {
-            if !matches!(event, Event::BrokerUnreachable { .. }) {
-                journal.note(Fact::Upset(event.to_string()));
-            }
+        let on_event = move |event: Event| match event {
+            Event::BrokerUnreachable { .. } => {}
+            Event::GroupUnreachable { .. } => journal.note(Fact::Waiting(event.to_string())),
+            _ => journal.note(Fact::Upset(event.to_string())),
         };
         let settings = (around.client.clone())
             .connector(Tap::new(around.connector.clone(), self.journal.clone()))

@@ -68,19 +68,23 @@ impl Survey {
         lasts: &[i64],
         journal: &Journal,
     ) -> ottla::Result<()> {
-        let mut noted = Vec::new();
+        let mut noted = String::new();
         loop {
             let described = self.client.admin().describe_group(group).await;
-            let known = described.map(|group| group.partitions).unwrap_or_default();
+            let known = described.as_ref().map_or(&[][..], |group| &group.partitions);
             let commits = Vec::from_iter(known.iter().map(|it| it.committed.unwrap_or(0)));
             let ends = self.offsets(partitions, OffsetSpec::Latest).await?;
             let is_done = |number: usize| (lasts[number] + 1..=ends[number]).contains(&commits[number]);
             if commits.len() == lasts.len() && (0..lasts.len()).all(is_done) {
                 return Ok(());
             }
-            if commits != noted {
-                journal.note(Fact::Waiting(format!("{group} is at {commits:?}, and must pass {lasts:?}")));
-                noted = commits;
+            let hindrance = match described {
+                Ok(_) => format!("{group} is at {commits:?}, and must pass {lasts:?}"),
+                Err(error) => error.to_string(),
+            };
+            if hindrance != noted {
+                journal.note(Fact::Waiting(hindrance.clone()));
+                noted = hindrance;
             }
             sleep(POLL_INTERVAL).await;
         }

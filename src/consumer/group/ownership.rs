@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::task::JoinHandle;
@@ -54,6 +54,7 @@ pub(super) struct Ownership<'a> {
     listener_call: tokio::sync::Mutex<Option<JoinHandle<()>>>,
     /// The user's activity when last seen to change, and when that was.
     last_activity: Mutex<(u64, Instant)>,
+    has_told_unreachable: AtomicBool,
 }
 
 impl<'a> Ownership<'a> {
@@ -68,6 +69,7 @@ impl<'a> Ownership<'a> {
             offsets,
             listener_call: Default::default(),
             last_activity: Mutex::new((0, Instant::now())),
+            has_told_unreachable: AtomicBool::new(false),
         }
     }
 
@@ -78,6 +80,7 @@ impl<'a> Ownership<'a> {
 
     pub(super) fn set_member(&self, is_member: bool) {
         self.shared.with(|state| state.is_member = is_member);
+        self.has_told_unreachable.fetch_and(!is_member, Ordering::Relaxed);
     }
 
     /// From now on, all that we hold is ours under `identity`.
@@ -184,7 +187,16 @@ impl<'a> Ownership<'a> {
     pub(super) async fn lose_all(&self, error: &Error) {
         self.set_member(false);
         self.forget_released(&Partitions::new());
-        self.lose(&self.held(), error).await;
+        let held = self.held();
+        // With nothing to lose, the user would otherwise hear nothing for as long as this lasts.
+        if held.is_empty()
+            && (error.is_silence() || error.is_retriable())
+            && !self.has_told_unreachable.swap(true, Ordering::Relaxed)
+        {
+            let group = self.offsets.group.clone();
+            self.shared.cluster.tell(Event::GroupUnreachable { group, error: error.clone() });
+        }
+        self.lose(&held, error).await;
         self.shared.note_assignment();
     }
 

@@ -72,6 +72,32 @@ async fn a_member_that_is_fenced_or_cut_off_loses_its_partitions_without_a_commi
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_member_that_cannot_join_says_so_once_for_each_outage_and_keeps_trying() -> Outcome {
+    for style in Style::ALL {
+        let kafka = Kafka::in_memory(3).await?;
+        let team = team_with_records(&kafka, style).await?;
+        let join = if style == Style::Kip848 { ApiKey::ConsumerGroupHeartbeat } else { ApiKey::JoinGroup };
+        // What a broker answers when it has failed to load the group.
+        let refuse = |api| kafka.embedded().inject(Fault::error(api, ErrorCode::NOT_COORDINATOR).times(9999));
+        refuse(join);
+        let mut consumer = team.settings(&kafka.client).await?;
+        for outages in 1..=2 {
+            sleep(3 * PATIENCE).await;
+            let told = kafka.events.entries().into_iter().filter(|event| {
+                matches!(event, Event::GroupUnreachable { group, error, .. }
+                    if *group == team.group && error.to_string().contains("NOT_COORDINATOR"))
+            });
+            assert_eq!(told.count(), outages, "{style:?}: {:?}", kafka.events);
+            kafka.embedded().clear_faults();
+            assert_eq!(ack_offsets(&mut consumer, 1).await?, [outages as i64 - 1], "{style:?}");
+            consumer.control().commit().await?;
+            [join, heartbeat_of(style)].into_iter().for_each(refuse);
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn close_ends_in_bounded_time_and_says_so_when_the_cluster_is_gone() -> Outcome {
     for style in Style::ALL {
         let kafka = Kafka::in_memory(5).await?;
