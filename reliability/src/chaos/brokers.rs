@@ -15,6 +15,8 @@ use crate::workload::survey::Survey;
 const BROKERS: [&str; 3] = ["1", "2", "3"];
 const WITH_CONTROLLER: [&str; 4] = ["controller", "1", "2", "3"];
 const MOST_PARTITIONS: u32 = 8;
+/// A new controller has fenced the dead brokers after this long. Their session is 6 s.
+const FENCING: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Copy, Debug)]
 enum Blow {
@@ -89,7 +91,12 @@ pub(super) async fn harass(survey: &Survey, journal: &Journal, chance: &Chance, 
                     script(&["start", broker]).await?;
                 }
             }
-            ClusterRestart => to_all("kill", &WITH_CONTROLLER).await?,
+            ClusterRestart => {
+                to_all("kill", &WITH_CONTROLLER).await?;
+                // A broker that starts before it is fenced can wreck its groups: see docs/groups.md.
+                script(&["start", "controller"]).await?;
+                sleep(FENCING).await;
+            }
         }
         heal().await?;
     }
