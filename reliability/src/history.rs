@@ -180,6 +180,8 @@ pub(crate) struct History {
     pub(crate) logs: BTreeMap<u32, Vec<Row>>,
     /// What each exactly-once group has written, in order for each partition of the input.
     pub(crate) outputs: BTreeMap<String, Vec<Row>>,
+    /// How many handlers can be about to start on other threads when a partition is lost.
+    pub(crate) late_starts: usize,
 }
 
 /// Where one actor writes its facts.

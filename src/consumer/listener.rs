@@ -13,6 +13,9 @@ use crate::TopicPartition;
 /// on meanwhile. A call that takes longer than
 /// [`max_poll_interval`](crate::ConsumerBuilder::max_poll_interval) is cancelled.
 ///
+/// A call runs beside your loop, on a task of its own. So what `recv` has just handed over on another
+/// thread can reach your code after `revoked` or `lost` has begun.
+///
 /// ```
 /// use ottla::{Control, RebalanceListener, TopicPartition, async_trait};
 ///

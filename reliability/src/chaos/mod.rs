@@ -21,6 +21,7 @@ use crate::chance::Chance;
 use crate::checker::{self, DRAIN_LIMIT};
 use crate::history::{Fact, History, Promise};
 use crate::tally::Tally;
+use crate::workload::KEYS_AT_ONCE;
 use crate::workload::survey::Survey;
 
 const PARTITIONS: u32 = 4;
@@ -37,7 +38,7 @@ pub(crate) fn run(length: Duration, seed: u64) -> Outcome {
     println!("seed {seed}; the history is in {}", folder.path.display());
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let (history, memory) = runtime.block_on(suffer(&folder, name, length, Chance::new(seed)))?;
-    let history = History { entries: folder.entries()?, ..history };
+    let history = History { entries: folder.entries()?, late_starts: KEYS_AT_ONCE, ..history };
     println!("{}", Tally::of(&history));
     let is_level = memory.iter().map(|(name, samples)| report_memory(name, samples)).fold(true, |a, b| a & b);
     checker::conclude(&history)?;

@@ -14,6 +14,7 @@ pub(super) struct Group<'a> {
     pub(super) output: &'a [Row],
     /// How often a member was upset, lost partitions or was killed.
     pub(super) upsets: usize,
+    pub(super) late_starts: usize,
     last_upset: BTreeMap<Actor, usize>,
     seats: BTreeMap<Actor, Option<u16>>,
     truncation_points: BTreeMap<u32, i64>,
@@ -56,6 +57,7 @@ impl<'a> Group<'a> {
             logs: &history.logs,
             output: history.outputs.get(name).map_or(&[], Vec::as_slice),
             upsets: 0,
+            late_starts: if order == Order::DeliveredInPartition { 0 } else { history.late_starts },
             last_upset: BTreeMap::new(),
             seats: BTreeMap::new(),
             truncation_points: truncation_points(history),

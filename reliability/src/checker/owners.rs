@@ -1,6 +1,6 @@
 //! Each partition has one owner.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::group::Group;
 use super::{Verdict, demand};
@@ -12,6 +12,8 @@ pub(super) fn check(group: &Group<'_>) -> Verdict {
     let mut claims = BTreeMap::<(u32, i32), Actor>::new();
     // Who believes that it owns each partition, and since when.
     let mut holders = BTreeMap::<u32, BTreeMap<Actor, usize>>::new();
+    // How many more handlers may start on a partition that is lost.
+    let mut late_starts = BTreeMap::<(Actor, u32), usize>::new();
     let last_generations = BTreeMap::from_iter(group.entries.iter().filter_map(|entry| match entry.fact {
         Fact::Generation(generation) => Some((entry.actor, generation)),
         _ => None,
@@ -24,8 +26,10 @@ pub(super) fn check(group: &Group<'_>) -> Verdict {
                 continue;
             }
             Fact::Revoked(partitions) | Fact::Lost(partitions) => {
+                let allowed = if matches!(entry.fact, Fact::Lost(_)) { group.late_starts } else { 0 };
                 for partition in partitions {
                     holders.entry(*partition).or_default().remove(&actor);
+                    late_starts.insert((actor, *partition), allowed);
                 }
                 continue;
             }
@@ -52,11 +56,17 @@ pub(super) fn check(group: &Group<'_>) -> Verdict {
                 }
                 partitions.clone()
             }
-            Fact::Delivered(rows) => rows.iter().map(|row| row.partition).collect(),
+            Fact::Delivered(rows) => {
+                Vec::from_iter(BTreeSet::from_iter(rows.iter().map(|row| row.partition)))
+            }
             _ => continue,
         };
         for partition in used {
             let is_held = holders.get(&partition).is_some_and(|holders| holders.contains_key(&actor));
+            if !is_held && let Some(left @ 1..) = late_starts.get_mut(&(actor, partition)) {
+                *left -= 1;
+                continue;
+            }
             demand!(is_held && generations.contains_key(&actor), OneOwner, "not its own: {entry}");
             let generation = generations[&actor];
             let first = *claims.entry((partition, generation)).or_insert(actor);

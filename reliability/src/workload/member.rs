@@ -165,7 +165,10 @@ struct Witness(Life);
 impl Witness {
     async fn note(&self, fact: fn(Vec<u32>) -> Fact, partitions: &[TopicPartition]) {
         let Life { journal, chance, .. } = &self.0;
-        journal.note(fact(partitions.iter().map(TopicPartition::partition).collect()));
+        {
+            let _turn = self.0.take_turn();
+            journal.note(fact(partitions.iter().map(TopicPartition::partition).collect()));
+        }
         if chance.one_in(3) {
             sleep(chance.time(500)).await;
         }

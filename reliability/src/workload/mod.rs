@@ -9,7 +9,10 @@ mod sender;
 pub(crate) mod survey;
 mod tap;
 
-use std::sync::Arc;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, Shared};
@@ -20,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 pub(crate) use self::member::{Member, Shape, Style};
+pub(crate) use self::runs::KEYS_AT_ONCE;
 pub(crate) use self::sender::Sender;
 use self::tap::Tap;
 use crate::chance::Chance;
@@ -67,6 +71,7 @@ struct Life {
     chance: Chance,
     store: Store,
     stop: Shared<BoxFuture<'static, ()>>,
+    turn: Arc<Mutex<()>>,
 }
 
 /// A process. Like a service under a supervisor, it starts over after an error, until `stop`.
@@ -77,7 +82,7 @@ pub(crate) async fn live(orders: Orders, around: Surroundings, stop: impl Future
         let journal = around.journal.of(Actor(orders.process, number));
         let (orders, chance, store, stop) =
             (orders.clone(), chance.clone(), around.store.clone(), stop.clone());
-        let life = Life { orders, journal, chance, store, stop };
+        let life = Life { orders, journal, chance, store, stop, turn: Arc::default() };
         life.journal.note(match &life.orders.role {
             Role::Sender(sender) => Fact::SenderStarted(sender.writes),
             Role::Member(member) => member.introduce(life.orders.seat),
@@ -127,6 +132,26 @@ impl Life {
                 return output;
             }
         }
+    }
+
+    /// Notes what `call` delivers before the listener, on another thread, can note that it is gone.
+    async fn receive<T>(
+        &self,
+        call: impl Future<Output = ottla::Result<Option<T>>>,
+        rows: fn(&T) -> Vec<Row>,
+    ) -> ottla::Result<T> {
+        let mut call = pin!(call);
+        poll_fn(|context| {
+            let _turn = self.take_turn();
+            let received = ready!(call.as_mut().poll(context))?.expect("only until_end has an end");
+            self.journal.note(Fact::Delivered(rows(&received)));
+            Poll::Ready(Ok(received))
+        })
+        .await
+    }
+
+    fn take_turn(&self) -> MutexGuard<'_, ()> {
+        self.turn.lock().expect("a panic ends the run")
     }
 
     fn upset(&self, what: impl Into<String>) {

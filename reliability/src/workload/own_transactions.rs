@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ottla::{Batch, Client, ConsumerBuilder, Membership, Result, TransactionalProducer};
 
-use super::records::{output, row_of};
+use super::records::{output, rows_of};
 use super::{Life, Member};
 use crate::history::Fact;
 
@@ -20,9 +20,9 @@ pub(super) async fn copy(
         let batch = tokio::select! {
             biased;
             () = life.stop.clone() => break,
-            batch = life.attempt(consumer.recv_batch(30)) => batch,
+            batch = life.attempt(life.receive(consumer.recv_batch(30), rows_of)) => batch,
         };
-        let Some(batch) = batch.transpose()?.flatten() else { continue };
+        let Some(batch) = batch.transpose()? else { continue };
         match transact(life, member, &mut producer, &batch, consumer.membership()?).await {
             Err(error) if !error.is_fatal() => {
                 life.suffer(&error);
@@ -42,8 +42,7 @@ async fn transact(
     batch: &Batch,
     membership: Membership,
 ) -> Result<()> {
-    let rows = Vec::from_iter(batch.iter().map(row_of));
-    life.journal.note(Fact::Delivered(rows.clone()));
+    let rows = rows_of(batch);
     let transaction = producer.begin().await?;
     for row in &rows {
         transaction.send(output(&member.group, row)).await?;

@@ -1,6 +1,6 @@
 //! Records that say who they are.
 
-use ottla::{MessageRef, Record};
+use ottla::{Batch, MessageRef, Record};
 
 use crate::history::{Id, Row};
 
@@ -38,4 +38,8 @@ pub(super) fn output<'a>(topic: &'a str, row: &Row) -> Record<'a> {
 
 pub(super) fn row_in_output(message: MessageRef<'_>) -> serde_json::Result<Row> {
     serde_json::from_slice(message.value().unwrap_or_default())
+}
+
+pub(super) fn rows_of(batch: &Batch) -> Vec<Row> {
+    batch.iter().map(row_of).collect()
 }

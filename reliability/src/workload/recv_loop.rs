@@ -6,7 +6,7 @@ use ottla::{Batch, Consumer, Received, Result};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use super::records::row_of;
+use super::records::{row_of, rows_of};
 use super::{Life, Member};
 use crate::history::{Fact, Row};
 
@@ -24,15 +24,13 @@ pub(super) async fn read(life: &Life, member: &Member, mut consumer: Consumer) -
             biased;
             () = life.stop.clone() => break,
             _ = in_hand.join_next(), if in_hand.len() >= MOST_IN_HAND => continue,
-            received = life.attempt(receive(life, &mut consumer)) => received,
+            received = life.attempt(life.receive(next_lot(life, &mut consumer), Lot::rows)) => received,
         };
         match received {
             Some(Ok(lot)) => {
-                let rows = lot.rows();
-                life.journal.note(Fact::Delivered(rows.clone()));
                 let (is_dropped, work) =
                     (life.chance.one_in(member.failure_odds), member.time_for_work(life));
-                in_hand.spawn(finish(life.clone(), lot, rows, is_dropped, work));
+                in_hand.spawn(finish(life.clone(), lot, is_dropped, work));
             }
             Some(Err(error)) if error.is_fatal() => return Err(error),
             Some(Err(error)) => life.suffer(&error),
@@ -47,20 +45,19 @@ pub(super) async fn read(life: &Life, member: &Member, mut consumer: Consumer) -
     closed.unwrap_or(Ok(()))
 }
 
-async fn receive(life: &Life, consumer: &mut Consumer) -> Result<Lot> {
-    let lot = match life.chance.pick(&[None, None, Some(3), Some(50)]) {
+async fn next_lot(life: &Life, consumer: &mut Consumer) -> Result<Option<Lot>> {
+    Ok(match life.chance.pick(&[None, None, Some(3), Some(50)]) {
         None => consumer.recv().await?.map(Lot::One),
         Some(limit) => consumer.recv_batch(limit).await?.map(Lot::Many),
-    };
-    Ok(lot.expect("only until_end has an end"))
+    })
 }
 
-async fn finish(life: Life, lot: Lot, rows: Vec<Row>, is_dropped: bool, work: Duration) {
+async fn finish(life: Life, lot: Lot, is_dropped: bool, work: Duration) {
     sleep(work).await;
     if is_dropped {
         return life.upset("it dropped a message");
     }
-    life.journal.note(Fact::Done(rows));
+    life.journal.note(Fact::Done(lot.rows()));
     match lot {
         Lot::One(received) => received.ack(),
         Lot::Many(batch) => batch.ack(),
@@ -71,7 +68,7 @@ impl Lot {
     fn rows(&self) -> Vec<Row> {
         match self {
             Self::One(received) => vec![row_of(received.view())],
-            Self::Many(batch) => batch.iter().map(row_of).collect(),
+            Self::Many(batch) => rows_of(batch),
         }
     }
 }

@@ -10,7 +10,7 @@ use super::records::{output, row_of};
 use super::{Life, Member, Shape};
 use crate::history::{Fact, Promise, Row};
 
-const KEYS_AT_ONCE: usize = 6;
+pub(crate) const KEYS_AT_ONCE: usize = 6;
 const BATCH_MESSAGES: usize = 20;
 
 #[derive(Clone)]
