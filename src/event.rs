@@ -75,8 +75,8 @@ pub enum Event {
         /// Why.
         error: Error,
     },
-    /// A consumer has tried to join its group for a session's length, and the coordinator is silent or not ready.
-    /// Told once until it is a member again; it keeps trying.
+    /// A consumer has no partitions, and its coordinator has been silent or not ready for at least a
+    /// session's length. Told once until it is a member again; it keeps trying.
     #[non_exhaustive]
     GroupUnreachable {
         /// The group's id.

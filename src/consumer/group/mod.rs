@@ -13,6 +13,8 @@ mod ownership;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use self::committer::Committer;
 pub(super) use self::committer::Entry;
 pub(crate) use self::offsets::CommitWish;
@@ -77,7 +79,7 @@ async fn be_member(ownership: &Ownership<'_>) -> Result<()> {
         let protocol = tokio::select! {
             biased;
             () = shared.wait_until(|state| state.closing) => return Ok(()),
-            protocol = choose_protocol(shared, &coordinator, group, required) => protocol,
+            protocol = choose_protocol(ownership, &coordinator, required) => protocol,
         };
         let ending = match protocol {
             Ok(GroupProtocol::Classic) => classic::run(ownership, &coordinator).await,
@@ -123,11 +125,11 @@ async fn wait_for_reader(shared: &Shared, group: &str) {
 /// The first KIP-848 member converts a group, and the others' assignor stops applying. So a group
 /// with classic members is joined on their terms.
 async fn choose_protocol(
-    shared: &Shared,
+    ownership: &Ownership<'_>,
     coordinator: &Coordinator,
-    group: &str,
     required: Option<GroupProtocol>,
 ) -> Result<GroupProtocol> {
+    let (shared, group) = (ownership.shared, &ownership.offsets.group);
     if required == Some(GroupProtocol::Classic) {
         return Ok(GroupProtocol::Classic);
     }
@@ -145,10 +147,15 @@ async fn choose_protocol(
             response.groups.iter().any(|group| !group.members.is_empty() || group.error_code.is_error());
         Ok(if is_classic { GroupProtocol::Classic } else { GroupProtocol::Consumer })
     };
-    let mut backoff = Backoff::default();
+    let (mut backoff, started) = (Backoff::default(), Instant::now());
     loop {
         match attempt().await {
-            Err(error) if error.is_retriable() => backoff.pause(&shared.cluster).await,
+            Err(error) if error.is_retriable() => {
+                if started.elapsed() >= shared.settings.session_timeout() {
+                    ownership.tell_unreachable(&error);
+                }
+                backoff.pause(&shared.cluster).await;
+            }
             outcome => return outcome,
         }
     }

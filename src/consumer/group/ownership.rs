@@ -188,16 +188,19 @@ impl<'a> Ownership<'a> {
         self.set_member(false);
         self.forget_released(&Partitions::new());
         let held = self.held();
-        // With nothing to lose, the user would otherwise hear nothing for as long as this lasts.
-        if held.is_empty()
-            && (error.is_silence() || error.is_retriable())
-            && !self.has_told_unreachable.swap(true, Ordering::Relaxed)
-        {
-            let group = self.offsets.group.clone();
-            self.shared.cluster.tell(Event::GroupUnreachable { group, error: error.clone() });
+        if held.is_empty() && (error.is_silence() || error.is_retriable()) {
+            self.tell_unreachable(error);
         }
         self.lose(&held, error).await;
         self.shared.note_assignment();
+    }
+
+    /// With nothing to lose, the user would otherwise hear nothing for as long as this lasts.
+    pub(super) fn tell_unreachable(&self, error: &Error) {
+        if !self.has_told_unreachable.swap(true, Ordering::Relaxed) {
+            let group = self.offsets.group.clone();
+            self.shared.cluster.tell(Event::GroupUnreachable { group, error: error.clone() });
+        }
     }
 
     /// The listener gets a task of its own, so that neither its work nor its panic stops heartbeats.

@@ -98,6 +98,27 @@ async fn a_member_that_cannot_join_says_so_once_for_each_outage_and_keeps_trying
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_member_that_cannot_even_choose_its_protocol_says_so_too() -> Outcome {
+    for (api, code) in [
+        (ApiKey::FindCoordinator, ErrorCode::COORDINATOR_NOT_AVAILABLE),
+        (ApiKey::DescribeGroups, ErrorCode::NOT_COORDINATOR),
+    ] {
+        let kafka = Kafka::in_memory(3).await?;
+        let team = team_with_records(&kafka, Style::Kip848).await?;
+        kafka.embedded().inject(Fault::error(api, code).times(9999));
+        let mut consumer = kafka.client.consumer(&team.group).subscribe([&team.topic]).await?;
+        sleep(3 * PATIENCE).await;
+        let told = kafka.events.entries().into_iter().filter(
+            |event| matches!(event, Event::GroupUnreachable { error, .. } if error.code() == Some(code)),
+        );
+        assert_eq!(told.count(), 1, "{api:?}: {:?}", kafka.events);
+        kafka.embedded().clear_faults();
+        assert_eq!(ack_offsets(&mut consumer, 1).await?, [0], "{api:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn close_ends_in_bounded_time_and_says_so_when_the_cluster_is_gone() -> Outcome {
     for style in Style::ALL {
         let kafka = Kafka::in_memory(5).await?;
