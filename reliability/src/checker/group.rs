@@ -57,7 +57,11 @@ impl<'a> Group<'a> {
             logs: &history.logs,
             output: history.outputs.get(name).map_or(&[], Vec::as_slice),
             upsets: 0,
-            late_starts: if order == Order::DeliveredInPartition { 0 } else { history.late_starts },
+            late_starts: match order {
+                Order::DeliveredInPartition => 0,
+                Order::DoneInPartition => history.late_starts.min(1),
+                Order::DoneInKey => history.late_starts,
+            },
             last_upset: BTreeMap::new(),
             seats: BTreeMap::new(),
             truncation_points: truncation_points(history),
