@@ -133,6 +133,8 @@ impl Consumer {
     }
 
     /// [`recv`](Self::recv) as a stream. It ends at the end, or after a fatal error.
+    ///
+    /// Cancelling a `next`, or dropping the stream, loses no message.
     pub fn stream(&mut self) -> impl Stream<Item = Result<Received>> + Send + Unpin + use<'_> {
         Box::pin(stream::unfold(Some(self), |consumer| async move {
             let consumer = consumer?;

@@ -1,7 +1,9 @@
 //! What a commit stores is a promise to users: later releases, and other clients, must read it alike.
 
 use super::*;
-use crate::{Client, Guarantee, NewTopic};
+use crate::{
+    BoxError, Checkpoint, Client, Commit, Guarantee, NewTopic, OffsetStore, TopicPartition, async_trait,
+};
 
 /// The offset, the leader epoch and the metadata.
 type Stored = (i64, i32, Option<String>);
@@ -17,6 +19,25 @@ async fn start() -> Result<(TestCluster, Client)> {
         producer.send(Record::new(TOPIC).with_value(value)).await?;
     }
     producer.close().await.map(|()| (cluster, client))
+}
+
+struct Forgetful;
+
+#[async_trait]
+impl OffsetStore for Forgetful {
+    type Tx = ();
+
+    async fn load(&self, _: &TopicPartition) -> Result<Option<i64>, BoxError> {
+        Ok(None)
+    }
+
+    async fn begin(&self) -> Result<(), BoxError> {
+        Ok(())
+    }
+
+    async fn commit(&self, (): (), _: &Checkpoint) -> Result<Commit, BoxError> {
+        Ok(Commit::Done)
+    }
 }
 
 fn stored(cluster: &TestCluster, group: &str) -> Stored {
@@ -35,7 +56,9 @@ async fn a_consumer_commits_the_next_offset_with_the_last_records_epoch_and_empt
         .await?
         .run(async |_, out| Ok(out))
         .await?;
-    for group in ["at-least", "at-most", "exactly"] {
+    let in_store = settings("copy").guarantee(Guarantee::exactly_once_store(Forgetful));
+    in_store.await?.run(async |_, ()| Ok(())).await?;
+    for group in ["at-least", "at-most", "exactly", "copy"] {
         assert_eq!(stored(&cluster, group), (2, 1, Some(String::new())), "{group}");
     }
     Ok(())
@@ -47,7 +70,13 @@ async fn an_offset_that_the_user_names_has_no_epoch() -> Result<()> {
     let consumer = client.consumer("by-hand").assign([(TOPIC, 0)]).commit_manually().await?;
     consumer.control().commit_offsets([((TOPIC, 0), 1)]).await?;
     client.admin().alter_group_offsets("by-admin", [((TOPIC, 0), 1)]).await.all()?;
-    for group in ["by-hand", "by-admin"] {
+    let mut member = client.consumer("in-transaction").subscribe([TOPIC]).commit_manually().await?;
+    member.recv().await?;
+    let mut producer = client.producer().transactional("id").await?;
+    let transaction = producer.begin().await?;
+    transaction.send_offsets(&member.membership()?, [((TOPIC, 0), 1)]).await?;
+    transaction.commit().await?;
+    for group in ["by-hand", "by-admin", "in-transaction"] {
         assert_eq!(stored(&cluster, group), (1, -1, Some(String::new())), "{group}");
     }
     Ok(())

@@ -142,3 +142,21 @@ async fn explain(admin: &Admin, id: &str, error: ottla::Error) -> Failure {
     };
     Failure::new(format_args!("the cluster has no consumer group {id:?}; {advice}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_protocols_and_states_keep_their_names_in_json() {
+        use ottla::admin::GroupState::*;
+        let protocols = [GroupProtocol::Classic, GroupProtocol::Consumer].map(protocol_name);
+        assert_eq!(protocols, ["classic", "consumer"]);
+        let states =
+            [Empty, Stable, PreparingRebalance, CompletingRebalance, Assigning, Reconciling, Dead, Unknown];
+        assert_eq!(
+            states.map(|state| state.to_string()).join(" "),
+            "Empty Stable PreparingRebalance CompletingRebalance Assigning Reconciling Dead Unknown"
+        );
+    }
+}
