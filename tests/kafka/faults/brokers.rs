@@ -1,13 +1,21 @@
 use ottla::testing::{ApiKey, Fault};
-use ottla::{ErrorKind, Event, NewTopic, Producer, Record};
+use ottla::{ConsumerBuilder, ErrorKind, Event, GroupProtocol, NewTopic, Producer, Record};
 
-use super::load::{assert_whole_and_in_order, strike_during};
+use super::load::{assert_whole_and_in_order, lost_and_repeated, strike_during};
 use crate::support::*;
 
 async fn reader(kafka: &Kafka, topic: &str) -> Outcome<Member> {
+    reader_with(kafka, topic, |settings| settings).await
+}
+
+async fn reader_with(
+    kafka: &Kafka,
+    topic: &str,
+    tune: fn(ConsumerBuilder) -> ConsumerBuilder,
+) -> Outcome<Member> {
     let topic = topic.to_owned();
     let client = kafka.builder().request_timeout(millis(15_000));
-    Member::start(client, |client| client.consumer(unique("group")).subscribe([topic])).await
+    Member::start(client, move |client| tune(client.consumer(unique("group")).subscribe([topic]))).await
 }
 
 /// Stops a broker in mid-step, so that we can see that it has requests which it will never answer.
@@ -22,7 +30,9 @@ async fn freeze_with_records_in_flight(kafka: &Kafka, broker: i32, producer: &Pr
 }
 
 async fn read_all(reader: Member, total: u32) -> Outcome<Vec<Handling>> {
-    eventually("the reader has it all", async || reader.handled.len() >= total as usize).await;
+    // By count alone, repeats would end this early, and the rest would seem lost.
+    let lost = || lost_and_repeated(reader.handled.entries().iter().map(|one| one.number), total).0;
+    eventually("the reader has it all", async || reader.handled.len() >= total as usize && lost() == 0).await;
     reader.close().await
 }
 
@@ -81,7 +91,9 @@ async fn a_frozen_leader_costs_a_timeout_and_no_record() -> Outcome {
     let topic = kafka.topic(1).await?;
     let victim = kafka.leader(&topic, 0).await?;
     let client = kafka.builder().request_timeout(millis(3000)).connect_timeout(millis(2000)).await?;
-    let (producer, reader) = (client.producer().await?, reader(&kafka, &topic).await?);
+    // The victim can be the coordinator too, and the freeze can outlast the script's KIP-848 session.
+    let reader = reader_with(&kafka, &topic, |settings| settings.protocol(GroupProtocol::Classic)).await?;
+    let producer = client.producer().await?;
     let freeze = async {
         freeze_with_records_in_flight(&kafka, victim, &producer).await?;
         soon("the flush", producer.flush()).await?;
@@ -90,6 +102,8 @@ async fn a_frozen_leader_costs_a_timeout_and_no_record() -> Outcome {
     };
     strike_during(&producer, &topic, 1, 0..TOTAL, freeze).await?;
     soon("the flush", producer.close()).await?;
+    let stored = read_to_end(&kafka.client, &topic).await?;
+    assert!(stored.iter().map(|message| number_of(message.value())).eq(0..TOTAL));
     assert_whole_and_in_order(&read_all(reader, TOTAL).await?, 1, TOTAL);
     Ok(())
 }
