@@ -35,7 +35,7 @@ impl Admin {
                     committed_metadata: Some(String::new()),
                     ..Default::default()
                 },
-                |name, partitions| OffsetCommitTopic { name, partitions },
+                |name, partitions| OffsetCommitTopic { name, partitions, ..Default::default() },
             );
             let request = OffsetCommitRequest { group_id: group.to_owned(), topics, ..Default::default() };
             let response =
@@ -61,7 +61,7 @@ impl Admin {
             let topics = by_topic(
                 &work.open(),
                 |partition, ()| partition,
-                |name, partition_indexes| OffsetFetchTopic { name, partition_indexes },
+                |name, partition_indexes| OffsetFetchTopic { name, partition_indexes, ..Default::default() },
             );
             let request = OffsetDeleteRequest { group_id: group.to_owned(), topics };
             let response = coordinator.ask(&request, self.timeout, |r| r.error_code).await?;

@@ -139,6 +139,7 @@ impl Connection {
         let request = ApiVersionsRequest {
             client_software_name: env!("CARGO_PKG_NAME").to_owned(),
             client_software_version: env!("CARGO_PKG_VERSION").to_owned(),
+            ..Default::default()
         };
         let mut version = *ApiKey::ApiVersions.versions().end();
         loop {

@@ -191,7 +191,7 @@ impl Sink {
             },
             timeout_ms: wire::broker_timeout_millis(limit),
             topics: group_by_topic(partitions)
-                .map(|(name, partitions)| ProduceTopic { name, partitions })
+                .map(|(name, partitions)| ProduceTopic { name, partitions, ..Default::default() })
                 .collect(),
         };
         let response = match settings.acks {

@@ -20,8 +20,9 @@ use super::transaction::TransactionalId;
 use crate::clock::Clock;
 use crate::net::Address;
 use crate::sync::Mutex;
+use crate::wire::Uuid;
 use crate::wire::messages::AclBinding;
-use crate::{Error, Result};
+use crate::{Error, ErrorCode, Result};
 
 pub(super) struct Shared {
     pub(super) state: Mutex<State>,
@@ -152,6 +153,15 @@ impl State {
 
     pub(super) fn has_partition(&self, topic: &str, partition: u32) -> bool {
         self.topics.get(topic).is_some_and(|topic| (partition as usize) < topic.partitions.len())
+    }
+
+    /// The topic that a request means. Newer versions give an id, and leave the name empty.
+    pub(super) fn topic_name(&self, name: &str, id: Uuid) -> Result<String, ErrorCode> {
+        if id == Uuid::NONE && !name.is_empty() {
+            return Ok(name.to_owned());
+        }
+        let found = self.topics.iter().find(|(_, topic)| topic.id == id);
+        found.map(|(name, _)| name.clone()).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
     }
 
     pub(super) fn is_running(&self, id: i32) -> bool {

@@ -79,16 +79,17 @@ macro_rules! apis {
 }
 
 apis! {
-    0 Produce(ProduceRequest => ProduceResponse) 3..=12, flexible 9, usable produce_versions;
+    0 Produce(ProduceRequest => ProduceResponse) 3..=13, flexible 9, usable produce_versions;
     1 Fetch(FetchRequest => FetchResponse) 4..=16, flexible 12, usable fetch_versions;
     // Version 1 has no isolation level.
     2 ListOffsets(ListOffsetsRequest => ListOffsetsResponse) 1..=7, flexible 6, usable |_| 2..=7;
     // Before version 4, asking about a topic can create it.
     3 Metadata(MetadataRequest => MetadataResponse) 0..=13, flexible 9, usable |_| 4..=13;
-    8 OffsetCommit(OffsetCommitRequest => OffsetCommitResponse) 2..=9, flexible 8;
-    9 OffsetFetch(OffsetFetchRequest => OffsetFetchResponse) 1..=9, flexible 6;
+    8 OffsetCommit(OffsetCommitRequest => OffsetCommitResponse) 2..=10, flexible 8, usable offset_commit_versions;
+    9 OffsetFetch(OffsetFetchRequest => OffsetFetchResponse) 1..=10, flexible 6, usable offset_fetch_versions;
     10 FindCoordinator(FindCoordinatorRequest => FindCoordinatorResponse) 0..=3, flexible 3;
-    11 JoinGroup(JoinGroupRequest => JoinGroupResponse) 0..=9, flexible 6;
+    // Before version 5 it has no instance id, and a static member would join as a dynamic one.
+    11 JoinGroup(JoinGroupRequest => JoinGroupResponse) 0..=9, flexible 6, usable |r: &Self| if r.group_instance_id.is_some() { 5..=9 } else { 0..=9 };
     12 Heartbeat(HeartbeatRequest => HeartbeatResponse) 0..=4, flexible 4;
     13 LeaveGroup(LeaveGroupRequest => LeaveGroupResponse) 0..=5, flexible 4;
     14 SyncGroup(SyncGroupRequest => SyncGroupResponse) 0..=5, flexible 4;
@@ -96,7 +97,7 @@ apis! {
     16 ListGroups(ListGroupsRequest => ListGroupsResponse) 0..=5, flexible 3;
     // After version 0, the mechanism's messages would travel without a header. No version is flexible.
     17 SaslHandshake(SaslHandshakeRequest => SaslHandshakeResponse) 0..=1, flexible 2, usable |_| 1..=1;
-    18 ApiVersions(ApiVersionsRequest => ApiVersionsResponse) 0..=4, flexible 3;
+    18 ApiVersions(ApiVersionsRequest => ApiVersionsResponse) 0..=5, flexible 3;
     // Version 4 lets the broker choose the partition count and the replication factor.
     19 CreateTopics(CreateTopicsRequest => CreateTopicsResponse) 2..=7, flexible 5, usable |_| 4..=7;
     20 DeleteTopics(DeleteTopicsRequest => DeleteTopicsResponse) 1..=5, flexible 4;
@@ -107,8 +108,7 @@ apis! {
     25 AddOffsetsToTxn(AddOffsetsToTxnRequest => AddOffsetsToTxnResponse) 0..=4, flexible 3;
     // The version of these two tells the broker which transaction protocol is meant.
     26 EndTxn(EndTxnRequest => EndTxnResponse) 0..=5, flexible 3, usable |r: &Self| if r.v2 { 5..=5 } else { 0..=4 };
-    // Before version 3 it names no member, and so fences no zombie.
-    28 TxnOffsetCommit(TxnOffsetCommitRequest => TxnOffsetCommitResponse) 0..=5, flexible 3, usable |r: &Self| if r.v2 { 5..=5 } else { 3..=4 };
+    28 TxnOffsetCommit(TxnOffsetCommitRequest => TxnOffsetCommitResponse) 0..=6, flexible 3, usable txn_offset_commit_versions;
     29 DescribeAcls(DescribeAclsRequest => DescribeAclsResponse) 1..=3, flexible 2;
     30 CreateAcls(CreateAclsRequest => CreateAclsResponse) 1..=3, flexible 2;
     31 DeleteAcls(DeleteAclsRequest => DeleteAclsResponse) 1..=3, flexible 2;
@@ -129,13 +129,42 @@ apis! {
     69 ConsumerGroupDescribe(ConsumerGroupDescribeRequest => ConsumerGroupDescribeResponse) 0..=1, flexible 0;
 }
 
-/// From version 12 a write adds its partition to the transaction, which only version 2 of that protocol may.
+/// From version 12 a write adds its partition to the transaction, which only version 2 of that protocol
+/// may. Version 13 names topics by id.
 fn produce_versions(request: &ProduceRequest) -> RangeInclusive<i16> {
+    let newest = if all_known(request.topics.iter().map(|topic| topic.topic_id)) { 13 } else { 12 };
     match (&request.transactional_id, request.v2) {
-        (None, _) => ApiKey::Produce.versions(),
+        (None, _) => 3..=newest,
         (Some(_), false) => 3..=11,
-        (Some(_), true) => 12..=12,
+        (Some(_), true) => 12..=newest,
     }
+}
+
+/// Version 10 names topics by id.
+fn offset_commit_versions(request: &OffsetCommitRequest) -> RangeInclusive<i16> {
+    if all_known(request.topics.iter().map(|topic| topic.topic_id)) { 2..=10 } else { 2..=9 }
+}
+
+/// Version 10 names topics by id, also in the response to a request for all topics.
+fn offset_fetch_versions(request: &OffsetFetchRequest) -> RangeInclusive<i16> {
+    match &request.topics {
+        Some(topics) if all_known(topics.iter().map(|topic| topic.topic_id)) => 1..=10,
+        _ => 1..=9,
+    }
+}
+
+/// Before version 3 it names no member, and so fences no zombie. From version 5 it belongs to version 2
+/// of the transaction protocol. Version 6 names topics by id.
+fn txn_offset_commit_versions(request: &TxnOffsetCommitRequest) -> RangeInclusive<i16> {
+    match request.v2 {
+        false => 3..=4,
+        true if all_known(request.topics.iter().map(|topic| topic.topic_id)) => 5..=6,
+        true => 5..=5,
+    }
+}
+
+fn all_known(mut topic_ids: impl Iterator<Item = Uuid>) -> bool {
+    topic_ids.all(|id| id != Uuid::NONE)
 }
 
 /// Before version 3 it cannot name the epoch that it follows, so a zombie would fence its successor.
@@ -145,7 +174,7 @@ fn init_versions(request: &InitProducerIdRequest) -> RangeInclusive<i16> {
 
 /// From version 13 a fetch names topics by id, and a broker can offer that while it gives no ids.
 fn fetch_versions(request: &FetchRequest) -> RangeInclusive<i16> {
-    let lacks_ids = request.topics.iter().any(|topic| topic.topic_id == Uuid::NONE);
+    let lacks_ids = !all_known(request.topics.iter().map(|topic| topic.topic_id));
     if request.by_name || lacks_ids { 4..=12 } else { ApiKey::Fetch.versions() }
 }
 

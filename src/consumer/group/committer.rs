@@ -189,7 +189,7 @@ impl Committer<'_> {
             member_id: identity.member_id,
             group_instance_id: self.shared.settings.instance_id.clone(),
             topics: group_by_topic(partitions)
-                .map(|(name, partitions)| OffsetCommitTopic { name, partitions })
+                .map(|(name, partitions)| OffsetCommitTopic { name, partitions, ..Default::default() })
                 .collect(),
             ..Default::default()
         };

@@ -118,7 +118,11 @@ impl Offsets {
         partitions: &[TopicPartition],
     ) -> Result<Vec<Result<Option<Position>>>> {
         let topics = group_by_topic(partitions.iter().map(|partition| (partition, partition.partition())));
-        let topics = topics.map(|(name, partition_indexes)| OffsetFetchTopic { name, partition_indexes });
+        let topics = topics.map(|(name, partition_indexes)| OffsetFetchTopic {
+            name,
+            partition_indexes,
+            ..Default::default()
+        });
         let request = OffsetFetchRequest {
             // Or we would repeat the input that an open transaction is about to commit.
             require_stable: true,

@@ -65,12 +65,18 @@ impl Requests {
             producer_epoch,
             topics: topics.map(|(name, partitions)| AddPartitionsTopic { name, partitions }).collect(),
         };
-        let response =
-            self.extend(&self.coordinator, &request, |response| first_error(&response.topics)).await;
+        let response = self
+            .extend(&self.coordinator, &request, |response| first_error(added_partitions(response)))
+            .await;
         let first = partitions.first().map(TopicPartition::to_string).unwrap_or_default();
-        response.and_then(|response| check_count(&response.topics, partitions.len())).map_err(|error| {
-            error.context(format_args!("cannot add {} partition(s) to it, from {first} on", partitions.len()))
-        })
+        response.and_then(|response| check_count(added_partitions(&response), partitions.len())).map_err(
+            |error| {
+                error.context(format_args!(
+                    "cannot add {} partition(s) to it, from {first} on",
+                    partitions.len()
+                ))
+            },
+        )
     }
 
     /// `positions` are in order, and name no partition twice.
@@ -106,17 +112,19 @@ impl Requests {
             member_id: member.member_id,
             group_instance_id: member.instance_id,
             topics: group_by_topic(partitions)
-                .map(|(name, partitions)| TxnOffsetCommitTopic { name, partitions })
+                .map(|(name, partitions)| TxnOffsetCommitTopic { name, partitions, ..Default::default() })
                 .collect(),
             v2,
         };
-        let response = self.extend(&coordinator, &request, |response| first_error(&response.topics)).await?;
+        let response = self
+            .extend(&coordinator, &request, |response| first_error(committed_partitions(response)))
+            .await?;
         // From now on the group withholds these offsets. A member that has started over before now
         // may have read the old ones, and would repeat this transaction's input.
         if member.loss.has_happened() {
             return Err(Error::broker(ErrorCode::ILLEGAL_GENERATION, None));
         }
-        check_count(&response.topics, positions.len())
+        check_count(committed_partitions(&response), positions.len())
     }
 
     /// Commits or aborts as `current`. Returns the id and epoch to go on with.
@@ -202,15 +210,23 @@ fn changed_nothing(error: &Error) -> bool {
     })
 }
 
+fn added_partitions(response: &AddPartitionsToTxnResponse) -> impl Iterator<Item = &CommittedPartition> {
+    response.topics.iter().flat_map(|topic| &topic.partitions)
+}
+
+fn committed_partitions(response: &TxnOffsetCommitResponse) -> impl Iterator<Item = &CommittedPartition> {
+    response.topics.iter().flat_map(|topic| &topic.partitions)
+}
+
 /// The error that says most: a refusal, else a reason to retry, else that others were at fault.
-fn first_error(topics: &[CommittedTopic]) -> ErrorCode {
-    let codes = topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error_code);
+fn first_error<'a>(partitions: impl Iterator<Item = &'a CommittedPartition>) -> ErrorCode {
+    let codes = partitions.map(|partition| partition.error_code);
     let rank = |code: &ErrorCode| (*code == ErrorCode::OPERATION_NOT_ATTEMPTED, code.is_retriable());
     codes.filter(|code| code.is_error()).min_by_key(rank).unwrap_or_default()
 }
 
-fn check_count(topics: &[CommittedTopic], asked: usize) -> Result<()> {
-    if topics.iter().map(|topic| topic.partitions.len()).sum::<usize>() < asked {
+fn check_count<'a>(partitions: impl Iterator<Item = &'a CommittedPartition>, asked: usize) -> Result<()> {
+    if partitions.count() < asked {
         return Err(Error::new(ErrorKind::Protocol, "the coordinator's response leaves a partition out"));
     }
     Ok(())

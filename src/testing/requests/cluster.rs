@@ -15,8 +15,8 @@ use crate::wire::messages::*;
 const GROUP_KEY_TYPE: i8 = 0;
 const TRANSACTION_KEY_TYPE: i8 = 1;
 
-pub(super) fn api_versions(call: &Call<'_>) -> ApiVersionsResponse {
-    let error_code = code_of(call.check_fault());
+pub(super) fn api_versions(call: &Call<'_>, request: ApiVersionsRequest) -> ApiVersionsResponse {
+    let error_code = code_of(call.check_fault().and_then(|()| check_destination(call, &request)));
     let api_keys = match error_code {
         ErrorCode::NONE => ApiKey::ALL.iter().filter_map(|api| advertise(call, *api)).collect(),
         ErrorCode::UNSUPPORTED_VERSION => return refuse_api_versions(call),
@@ -31,6 +31,18 @@ pub(super) fn api_versions(call: &Call<'_>) -> ApiVersionsResponse {
         throttle_time_ms: call.throttle_millis(),
         finalized_features_epoch: Some(0),
         finalized_features: Some(vec![feature]),
+    }
+}
+
+/// A client may say which cluster and broker it means to reach, and must then say both (KIP-1242).
+fn check_destination(call: &Call<'_>, request: &ApiVersionsRequest) -> Result<(), ErrorCode> {
+    match (&request.cluster_id, request.node_id) {
+        (None, -1) => Ok(()),
+        (None, _) | (_, -1) => Err(ErrorCode::INVALID_REQUEST),
+        (Some(id), node) if *id == call.shared.state.lock().policies.cluster_id && node == call.broker => {
+            Ok(())
+        }
+        _ => Err(ErrorCode::REBOOTSTRAP_REQUIRED),
     }
 }
 

@@ -90,7 +90,7 @@ fn delete_topic_offsets(
     call: &Call<'_>,
     state: &mut State,
     id: &str,
-    OffsetFetchTopic { name, partition_indexes }: OffsetFetchTopic,
+    OffsetFetchTopic { name, partition_indexes, .. }: OffsetFetchTopic,
 ) -> Result<CommittedTopic, ErrorCode> {
     let count = state.topics.get(&name).map_or(0, |topic| topic.partitions.len());
     let group = existing(call, state, id)?;
@@ -109,7 +109,11 @@ fn delete_topic_offsets(
         };
         CommittedPartition { partition_index, error_code }
     };
-    Ok(CommittedTopic { partitions: partition_indexes.into_iter().map(delete).collect(), name })
+    Ok(CommittedTopic {
+        partitions: partition_indexes.into_iter().map(delete).collect(),
+        name,
+        ..Default::default()
+    })
 }
 
 fn existing<'s>(call: &Call<'_>, state: &'s mut State, id: &str) -> Result<&'s mut HostedGroup, ErrorCode> {

@@ -22,7 +22,7 @@ use super::coordinator::HostedGroup;
 use super::fault::Effect;
 use super::state::{Shared, State};
 use crate::ErrorCode;
-use crate::wire::messages::{ApiVersionsRequest, ApiVersionsResponse};
+use crate::wire::messages::ApiVersionsResponse;
 use crate::wire::{self, Malformed, Reader, RequestHeader, Wire, Writer};
 
 /// Why a broker closes a connection instead of answering.
@@ -123,10 +123,7 @@ pub(super) async fn dispatch(call: &Call<'_>, mut input: Reader) -> Result<Optio
         }};
     }
     let frame = match call.api {
-        ApiKey::ApiVersions => {
-            input.read::<ApiVersionsRequest>()?;
-            call.encode_api_versions(&cluster::api_versions(call))
-        }
+        ApiKey::ApiVersions => call.encode_api_versions(&cluster::api_versions(call, input.read()?)),
         // What a listener without SASL says.
         ApiKey::SaslHandshake => {
             encode!(wire::messages::SaslHandshakeResponse {

@@ -17,8 +17,9 @@ pub(super) fn produce(call: &Call<'_>, request: ProduceRequest) -> Result<Option
     let mut state = call.shared.state.lock();
     let mut response = ProduceResponse::default();
     for topic in &request.topics {
+        let name = state.topic_name(&topic.name, topic.topic_id);
         let partitions = topic.partitions.iter().map(|data| {
-            write(call, &mut state, &request, &topic.name, data).unwrap_or_else(|refusal| ProducedPartition {
+            write(call, &mut state, &request, &name, data).unwrap_or_else(|refusal| ProducedPartition {
                 index: data.index,
                 error_code: refusal.code,
                 error_message: refusal.message,
@@ -26,7 +27,11 @@ pub(super) fn produce(call: &Call<'_>, request: ProduceRequest) -> Result<Option
                 ..Default::default()
             })
         });
-        response.topics.push(ProducedTopic { name: topic.name.clone(), partitions: partitions.collect() });
+        response.topics.push(ProducedTopic {
+            name: topic.name.clone(),
+            topic_id: topic.topic_id,
+            partitions: partitions.collect(),
+        });
     }
     if let State { memory_limit: Some(limit), topics, .. } = &mut *state {
         let partitions = request.topics.iter().flat_map(|topic| &topic.partitions);
@@ -49,13 +54,14 @@ fn write(
     call: &Call<'_>,
     state: &mut State,
     request: &ProduceRequest,
-    name: &str,
+    name: &Result<String, ErrorCode>,
     data: &ProducePartition,
 ) -> Result<ProducedPartition, Refusal> {
     call.check_fault()?;
     if ![ACKS_ALL, ACKS_NONE, ACKS_LEADER].contains(&request.acks) {
         return Err(ErrorCode::INVALID_REQUIRED_ACKS.into());
     }
+    let name = &name.clone()?;
     let running = state.running_brokers();
     let topic = state.topics.get(name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
     let partition = topic.led_by(call.broker, data.index, -1)?;

@@ -11,6 +11,7 @@ use crate::testing::group::Identity;
 use crate::testing::refusal::code_of;
 use crate::testing::state::State;
 use crate::testing::transaction::{Holder, Scope, TransactionalId};
+use crate::wire::Uuid;
 use crate::wire::messages::*;
 use crate::{ErrorCode, TopicPartition};
 
@@ -60,7 +61,7 @@ pub(super) fn add_partitions(
                 verdict => for_client(call, code_of(verdict)),
             },
         });
-        CommittedTopic { partitions: partitions.collect(), name }
+        CommittedTopic { partitions: partitions.collect(), name, ..Default::default() }
     });
     AddPartitionsToTxnResponse { topics: topics.collect(), ..Default::default() }
 }
@@ -94,24 +95,24 @@ pub(super) fn end(call: &Call<'_>, request: EndTxnRequest) -> EndTxnResponse {
 pub(super) fn commit_offsets(call: &Call<'_>, request: TxnOffsetCommitRequest) -> TxnOffsetCommitResponse {
     let mut state = call.shared.state.lock();
     let verdict = admit_offsets(call, &mut state, &request);
-    let mut stage = |topic: &str, offset: TxnOffsetCommitPartition| {
+    let mut stage = |name: &str, topic_id: Uuid, offset: TxnOffsetCommitPartition| {
         let offset = OffsetCommitPartition {
             partition_index: offset.partition_index,
             committed_offset: offset.committed_offset,
             committed_leader_epoch: offset.committed_leader_epoch,
             committed_metadata: offset.committed_metadata,
         };
-        check_offset(call, &state, topic, &offset, verdict)?;
+        let topic = check_offset(call, &state, name, topic_id, &offset, verdict)?;
         let pending = state.group(&request.group_id).pending_offsets.entry(request.producer_id).or_default();
         pending.insert(TopicPartition::new(topic, offset.partition_index), Some(offset));
         Ok(())
     };
-    let topics = request.topics.into_iter().map(|TxnOffsetCommitTopic { name, partitions }| {
+    let topics = request.topics.into_iter().map(|TxnOffsetCommitTopic { name, topic_id, partitions }| {
         let partitions = partitions.into_iter().map(|offset| CommittedPartition {
             partition_index: offset.partition_index,
-            error_code: code_of(stage(&name, offset)),
+            error_code: code_of(stage(&name, topic_id, offset)),
         });
-        CommittedTopic { partitions: partitions.collect(), name }
+        TxnCommittedTopic { partitions: partitions.collect(), name, topic_id }
     });
     TxnOffsetCommitResponse { topics: topics.collect(), ..Default::default() }
 }
@@ -130,12 +131,16 @@ fn admit_offsets(
     if *generation_id < 0 && member_id.is_empty() && group_instance_id.is_none() {
         return Ok(());
     }
-    let named =
-        request.topics.iter().flat_map(|it| it.partitions.iter().map(|p| (&*it.name, p.partition_index)));
+    let named = request
+        .topics
+        .iter()
+        .flat_map(|it| it.partitions.iter().map(|p| (&*it.name, it.topic_id, p.partition_index)));
     let partitions = by_id(state, named);
     let group = state.group(group_id);
+    // Older versions of the request know neither GROUP_ID_NOT_FOUND nor STALE_MEMBER_EPOCH (KIP-1319).
+    let for_version = |code| if call.version() >= 6 { code } else { ErrorCode::ILLEGAL_GENERATION };
     if !group.exists() {
-        return Err(ErrorCode::ILLEGAL_GENERATION);
+        return Err(for_version(ErrorCode::GROUP_ID_NOT_FOUND));
     }
     let verdict = match group.consumer_group() {
         Some(group) => group.admit_offsets(member_id, *generation_id, &partitions),
@@ -144,10 +149,7 @@ fn admit_offsets(
             group.drive(|group| group.admit_transactional_commit(who, *generation_id))
         }
     };
-    // These versions of the request do not know that code.
-    verdict.map_err(
-        |code| if code == ErrorCode::STALE_MEMBER_EPOCH { ErrorCode::ILLEGAL_GENERATION } else { code },
-    )
+    verdict.map_err(|code| if code == ErrorCode::STALE_MEMBER_EPOCH { for_version(code) } else { code })
 }
 
 /// What a broker asks the coordinator before a write (KIP-890): under version 2 to `add` it to the

@@ -25,7 +25,7 @@ async fn only_an_empty_group_changes_its_type_and_it_keeps_its_offsets() -> Resu
     assert_eq!(describe(&connection).await.group_state, "Dead");
     let generation_id = ask(&connection, join()).await.member_epoch;
     let partitions = vec![OffsetCommitPartition { committed_offset: 7, ..Default::default() }];
-    let topics = vec![OffsetCommitTopic { name: TOPIC.to_owned(), partitions }];
+    let topics = vec![OffsetCommitTopic { name: TOPIC.to_owned(), partitions, ..Default::default() }];
     let ConsumerHeartbeatRequest { group_id, member_id, .. } = join();
     ask(
         &connection,

@@ -46,8 +46,11 @@ async fn offsets_outlive_their_coordinator_but_not_their_topic() -> Result<()> {
             committed_offset: 7,
             ..Default::default()
         };
-        let topics =
-            vec![OffsetCommitTopic { name: TOPIC.to_owned(), partitions: vec![offset(0), offset(1)] }];
+        let topics = vec![OffsetCommitTopic {
+            name: TOPIC.to_owned(),
+            partitions: vec![offset(0), offset(1)],
+            ..Default::default()
+        }];
         let committed =
             ask(&old, OffsetCommitRequest { group_id: GROUP.to_owned(), topics, ..Default::default() }).await;
         let codes: Vec<_> =
@@ -66,7 +69,11 @@ async fn offsets_outlive_their_coordinator_but_not_their_topic() -> Result<()> {
 /// Asks in both shapes at once; the version picks one.
 pub(super) async fn committed_offset(connection: &Connection) -> i64 {
     let group_id = GROUP.to_owned();
-    let topics = Some(vec![OffsetFetchTopic { name: TOPIC.to_owned(), partition_indexes: vec![0] }]);
+    let topics = Some(vec![OffsetFetchTopic {
+        name: TOPIC.to_owned(),
+        partition_indexes: vec![0],
+        ..Default::default()
+    }]);
     let groups =
         vec![OffsetFetchGroup { group_id: group_id.clone(), topics: topics.clone(), ..Default::default() }];
     let response =

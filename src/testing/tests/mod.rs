@@ -103,7 +103,7 @@ fn produce_request(batch: Vec<u8>) -> ProduceRequest {
     let partitions = vec![ProducePartition { index: 0, records: Some(batch.into()) }];
     ProduceRequest {
         acks: -1,
-        topics: vec![ProduceTopic { name: TOPIC.to_owned(), partitions }],
+        topics: vec![ProduceTopic { name: TOPIC.to_owned(), partitions, ..Default::default() }],
         ..Default::default()
     }
 }

@@ -8,6 +8,8 @@ schema! {
     struct ApiVersionsRequest {
         client_software_name: String [3..],
         client_software_version: String [3..],
+        cluster_id: Option<String> [5..],
+        node_id: i32 [5..] = -1,
     }
 
     struct ApiVersionsResponse {

@@ -1,6 +1,7 @@
 //! A group's committed offsets.
 
 use crate::ErrorCode;
+use crate::wire::Uuid;
 use crate::wire::schema::schema;
 
 schema! {
@@ -14,7 +15,8 @@ schema! {
     }
 
     struct OffsetCommitTopic {
-        name: String,
+        name: String [..=9],
+        topic_id: Uuid [10..],
         partitions: Vec<OffsetCommitPartition>,
     }
 
@@ -31,7 +33,8 @@ schema! {
     }
 
     struct CommittedTopic {
-        name: String,
+        name: String [..=9],
+        topic_id: Uuid [10..],
         partitions: Vec<CommittedPartition>,
     }
 
@@ -56,7 +59,8 @@ schema! {
     }
 
     struct OffsetFetchTopic {
-        name: String,
+        name: String [..=9],
+        topic_id: Uuid [10..],
         partition_indexes: Vec<u32>,
     }
 
@@ -74,7 +78,8 @@ schema! {
     }
 
     struct StoredTopic {
-        name: String,
+        name: String [..=9],
+        topic_id: Uuid [10..],
         partitions: Vec<StoredPartition>,
     }
 

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use crate::ErrorCode;
+use crate::wire::Uuid;
 use crate::wire::schema::schema;
 
 schema! {
@@ -16,7 +17,8 @@ schema! {
     }
 
     struct ProduceTopic {
-        name: String,
+        name: String [..=12],
+        topic_id: Uuid [13..],
         partitions: Vec<ProducePartition>,
     }
 
@@ -31,7 +33,8 @@ schema! {
     }
 
     struct ProducedTopic {
-        name: String,
+        name: String [..=12],
+        topic_id: Uuid [13..],
         partitions: Vec<ProducedPartition>,
     }
 

@@ -1,7 +1,8 @@
 //! Transactions. A field named `v2` is not on the wire: it selects the request's versions.
 
-use super::CommittedTopic;
+use super::{CommittedPartition, CommittedTopic};
 use crate::ErrorCode;
+use crate::wire::Uuid;
 use crate::wire::schema::schema;
 
 schema! {
@@ -62,7 +63,8 @@ schema! {
     }
 
     struct TxnOffsetCommitTopic {
-        name: String,
+        name: String [..=5],
+        topic_id: Uuid [6..],
         partitions: Vec<TxnOffsetCommitPartition>,
     }
 
@@ -75,6 +77,12 @@ schema! {
 
     struct TxnOffsetCommitResponse {
         throttle_time_ms: i32,
-        topics: Vec<CommittedTopic>,
+        topics: Vec<TxnCommittedTopic>,
+    }
+
+    struct TxnCommittedTopic {
+        name: String [..=5],
+        topic_id: Uuid [6..],
+        partitions: Vec<CommittedPartition>,
     }
 }
