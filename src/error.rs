@@ -24,8 +24,8 @@ struct Details {
     text: String,
     code: Option<ErrorCode>,
     fatal: bool,
-    /// Retrying will not help, whatever the code says.
-    definite: bool,
+    /// Whether to retry, where that does not follow from the kind and the code.
+    retriable: Option<bool>,
     may_be_written: bool,
     partition: Option<TopicPartition>,
     offset: Option<i64>,
@@ -91,6 +91,12 @@ pub enum ErrorKind {
     Broker,
     /// The handle was closed, or its runtime has stopped.
     Closed,
+    /// The log does not hold the consumer's offset, and it was told to
+    /// [fail then](crate::ConsumerBuilder::fail_on_out_of_range).
+    OffsetOutOfRange,
+    /// The group has no offset for a partition, and the consumer
+    /// [requires one](crate::ConsumerBuilder::require_committed_offset).
+    NoCommittedOffset,
 }
 
 impl Error {
@@ -154,7 +160,7 @@ impl Error {
             text: printable(&text.to_string()),
             code: None,
             fatal: kind == ErrorKind::Closed,
-            definite: false,
+            retriable: None,
             may_be_written: false,
             partition: None,
             offset: None,
@@ -251,7 +257,21 @@ impl Error {
     }
 
     pub(crate) fn definite(self) -> Self {
-        self.edit(|details| details.definite = true)
+        self.edit(|details| details.retriable = Some(false))
+    }
+
+    pub(crate) fn retriable(self) -> Self {
+        self.edit(|details| details.retriable = Some(true))
+    }
+
+    /// For a request that is safe to repeat. Brokers send UNKNOWN_SERVER_ERROR for passing faults too.
+    pub(crate) fn retriable_if_unknown(self) -> Self {
+        if self.code() == Some(ErrorCode::UNKNOWN_SERVER_ERROR) { self.retriable() } else { self }
+    }
+
+    /// Puts a remedy or a detail after the text.
+    pub(crate) fn with_note(self, note: impl fmt::Display) -> Self {
+        self.edit(|details| details.text = format!("{}; {}", details.text, printable(&note.to_string())))
     }
 
     pub(crate) fn with_unknown_outcome(self) -> Self {
@@ -278,7 +298,9 @@ impl Error {
 
     /// Whether the same request may succeed later.
     pub(crate) fn is_retriable(&self) -> bool {
-        !self.0.definite && (self.is_silence() || self.code().is_some_and(ErrorCode::is_retriable))
+        self.0
+            .retriable
+            .unwrap_or_else(|| self.is_silence() || self.code().is_some_and(ErrorCode::is_retriable))
     }
 
     /// Whether no answer came, as opposed to a refusal.

@@ -116,6 +116,24 @@ pub enum Event {
         /// What `close` would have returned.
         error: Error,
     },
+    /// No broker of the known cluster answers, and a bootstrap address leads to another, which the client
+    /// now uses. No position is carried over. See [`ClientBuilder::cluster_id`](crate::ClientBuilder::cluster_id).
+    #[non_exhaustive]
+    ClusterReplaced {
+        /// The id of the cluster that is gone.
+        old: String,
+        /// The id of the cluster that is in use.
+        new: String,
+    },
+    /// A consumer could not read a partition, or find where to start it, for a whole request timeout.
+    /// Told once for each such time; it keeps trying.
+    #[non_exhaustive]
+    PartitionStalled {
+        /// Which.
+        partition: TopicPartition,
+        /// The latest cause.
+        error: Error,
+    },
 }
 
 impl fmt::Display for Event {
@@ -151,6 +169,15 @@ impl fmt::Display for Event {
             }
             Self::TransactionFailed { error } => write!(f, "a transaction failed in the background: {error}"),
             Self::Undelivered { error } => write!(f, "a producer was dropped without close: {error}"),
+            Self::ClusterReplaced { old, new } => {
+                write!(
+                    f,
+                    "cluster {old:?} is gone, and the bootstrap address leads to {new:?}; using that one"
+                )
+            }
+            Self::PartitionStalled { partition, error } => {
+                write!(f, "cannot read {partition}, and will keep trying: {error}")
+            }
         }
     }
 }

@@ -55,6 +55,7 @@ mod processing;
 mod producer;
 mod properties;
 mod record;
+mod runtime;
 pub mod segment;
 mod setting;
 mod spares;

@@ -1,7 +1,10 @@
 //! A group's protocol, and a consumer's place in it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::topic::TopicId;
 
 /// How the members of a group agree on who reads what.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,6 +28,36 @@ pub struct Membership {
     pub(crate) generation: i32,
     pub(crate) instance_id: Option<String>,
     pub(crate) loss: Loss,
+    /// The topics that the member's offsets belong to.
+    pub(crate) topic_ids: Arc<BTreeMap<Arc<str>, TopicId>>,
+    pub(crate) refresh_guard: Arc<RefreshGuard>,
+}
+
+/// Keeps the commits that renew a member's unchanged offsets from undoing those of the user's transactions.
+#[derive(Debug, Default)]
+pub(crate) struct RefreshGuard {
+    /// Held while offsets are renewed, and while a transaction sends its own.
+    pub(crate) lock: tokio::sync::Mutex<()>,
+    is_in_doubt: AtomicBool,
+    needs_rejoin: AtomicBool,
+}
+
+impl RefreshGuard {
+    /// A renewal went unanswered, and may yet reach the coordinator.
+    pub(crate) fn note_doubt(&self) {
+        self.is_in_doubt.store(true, Ordering::SeqCst);
+    }
+
+    /// If not, the member joins again under a new id, so that the coordinator refuses the late renewal.
+    pub(crate) fn admits_transaction(&self) -> bool {
+        let is_in_doubt = self.is_in_doubt.load(Ordering::SeqCst);
+        self.needs_rejoin.fetch_or(is_in_doubt, Ordering::SeqCst);
+        !is_in_doubt
+    }
+
+    pub(crate) fn needs_rejoin(&self) -> bool {
+        self.needs_rejoin.load(Ordering::SeqCst)
+    }
 }
 
 /// Whether a member has since lost partitions, or let go of some without a last commit. The group may

@@ -7,6 +7,8 @@ use std::sync::{self, MutexGuard, PoisonError};
 use tokio::sync::Notify;
 use tokio::time::{Instant, Sleep, sleep_until};
 
+use crate::runtime::with_users_runtime;
+
 /// A mutex that ignores poisoning: no user code runs under it, and `Drop` must not panic on it.
 #[derive(Debug, Default)]
 pub(crate) struct Mutex<T>(sync::Mutex<T>);
@@ -24,7 +26,9 @@ impl<T> Mutex<T> {
 
 /// Runs the user's code on one of our tasks, which must outlive a panic in it.
 pub(crate) fn call_user<T>(what: &str, code: impl FnOnce() -> T) -> Option<T> {
-    catch_unwind(AssertUnwindSafe(code)).inspect_err(|_| tracing::error!("{what} panicked")).ok()
+    with_users_runtime(|| catch_unwind(AssertUnwindSafe(code)))
+        .inspect_err(|_| tracing::error!("{what} panicked"))
+        .ok()
 }
 
 /// Waits until `look` finds what it is looking for. It looks again after each `notify_waiters`, and

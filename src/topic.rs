@@ -63,6 +63,34 @@ impl fmt::Debug for TopicPartition {
     }
 }
 
+/// A topic's id on the wire.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Uuid(pub(crate) u128);
+
+impl Uuid {
+    /// From a broker that has no topic ids.
+    pub(crate) const NONE: Self = Self(0);
+
+    /// Whether the two are known to name different topics.
+    pub(crate) fn differs_from(self, other: Self) -> bool {
+        self != other && self != Self::NONE && other != Self::NONE
+    }
+}
+
+/// Tells a topic from another of the same name, in the same cluster or in one that replaced it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct TopicId {
+    pub(crate) cluster_epoch: u32,
+    pub(crate) uuid: Uuid,
+}
+
+impl TopicId {
+    /// Whether the two are known to name different topics.
+    pub(crate) fn differs_from(self, other: Self) -> bool {
+        self.cluster_epoch != other.cluster_epoch || self.uuid.differs_from(other.uuid)
+    }
+}
+
 /// Applies Kafka's rule for topic names.
 pub(crate) fn check_name(name: &str) -> Result<()> {
     let is_legal = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-');

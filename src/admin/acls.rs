@@ -7,7 +7,6 @@ use super::routes::verdict;
 use super::work::Work;
 use super::{Acl, AclFilter, Admin, Results};
 use crate::Result;
-use crate::client::Pool;
 use crate::wire::messages::*;
 
 impl Admin {
@@ -43,9 +42,9 @@ impl Admin {
     ///
     /// If cancelled, they may be deleted all the same.
     pub async fn delete_acls(&self, filter: AclFilter) -> Result<Results<Acl, ()>> {
-        let (pool, request) = (Pool::default(), DeleteAclsRequest { filters: vec![filter.0] });
+        let (pool, request) = (&self.cluster.change_pool, DeleteAclsRequest { filters: vec![filter.0] });
         let attempt = || async {
-            let response = self.ask(&pool, &self.cluster.controller().await?, &request).await?;
+            let response = self.ask(pool, &self.cluster.controller().await?, &request).await?;
             let answer = response.filter_results.into_iter().next().ok_or_else(no_result)?;
             verdict(answer.error_code, &answer.error_message).map(|()| answer.matching_acls)
         };

@@ -67,7 +67,7 @@ impl Admin {
             });
             answers.collect()
         };
-        let altered = self.ask_owners(work, &Pool::default(), request, answers).await;
+        let altered = self.ask_owners(work, &self.cluster.change_pool, request, answers).await;
         // A logger changes before the broker answers.
         edits.retain(|resource, _| {
             altered.get(resource).is_some_and(Result::is_ok)

@@ -94,7 +94,7 @@ impl Admin {
     }
 
     pub(super) fn coordinator(&self, group: &str) -> Coordinator {
-        Coordinator::new(self.cluster.clone(), group)
+        Coordinator::for_outsider(self.cluster.clone(), group)
     }
 
     /// One attempt at all but the ends of the logs.

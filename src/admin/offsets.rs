@@ -4,7 +4,6 @@ use super::partitions::{by_partition, by_topic, checked};
 use super::routes::{Missing, Question};
 use super::work::Work;
 use super::{Admin, Results};
-use crate::client::Pool;
 use crate::setting::check_range;
 use crate::wire::messages::*;
 use crate::{Error, ErrorCode, Isolation, Result, TopicPartition};
@@ -80,7 +79,7 @@ impl Admin {
                 (answer.partition_index, start.map_err(explain_trim))
             })
         };
-        let starts = self.ask_leaders(work, &Pool::default(), Missing::Wait, request, answers).await;
+        let starts = self.ask_leaders(work, &self.cluster.change_pool, Missing::Wait, request, answers).await;
         starts.in_partitions("cannot delete records of")
     }
 

@@ -39,15 +39,18 @@ pub(super) fn verdict(code: ErrorCode, explanation: &Option<String>) -> Result<(
 }
 
 impl Admin {
-    /// A change can take seconds, so each call that makes one brings a `pool` of its own. It keeps it
-    /// between attempts, because it is the connection that waits out a throttle (KIP-599).
+    /// One attempt. `pool` is the client's pool for changes if the request is one, and else its usual one.
     pub(super) async fn ask<R: Request>(
         &self,
         pool: &Pool,
         broker: &Broker,
         request: &R,
     ) -> Result<R::Response> {
-        pool.get(&self.cluster, &broker.address).await?.send(request, self.timeout).await
+        let connection = pool.get(&self.cluster, &broker.address).await?;
+        let is_change = std::ptr::eq(pool, &self.cluster.change_pool);
+        connection
+            .send(request, if is_change { self.timeout } else { connection.attempt_timeout(self.timeout) })
+            .await
     }
 
     /// Sends changes to the controller, which is looked up anew for each attempt.
@@ -58,7 +61,7 @@ impl Admin {
         request_for: impl Fn(Vec<(K, I)>) -> R,
         verdicts_in: impl Fn(&[K], R::Response) -> Verdicts<K>,
     ) -> Results<K, Doubt> {
-        let (pool, unanswered) = (Pool::default(), Mutex::new(BTreeSet::new()));
+        let (pool, unanswered) = (&self.cluster.change_pool, Mutex::new(BTreeSet::new()));
         let attempt = || async {
             let connection = pool.get(&self.cluster, &self.cluster.controller().await?.address).await?;
             let items = work.open();

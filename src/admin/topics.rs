@@ -148,6 +148,7 @@ impl Admin {
                     .collect())
             });
         let deleted = deleted.await;
+        deleted.successes().for_each(|(name, _)| self.cluster.forget_topic(name));
         let names = deleted.successes().map(|(name, _)| name.clone()).collect();
         self.settle_topics(names, |_, topic| topic.error_code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION).await;
         deleted.map(|_, result| result.map(drop)).context(|name| format!("cannot delete topic {name:?}"))

@@ -87,11 +87,13 @@ impl<'a, K: Ord + Clone, I: Clone + PartialEq, V> Work<'a, K, I, V> {
             }
             self.end_round(&attempt().await.err().unwrap_or_else(no_result))
         };
-        // It fails only by running out of time, and then each open item has a cause of its own.
-        let _ = self.admin.cluster.retry(limit, round).await;
+        // If it runs out of time, each open item has a cause of its own.
+        let stopped = self.admin.cluster.retry(limit, round).await.err().filter(Error::is_fatal);
         let items = &mut *self.items.lock();
         for (key, open) in std::mem::take(&mut items.open) {
-            items.done.insert(key, Err(Error::gave_up(limit, open.last_cause)));
+            items
+                .done
+                .insert(key, Err(stopped.clone().unwrap_or_else(|| Error::gave_up(limit, open.last_cause))));
         }
         Results(std::mem::take(&mut items.done))
     }

@@ -15,6 +15,7 @@ use super::{Client, Cluster, Pool};
 use crate::clock::Clock;
 use crate::monitoring::Traffic;
 use crate::net::{Address, ConnectionSettings, Connector, Sasl, TcpConnector, Tls};
+use crate::runtime::Runtime;
 use crate::setting::{check_duration, check_id};
 use crate::sync::Mutex;
 use crate::{Error, ErrorKind, Event, Properties, Result};
@@ -28,6 +29,8 @@ pub struct ClientBuilder {
     connect_timeout: Duration,
     request_timeout: Duration,
     metadata_max_age: Duration,
+    connection_max_idle: Duration,
+    cluster_id: Option<String>,
     on_event: Option<Arc<OnEvent>>,
     connector: Arc<dyn Connector>,
     /// An error here is from properties, and a later call can replace it.
@@ -51,6 +54,8 @@ impl ClientBuilder {
             connect_timeout: Duration::from_secs(10),
             request_timeout: Duration::from_secs(30),
             metadata_max_age: Duration::from_secs(30),
+            connection_max_idle: Duration::from_secs(180),
+            cluster_id: None,
             on_event: None,
             connector: Arc::new(TcpConnector),
             tls: None,
@@ -75,7 +80,8 @@ impl ClientBuilder {
         self
     }
 
-    /// How long to wait for a response, and how long a call such as a commit may retry. Default: 30 s.
+    /// How long to wait for a response, and how long a call such as a commit may retry. A request or a
+    /// response that keeps moving at 2 kB a second or more may take longer. Default: 30 s.
     pub fn request_timeout(mut self, timeout: Duration) -> Self {
         self.request_timeout = timeout;
         self
@@ -84,6 +90,22 @@ impl ClientBuilder {
     /// How often to look for new partitions. A change of leader is noticed at once. Default: 30 s.
     pub fn metadata_max_age(mut self, age: Duration) -> Self {
         self.metadata_max_age = age;
+        self
+    }
+
+    /// How long a connection may be idle before it is closed. Keep it below the time after which a NAT or
+    /// a load balancer on the way drops it. Default: 3 minutes.
+    pub fn connection_max_idle(mut self, time: Duration) -> Self {
+        self.connection_max_idle = time;
+        self
+    }
+
+    /// Refuses every broker that does not belong to the cluster with this id.
+    ///
+    /// By default the client keeps to the cluster that it first reaches. It follows another only if the
+    /// first is silent and a bootstrap address leads to the other, with an [`Event::ClusterReplaced`].
+    pub fn cluster_id(mut self, id: impl Into<String>) -> Self {
+        self.cluster_id = Some(id.into());
         self
     }
 
@@ -127,6 +149,11 @@ impl ClientBuilder {
         check_duration("connect_timeout", self.connect_timeout)?;
         check_duration("request_timeout", self.request_timeout)?;
         check_duration("metadata_max_age", self.metadata_max_age)?;
+        check_duration("connection_max_idle", self.connection_max_idle)?;
+        if let Some(id) = &self.cluster_id {
+            check_id("cluster id", id)?;
+        }
+        let runtime = Runtime::current()?;
         let seed = self.next_seed.map_or_else(rand::random, |next| next.fetch_add(1, Ordering::Relaxed));
         let (seeds, sasl) = (Address::parse_list(&self.bootstrap)?, self.sasl.transpose()?);
         sasl.as_ref().map_or(Ok(()), Sasl::check)?;
@@ -137,7 +164,10 @@ impl ClientBuilder {
         Address::check_schemes(&self.bootstrap, tls.is_some(), sasl.is_some())?;
         let cluster = Arc::new(Cluster {
             seeds,
-            connection_settings: ConnectionSettings {
+            pinned_cluster_id: self.cluster_id,
+            connection_settings: Arc::new(ConnectionSettings {
+                max_idle: self.connection_max_idle,
+                contact: Arc::default(),
                 connector: self.connector,
                 traffic: Arc::new(Traffic::new(&self.client_id)),
                 spares: Arc::default(),
@@ -145,20 +175,22 @@ impl ClientBuilder {
                 connect_timeout: self.connect_timeout,
                 tls,
                 sasl,
-            },
+            }),
+            runtime,
             request_timeout: self.request_timeout,
             metadata_max_age: self.metadata_max_age,
             clock: self.clock,
             on_event: self.on_event,
-            chance: Mutex::new(SmallRng::seed_from_u64(seed)),
-            unreachable: Mutex::default(),
-            metadata: Mutex::default(),
+            chance: Arc::new(Mutex::new(SmallRng::seed_from_u64(seed))),
+            unreachable: Arc::default(),
+            metadata: Arc::default(),
             lookup: Lookup::default(),
-            pool: Pool::default(),
+            pool: Pool::single(),
+            change_pool: Pool::for_changes(),
             inherited: self.inherited,
         });
         cluster.retry(self.connect_timeout, || cluster.greet()).await.map_err(|error| {
-            if error.kind() == ErrorKind::Authentication {
+            if matches!(error.kind(), ErrorKind::Authentication | ErrorKind::InvalidInput) {
                 return error;
             }
             error.context(format_args!(

@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use regex_lite::Regex;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
+use super::identity::REPLACEMENT_GRACE;
 use super::{Broker, Cluster, Topic};
 use crate::net::{Connection, find_missing_sasl, first_to_succeed};
 use crate::wire::Request;
@@ -59,11 +62,33 @@ impl Contact {
 }
 
 impl Cluster {
-    /// One attempt, at whichever broker is at hand.
+    /// One attempt, at whichever broker is at hand. Each broker gets the whole request timeout. But while
+    /// one is silent the request also goes to another, since any can answer it.
     pub(crate) async fn ask_any<R: Request>(&self, request: &R) -> Result<R::Response> {
-        // Another broker can answer as well, so a silent one gets little time.
-        let limit = self.request_timeout.min(self.connection_settings.connect_timeout);
-        self.any_connection().await?.send(request, limit).await
+        let head_start = (self.request_timeout / 3).min(self.connection_settings.connect_timeout);
+        let mut connection = self.any_connection().await?;
+        let mut responses = FuturesUnordered::new();
+        loop {
+            responses.push(connection.send(request, self.request_timeout));
+            if let Ok(Some(response)) = timeout(head_start, responses.next()).await {
+                return response;
+            }
+            connection = tokio::select! {
+                biased;
+                Some(response) = responses.next() => return response,
+                Ok(other) = self.connection_other_than(&connection) => other,
+            };
+        }
+    }
+
+    async fn connection_other_than(&self, silent: &Connection) -> Result<Connection> {
+        {
+            let mut contact = self.lookup.0.lock().await;
+            if matches!(&*contact, Contact::Open { connection, .. } if connection.is_same(silent)) {
+                *contact = Contact::None;
+            }
+        }
+        self.any_connection().await
     }
 
     /// One attempt at the first question, which shows whether the listener wants SASL.
@@ -91,8 +116,14 @@ impl Cluster {
             }
             _ => {}
         }
-        let connection =
-            self.connect_to_any().await.inspect_err(|cause| contact.lose(cause, Instant::now()))?;
+        self.metadata.lock().cluster_at_bootstrap = None;
+        let mut connection = self.connect_to_any().await;
+        let is_long_lost =
+            matches!(&*contact, Contact::Lost { since, .. } if since.elapsed() >= REPLACEMENT_GRACE);
+        if connection.is_err() && is_long_lost && self.follow_replacement() {
+            connection = self.connect_to_any().await;
+        }
+        let connection = connection.inspect_err(|cause| contact.lose(cause, Instant::now()))?;
         *contact = Contact::Open { connection: connection.clone(), questions: 1, since: Instant::now() };
         Ok(connection)
     }
@@ -119,8 +150,9 @@ impl Cluster {
         let topics = names
             .iter()
             .map(|name| MetadataRequestTopic { name: Some(name.to_string()), ..Default::default() });
+        let asked = Instant::now();
         let response = self.ask_metadata(Some(topics.collect())).await?;
-        self.metadata.lock().update(Instant::now(), names, response)
+        self.metadata.lock().update(asked, names, response)
     }
 
     /// Asks once about the wanted topics, and returns a result for each by its name.
@@ -131,6 +163,7 @@ impl Cluster {
             let topics = self.refresh(&names).await?;
             return Ok(names.into_iter().zip(topics).collect());
         };
+        let asked = Instant::now();
         let response = self.ask_metadata(None).await?;
         let listed = response
             .topics
@@ -139,7 +172,7 @@ impl Cluster {
             .filter_map(|topic| topic.name.as_deref());
         names.extend(listed.filter(|name| pattern.is_match(name)).map(Arc::from));
         let names = Vec::from_iter(names);
-        let topics = self.metadata.lock().update(Instant::now(), &names, response)?;
+        let topics = self.metadata.lock().update(asked, &names, response)?;
         Ok(names.into_iter().zip(topics).collect())
     }
 
@@ -172,6 +205,11 @@ impl Cluster {
     /// The topic as last heard of.
     pub(crate) fn known_topic(&self, name: &str) -> Option<Arc<Topic>> {
         self.metadata.lock().topic(name)
+    }
+
+    /// For topics that this client has deleted.
+    pub(crate) fn forget_topic(&self, name: &str) {
+        self.metadata.lock().forget_topic(name);
     }
 
     pub(crate) fn broker(&self, id: i32) -> Option<Broker> {

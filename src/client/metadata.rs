@@ -8,12 +8,18 @@ use tokio::time::Instant;
 
 use crate::monitoring::trace;
 use crate::net::Address;
+use crate::topic::TopicId;
 use crate::wire::Uuid;
 use crate::wire::messages::{MetadataResponse, MetadataTopic};
 use crate::{Error, ErrorCode, ErrorKind, Result, TopicPartition};
 
 /// An answer that still looks old after this long is the truth: the cluster itself went back.
 const STALE_PATIENCE: Duration = Duration::from_secs(10);
+
+/// A role asks about its topics far more often than this, unless its `metadata_max_age` is very long.
+const TOPIC_LIFETIME: Duration = Duration::from_secs(120);
+/// How many of a name's earlier ids are recognised in a stale answer.
+const EARLIER_IDS: usize = 4;
 
 /// The same id at a new address counts as another broker.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,7 +31,9 @@ pub(crate) struct Broker {
 #[derive(Debug)]
 pub(crate) struct Topic {
     pub(crate) name: Arc<str>,
-    pub(crate) id: Uuid,
+    pub(crate) id: TopicId,
+    /// When the request was sent whose response described it.
+    pub(crate) asked_at: Instant,
     pub(crate) is_internal: bool,
     /// By partition number. Never empty.
     pub(crate) partitions: Vec<Partition>,
@@ -60,20 +68,53 @@ pub(super) struct Metadata {
     pub(super) brokers: BTreeMap<i32, Broker>,
     pub(super) controller_id: i32,
     pub(super) cluster_id: Option<String>,
+    /// Another cluster that a bootstrap address has just led to.
+    pub(super) cluster_at_bootstrap: Option<String>,
+    cluster_epoch: u32,
     topics: BTreeMap<Arc<str>, Known>,
+    next_eviction: Option<Instant>,
 }
 
 struct Known {
-    topic: Arc<Topic>,
+    /// `None` once it is missing.
+    topic: Option<Arc<Topic>>,
+    /// The ids that the name has had, with the latest last.
+    ids: Vec<Uuid>,
+    asked_at: Instant,
     stale_since: Option<Instant>,
 }
 
 impl Metadata {
     pub(super) fn topic(&self, name: &str) -> Option<Arc<Topic>> {
-        self.topics.get(name).map(|known| known.topic.clone())
+        self.topics.get(name)?.topic.clone()
     }
 
-    /// Takes in a response, and returns what we now believe of each of `names`.
+    pub(super) fn forget_topic(&mut self, name: &str) {
+        if let Some(known) = self.topics.get_mut(name) {
+            known.topic = None;
+        }
+    }
+
+    /// The id of the broker that advertises this address.
+    pub(super) fn broker_at(&self, address: &Address) -> Option<i32> {
+        self.brokers.values().find(|broker| *broker.address == *address).map(|broker| broker.id)
+    }
+
+    /// Forgets all about the known cluster, and returns its id.
+    pub(super) fn replace_cluster(&mut self, id: String, cluster_epoch: u32) -> String {
+        let new = Self { cluster_id: Some(id), cluster_epoch, ..Self::default() };
+        std::mem::replace(self, new).cluster_id.unwrap_or_default()
+    }
+
+    /// Topics that nobody asks about any more, such as deleted ones, would otherwise stay for ever.
+    fn evict_unused(&mut self, now: Instant) {
+        if self.next_eviction.is_none_or(|due| now >= due) {
+            self.next_eviction = Some(now + STALE_PATIENCE);
+            self.topics.retain(|_, known| now < known.asked_at + TOPIC_LIFETIME);
+        }
+    }
+
+    /// Takes in the response to a request sent at `now`, and returns what we now believe of each of `names`.
     pub(super) fn update(
         &mut self,
         now: Instant,
@@ -81,6 +122,13 @@ impl Metadata {
         response: MetadataResponse,
     ) -> Result<Vec<Result<Arc<Topic>>>> {
         Error::check(response.error_code)?;
+        let cluster_id = response.cluster_id.filter(|id| !id.is_empty());
+        if let (Some(ours), Some(theirs)) = (&self.cluster_id, &cluster_id)
+            && ours != theirs
+        {
+            let text = format!("the metadata is of cluster {theirs:?}, and not of cluster {ours:?}");
+            return Err(Error::new(ErrorKind::Network, text));
+        }
         if response.brokers.is_empty() {
             return Err(Error::new(
                 ErrorKind::Network,
@@ -96,7 +144,8 @@ impl Metadata {
             trace::brokers_changed(&names_of(&before), &names_of(&self.brokers));
         }
         self.controller_id = response.controller_id;
-        self.cluster_id = response.cluster_id;
+        self.cluster_id = cluster_id.or(self.cluster_id.take());
+        self.evict_unused(now);
 
         let answers: BTreeMap<_, _> =
             response.topics.iter().filter_map(|topic| Some((topic.name.as_deref()?, topic))).collect();
@@ -115,27 +164,36 @@ impl Metadata {
     ) -> Result<Arc<Topic>> {
         let code = answer.map_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, |answer| answer.error_code);
         if code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION {
-            self.topics.remove(name);
+            self.forget_topic(name);
         }
-        let (Some(answer), ErrorCode::NONE) = (answer, code) else { return Err(Error::broker(code, None)) };
+        let (Some(answer), ErrorCode::NONE) = (answer, code) else {
+            return Err(Error::broker(code, None).retriable_if_unknown());
+        };
         let mut partitions = self.read_partitions(answer)?;
-
-        let mut stale_since = None;
-        let same_topic = self.topics.get(name).filter(|known| !known.topic.id.differs_from(answer.topic_id));
-        if let Some(known) = same_topic {
-            let since = known.stale_since.unwrap_or(now);
-            if now < since + STALE_PATIENCE && keep_newer(&mut partitions, &known.topic.partitions) {
-                stale_since = Some(since);
+        let id = TopicId { cluster_epoch: self.cluster_epoch, uuid: answer.topic_id };
+        let blank = || Known { topic: None, ids: Vec::new(), asked_at: now, stale_since: None };
+        let known = self.topics.entry(name.clone()).or_insert_with(blank);
+        known.asked_at = now;
+        let stale_since = known.stale_since.take().unwrap_or(now);
+        if now < stale_since + STALE_PATIENCE {
+            if known.ids.iter().rev().skip(1).any(|earlier| *earlier == id.uuid) {
+                known.stale_since = Some(stale_since);
+                let deleted = || Error::broker(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, None);
+                return known.topic.clone().ok_or_else(deleted);
+            }
+            let same_topic = known.topic.as_ref().filter(|topic| !topic.id.differs_from(id));
+            if same_topic.is_some_and(|topic| keep_newer(&mut partitions, &topic.partitions)) {
+                known.stale_since = Some(stale_since);
             }
         }
-        let topic = Arc::new(Topic {
-            name: name.clone(),
-            id: answer.topic_id,
-            is_internal: answer.is_internal,
-            partitions,
-        });
-        self.topics.insert(name.clone(), Known { topic: topic.clone(), stale_since });
-        Ok(topic)
+        if id.uuid != Uuid::NONE && known.ids.last() != Some(&id.uuid) {
+            known.ids.retain(|earlier| *earlier != id.uuid);
+            known.ids.drain(..known.ids.len().saturating_sub(EARLIER_IDS));
+            known.ids.push(id.uuid);
+        }
+        let topic =
+            Topic { name: name.clone(), id, asked_at: now, is_internal: answer.is_internal, partitions };
+        Ok(known.topic.insert(Arc::new(topic)).clone())
     }
 
     fn read_partitions(&self, answer: &MetadataTopic) -> Result<Vec<Partition>> {
@@ -216,6 +274,15 @@ mod tests {
         let (mut metadata, now) = (Metadata::default(), Instant::now());
         answer(&mut metadata, now, 7, &[(2, 5), (2, 5)]);
         assert_eq!(answer(&mut metadata, now, 8, &[(1, 0)]), [(1, 0)]);
+    }
+
+    #[test]
+    fn a_stale_answer_does_not_bring_a_deleted_topic_back() {
+        let (mut metadata, now) = (Metadata::default(), Instant::now());
+        answer(&mut metadata, now, 7, &[(2, 5)]);
+        answer(&mut metadata, now, 8, &[(1, 0)]);
+        assert_eq!(answer(&mut metadata, now, 7, &[(2, 5)]), [(1, 0)]);
+        assert_eq!(answer(&mut metadata, now + STALE_PATIENCE, 7, &[(2, 5)]), [(2, 5)]);
     }
 
     #[test]

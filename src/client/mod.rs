@@ -1,8 +1,10 @@
 //! What all roles share: the cluster's metadata, its coordinators, and retries.
 
+mod bandwidth;
 mod builder;
 mod cluster;
 mod coordinator;
+mod identity;
 pub(crate) mod jaas;
 mod lookup;
 mod metadata;
@@ -12,17 +14,20 @@ mod properties;
 mod refresher;
 mod retry;
 mod security;
+mod single_flight;
 mod unsigned_tokens;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use bandwidth::Bandwidth;
 pub use builder::ClientBuilder;
 pub(crate) use cluster::Cluster;
 pub(crate) use coordinator::Coordinator;
 pub(crate) use lookup::{DELETION_GRACE, NEW_TOPIC_GRACE, Survey, Wanted};
 pub(crate) use metadata::{Broker, Topic};
 pub use offsets::Isolation;
+pub(crate) use offsets::ListedOffsets;
 pub(crate) use pool::Pool;
 pub(crate) use refresher::Refresher;
 pub(crate) use retry::Backoff;
@@ -33,7 +38,8 @@ use crate::stats::ClientStats;
 /// The way in to one Kafka cluster. Cheap to clone and to share.
 ///
 /// It makes [producers](Self::producer), [consumers](Self::consumer) and the [admin](Self::admin).
-/// Use it on the tokio runtime that built it, with I/O and time enabled.
+/// Build it on a tokio runtime with I/O and time enabled. On a thread without a runtime, its calls use
+/// that one.
 #[derive(Clone)]
 pub struct Client {
     pub(crate) cluster: Arc<Cluster>,

@@ -61,6 +61,14 @@ impl ClientBuilder {
         if let Some(age) = interval.or(read.millis(names::METADATA_MAX_AGE)) {
             self = self.metadata_max_age(age.max(Duration::from_millis(1)));
         }
+        // Java's -1 and librdkafka's 0 mean never.
+        let max_idle = match read.text(names::CONNECTION_MAX_IDLE) {
+            Some("-1" | "0") => Some(MAX_DURATION),
+            _ => read.millis(names::CONNECTION_MAX_IDLE),
+        };
+        if let Some(time) = max_idle {
+            self = self.connection_max_idle(time);
+        }
         self.read_security(&mut read);
         self.fault = self.fault.or(read.into_fault());
         self.inherited.push(properties.clone());

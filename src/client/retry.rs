@@ -79,8 +79,8 @@ impl Cluster {
                 backoff.pause(self).await;
             }
         };
-        timeout_at(Instant::now() + limit, attempts)
-            .await
-            .unwrap_or_else(|_| Err(Error::gave_up(limit, last_cause)))
+        let outcome =
+            self.runtime.lend_to(async { Ok(timeout_at(Instant::now() + limit, attempts).await) }).await?;
+        outcome.unwrap_or_else(|_| Err(Error::gave_up(limit, last_cause)))
     }
 }

@@ -86,10 +86,29 @@ impl<G> ConsumerBuilder<G> {
 
     /// Where to start a partition that has no committed offset. Default: [`StartAt::Earliest`].
     ///
-    /// [`StartAt::Latest`] is the end as it is when the builder is awaited. A partition that appears
-    /// later is always read from its first record.
+    /// [`StartAt::Latest`] is the end as it is when the builder is awaited. A partition that has no leader
+    /// then starts at the first record stamped after that moment. A partition that appears later is
+    /// always read from its first record. A group commits its start at once.
     pub fn start_at(mut self, start: StartAt) -> Self {
         self.settings.start_at = start;
+        self.settings.requires_committed_offset = false;
+        self
+    }
+
+    /// In place of [`start_at`](Self::start_at): a partition for which the group has no offset fails with
+    /// [`ErrorKind::NoCommittedOffset`](crate::ErrorKind::NoCommittedOffset), and waits for a
+    /// [`seek`](crate::Control::seek). It changes nothing for a consumer without a group.
+    pub fn require_committed_offset(mut self) -> Self {
+        self.settings.requires_committed_offset = true;
+        self
+    }
+
+    /// Whether a partition fails with [`ErrorKind::OffsetOutOfRange`](crate::ErrorKind::OffsetOutOfRange)
+    /// when the log does not hold its position, as after retention or a truncation. It then stays where
+    /// it is, until a [`seek`](crate::Control::seek). By default it goes on from the nearest offset, with
+    /// an [`Event`](crate::Event).
+    pub fn fail_on_out_of_range(mut self, fail: bool) -> Self {
+        self.settings.fails_on_out_of_range = fail;
         self
     }
 
@@ -237,7 +256,8 @@ impl<G: AnyGuarantee> IntoFuture for ConsumerBuilder<G> {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(self.start())
+        let runtime = self.cluster.runtime.clone();
+        Box::pin(async move { runtime.lend_to(self.start()).await })
     }
 }
 

@@ -97,7 +97,8 @@ impl Control {
             let position = state.require(&partition).map(|slot| state.get(slot)?.progress.position);
             position.map(|position| position.map(|position| position.offset)).transpose()
         });
-        timeout(limit, known).await.unwrap_or_else(|_| {
+        let known = self.shared.cluster.runtime.lend_to(async { Ok(timeout(limit, known).await) });
+        known.await?.unwrap_or_else(|_| {
             let text = format!(
                 "the position of {partition} was not found within {limit:?}; check that it has a leader"
             );
@@ -121,9 +122,10 @@ impl Control {
     ///
     /// Cancelling it changes nothing.
     pub async fn committed(&self, partition: impl Into<TopicPartition>) -> Result<Option<i64>> {
-        let (offsets, cluster, asked) = (self.offsets()?, &self.shared.cluster, [partition.into()]);
-        let attempt = || async { offsets.fetch(cluster, &asked).await?.remove(0) };
-        Ok(cluster.retry(cluster.request_timeout, attempt).await?.map(|position| position.offset))
+        let (offsets, cluster) = (self.offsets()?, &self.shared.cluster);
+        let asked = [partition.into()];
+        let attempt = || async { offsets.fetch_by_name(&asked).await?.remove(0) };
+        Ok(cluster.retry(cluster.request_timeout, attempt).await?.map(|committed| committed.position.offset))
     }
 
     /// Commits all that has been acked, without waiting for the interval.
@@ -133,7 +135,8 @@ impl Control {
         require(!self.shared.settings.commits_manually, || {
             "under commit_manually no ack says what is done; use commit_offsets".to_owned()
         })?;
-        let sought = self.shared.seeks_found(self.shared.cluster.request_timeout).await;
+        let cluster = &self.shared.cluster;
+        let sought = cluster.runtime.lend_to(self.shared.seeks_found(cluster.request_timeout)).await;
         self.send_commit(Commit::Progress).await.and(sought)
     }
 
@@ -184,7 +187,8 @@ impl Control {
 
     async fn send_commit(&self, commit: Commit) -> Result<()> {
         self.shared.with(|state| state.check_open())?;
-        self.offsets()?.commit(&self.shared.cluster, commit).await
+        let cluster = &self.shared.cluster;
+        cluster.runtime.lend_to(self.offsets()?.commit(cluster, commit)).await
     }
 
     fn offsets(&self) -> Result<&Offsets> {

@@ -113,11 +113,11 @@ async fn uncommitted(shared: &Shared, ends: &BTreeMap<TopicPartition, i64>) -> O
     }
     // The others may be waiting for us in the same way.
     shared.wake_committer.notify_one();
-    let committed = offsets.fetch(&shared.cluster, &Vec::from_iter(ends.keys().cloned())).await.ok()?;
+    let committed = offsets.fetch_by_name(&Vec::from_iter(ends.keys().cloned())).await.ok()?;
     let mut beyond = BTreeMap::new();
     for ((partition, &end), committed) in ends.iter().zip(committed) {
         let rest = |start| Rest { partition: partition.clone(), start, end };
-        match committed.ok()? {
+        match committed.ok()?.map(|committed| committed.position) {
             Some(at) if at.offset > end => drop(beyond.insert(partition.clone(), at.offset)),
             Some(at) if at.offset == end => {}
             Some(at) => rests.push(rest(StartAt::Offset(at.offset))),

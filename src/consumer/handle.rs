@@ -196,7 +196,9 @@ impl Consumer {
                 Step::WaitForAck => {
                     let deadline = *ack_deadline
                         .get_or_insert_with(|| Instant::now() + self.reader.shared.settings.ack_timeout());
-                    Box::pin(timeout_at(deadline, self.wait())).await.map_err(|_| self.at_loss_limit())?;
+                    let wait =
+                        async { timeout_at(deadline, self.wait()).await.map_err(|_| self.at_loss_limit()) };
+                    Box::pin(self.reader.shared.cluster.runtime.lend_to(wait)).await?;
                 }
             }
         }
@@ -232,7 +234,7 @@ impl Consumer {
 #[inline]
 fn note_membership(noted: &mut Option<Membership>, state: &State) {
     if !state.mode.needs_acks {
-        noted.clone_from(&state.membership);
+        *noted = state.membership();
     }
 }
 

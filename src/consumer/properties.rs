@@ -46,8 +46,10 @@ impl<G> ConsumerBuilder<G> {
     pub fn properties(mut self, properties: &Properties) -> Self {
         let mut read = Reader::new(properties, Role::Consumer);
         self.cluster.check_connections(&mut read);
-        if let Some(start) = read_start(&mut read, || self.cluster.clock.now_millis()) {
-            self = self.start_at(start);
+        match read_start(&mut read, || self.cluster.clock.now_millis()) {
+            Some(Some(start)) => self = self.start_at(start).fail_on_out_of_range(false),
+            Some(None) => self = self.require_committed_offset().fail_on_out_of_range(true),
+            None => {}
         }
         let levels =
             [("read_committed", Isolation::ReadCommitted), ("read_uncommitted", Isolation::ReadUncommitted)];
@@ -141,9 +143,10 @@ fn assignor(name: &str) -> Option<Arc<dyn Assignor>> {
     }
 }
 
-fn read_start(read: &mut Reader<'_>, now_millis: impl Fn() -> i64) -> Option<StartAt> {
-    let expected = "earliest, latest, or by_duration: and a duration such as P1DT12H";
-    let start = read.parse(names::START_AT, expected, |value| match &*value.to_ascii_lowercase() {
+/// The inner `None` is Java's `none` and librdkafka's `error`.
+fn read_start(read: &mut Reader<'_>, now_millis: impl Fn() -> i64) -> Option<Option<StartAt>> {
+    let expected = "earliest, latest, none, or by_duration: and a duration such as P1DT12H";
+    read.parse(names::START_AT, expected, |value| match &*value.to_ascii_lowercase() {
         "earliest" | "smallest" | "beginning" => Some(Some(StartAt::Earliest)),
         "latest" | "largest" | "end" => Some(Some(StartAt::Latest)),
         "none" | "error" => Some(None),
@@ -151,13 +154,7 @@ fn read_start(read: &mut Reader<'_>, now_millis: impl Fn() -> i64) -> Option<Sta
             let age = i64::try_from(iso_duration(other.strip_prefix("by_duration:")?)?.as_millis()).ok()?;
             Some(Some(StartAt::Timestamp(now_millis().saturating_sub(age).max(0))))
         }
-    })?;
-    if start.is_none() {
-        let remedy = "ottla does not stop where an offset is missing or out of range; set it to earliest, \
-                      and watch for Event::OffsetOutOfRange";
-        read.refuse(names::START_AT, remedy);
-    }
-    start
+    })
 }
 
 /// ISO 8601 in lower case, with the units of `java.time.Duration`: `p1dt2h3m4.5s`.

@@ -46,6 +46,8 @@ impl StartAt {
 pub(super) struct Settings {
     pub(super) group: Option<String>,
     pub(super) start_at: StartAt,
+    pub(super) requires_committed_offset: bool,
+    pub(super) fails_on_out_of_range: bool,
     pub(super) until_end: bool,
     pub(super) isolation: Isolation,
     pub(super) buffer_bytes: usize,
@@ -72,6 +74,8 @@ impl Settings {
         Self {
             group,
             start_at: StartAt::Earliest,
+            requires_committed_offset: false,
+            fails_on_out_of_range: false,
             until_end: false,
             isolation: Isolation::ReadCommitted,
             buffer_bytes: 32 << 20,

@@ -7,18 +7,23 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
+use super::Keeping;
 use super::group::Offsets;
 use super::settings::Settings;
 use super::state::{Meter, Mode, State, Wake};
 use super::topics::Topics;
 use crate::client::{Cluster, Refresher};
 use crate::monitoring::ConsumerMeters;
+use crate::runtime::Runtime;
 use crate::spares::RecordSpares;
 use crate::sync::{Mutex, wait_for};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Shared {
     pub(super) cluster: Arc<Cluster>,
+    /// Where heartbeats, commits and transactions run, so that a handler that blocks its thread does not
+    /// stop them. `None` if they run on the user's runtime.
+    pub(super) background: Option<Runtime>,
     pub(super) settings: Settings,
     /// `None` without a group.
     pub(super) offsets: Option<Offsets>,
@@ -37,7 +42,12 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub(super) fn new(cluster: Arc<Cluster>, settings: Settings, topics: Topics) -> Self {
+    pub(super) fn new(
+        cluster: Arc<Cluster>,
+        background: Option<Runtime>,
+        settings: Settings,
+        topics: Topics,
+    ) -> Self {
         let (commits, until_end) = (settings.group.is_some(), settings.until_end);
         // Paused partitions, and those that await a commit, can each hold a decoded run.
         let decoded_limit = settings.buffer_bytes / 8;
@@ -45,11 +55,13 @@ impl Shared {
             state: Mutex::new(State::new(Mode {
                 commits,
                 needs_acks: commits && !settings.commits_manually,
+                keeps_offsets_in_store: matches!(settings.keeping, Keeping::InStore(_)),
                 loss_limit: settings.loss_limit(),
                 until_end,
                 decoded_limit,
             })),
-            offsets: settings.group.as_ref().map(|group| Offsets::new(&cluster, group)),
+            offsets: settings.group.as_ref().map(|group| Offsets::new(&cluster, background.clone(), group)),
+            background,
             meters: ConsumerMeters::new(cluster.traffic(), settings.group.as_deref()),
             cluster,
             settings,

@@ -1,6 +1,6 @@
 //! Starting a subscription, or replacing one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use regex_lite::Regex;
@@ -81,20 +81,48 @@ impl Shared {
     /// Where the partitions begin and end now. It asks for no more than the settings need.
     async fn measure(&self, partitions: Vec<TopicPartition>) -> Result<Vec<(TopicPartition, Extent)>> {
         let settings = &self.settings;
-        let offsets = async |needed: bool, time: i64| {
-            let asked = partitions.iter().filter(|_| needed).map(|partition| (partition.clone(), time));
-            self.cluster.offsets(&asked.collect(), settings.isolation).await
-        };
+        let asked = |time: i64| partitions.iter().map(|partition| (partition.clone(), time)).collect();
         let starts_at_end = settings.start_at == StartAt::Latest;
-        let ends = offsets(settings.until_end || starts_at_end, LATEST_TIMESTAMP).await?;
-        let beginnings = offsets(settings.until_end, EARLIEST_TIMESTAMP).await?;
+        let now = self.cluster.clock.now_millis();
+        let (mut ends, mut beginnings) = Default::default();
+        if settings.until_end {
+            ends = self.cluster.offsets(&asked(LATEST_TIMESTAMP), settings.isolation).await?;
+            beginnings = self.cluster.offsets(&asked(EARLIEST_TIMESTAMP), settings.isolation).await?;
+        } else if starts_at_end {
+            ends = self.ends_within_reach(&asked(LATEST_TIMESTAMP)).await?;
+        }
+        // Retention can empty a partition, and only its owner can find the group's offset out of range.
+        let checks_empty =
+            settings.fails_on_out_of_range && settings.group.is_some() && !settings.commits_manually;
         let extents = partitions.iter().map(|partition| {
+            let start = match ends.get(partition) {
+                _ if !starts_at_end => settings.start_at,
+                Some(end) => StartAt::Offset(*end),
+                None => StartAt::Timestamp(now),
+            };
             let end = ends.get(partition).copied().unwrap_or(0);
-            let start = if starts_at_end { StartAt::Offset(end) } else { settings.start_at };
-            let is_empty = beginnings.get(partition).is_none_or(|beginning| *beginning >= end);
+            let is_empty = BTreeMap::get(&beginnings, partition)
+                .is_none_or(|beginning| if checks_empty { end == 0 } else { *beginning >= end });
             (partition.clone(), Extent { start, end, is_empty })
         });
         Ok(extents.collect())
+    }
+
+    /// Leaves out the partitions whose leaders do not answer soon, so that the others can be read.
+    async fn ends_within_reach(
+        &self,
+        asked: &BTreeMap<TopicPartition, i64>,
+    ) -> Result<BTreeMap<TopicPartition, i64>> {
+        let limit = NEW_TOPIC_GRACE.min(self.cluster.request_timeout);
+        let mut ends = BTreeMap::new();
+        for (partition, end) in self.cluster.offsets_within(asked, self.settings.isolation, limit).await {
+            match end {
+                Ok(end) => drop(ends.insert(partition, end)),
+                Err(error) if error.is_retriable() => tracing::debug!(%error, "starting by time"),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(ends)
     }
 }
 

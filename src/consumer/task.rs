@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures_core::future::BoxFuture;
 use tokio::sync::oneshot;
+use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::fetch::Fetcher;
@@ -12,9 +13,11 @@ use super::handle::Lifeline;
 use super::settings::Settings;
 use super::shared::Shared;
 use super::topics::Topics;
-use super::{end, group};
+use super::{RebalanceListener, end, group};
 use crate::client::{Cluster, Wanted};
+use crate::clock::Clock;
 use crate::monitoring::trace;
+use crate::runtime::{Runtime, is_clock_paused};
 use crate::{Error, ErrorKind, Event, Result, TopicPartition};
 
 /// Boxed, so that the task is compiled here and not in each crate that starts a consumer.
@@ -35,7 +38,11 @@ async fn subscribe_and_spawn(
 ) -> Result<Lifeline> {
     // A listener may keep a `Control`, so if the shared state kept the listener, neither would be freed.
     let listener = settings.listener.take();
-    let shared = Arc::new(Shared::new(cluster, settings, Topics::assigning(assigned)));
+    // A run under paused time, or on a cluster in memory, must repeat exactly, which a thread would prevent.
+    let is_real = matches!(cluster.clock, Clock::System) && !is_clock_paused();
+    let joins = settings.group.is_some() && assigned.is_none();
+    let background = if joins && is_real { Some(Runtime::background("ottla-heartbeat")?) } else { None };
+    let shared = Arc::new(Shared::new(cluster, background, settings, Topics::assigning(assigned)));
     shared.subscribe(subscription).await?;
     let (report, outcome) = oneshot::channel();
     let running = Running(shared.clone());
@@ -45,7 +52,7 @@ async fn subscribe_and_spawn(
         let mut fetcher = Fetcher::new(shared);
         let outcome = tokio::select! {
             biased;
-            outcome = group::run(shared, listener) => outcome,
+            outcome = run_group(shared.clone(), listener) => outcome,
             () = fetcher.run() => Ok(()),
             () = shared.follow_topics() => Ok(()),
             () = end::watch(shared), if shared.settings.until_end => Ok(()),
@@ -65,6 +72,16 @@ async fn subscribe_and_spawn(
     };
     tokio::spawn(task.instrument(span));
     Ok(Lifeline { shared, outcome })
+}
+
+async fn run_group(shared: Arc<Shared>, listener: Option<Arc<dyn RebalanceListener>>) -> Result<()> {
+    let background = shared.background.clone();
+    let work = async move { group::run(&shared, listener).await };
+    let Some(background) = background else { return work.await };
+    // A set cancels its task when it is dropped, as it is when the user's runtime stops.
+    let mut task = JoinSet::new();
+    task.spawn_on(work.in_current_span(), background.handle());
+    task.join_next().await.and_then(Result::ok).unwrap_or_else(|| Err(Error::closed("consumer")))
 }
 
 /// If the runtime stops under the task, a reader on another one gets an error instead of a hang.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::StartAt;
 use super::shared::Shared;
 use super::state::{Phase, State};
 use crate::client::{DELETION_GRACE, Survey, Topic, Wanted};
@@ -79,10 +78,12 @@ impl Shared {
             let survey = self.refresher.next(&self.cluster, || self.wanted()).await;
             let wanted = self.wanted();
             let is_wanted = |name: &Arc<str>| wanted.names.contains(name);
-            let mut topics = self.topics.lock();
-            topics.known.retain(|name, _| is_wanted(name));
-            topics.missing.retain(|name, _| is_wanted(name));
-            drop(topics);
+            self.with(|state| {
+                let mut topics = self.topics.lock();
+                topics.known.retain(|name, _| is_wanted(name));
+                topics.missing.retain(|name, _| is_wanted(name));
+                state.retain_topics(is_wanted);
+            });
             self.learn(survey);
         }
     }
@@ -133,15 +134,20 @@ fn learn_topic(
     let is_ours = topics.is_subscribed(&name);
     match topic {
         Ok(topic) => {
-            let missing = topics.missing.remove(&name);
-            if missing.is_some() {
+            // Two tasks ask for metadata, and the one that asked first can be the last to get here.
+            if topics.known.get(&name).is_some_and(|known| known.asked_at > topic.asked_at) {
+                return;
+            }
+            if topics.missing.remove(&name).is_some() {
                 state.set_missing(&name, false);
             }
-            let old = topics.known.insert(name.clone(), topic.clone());
-            let old_id = old.or(missing.and_then(|missing| missing.last_known)).map(|old| old.id);
-            if old_id.is_some_and(|old_id| old_id.differs_from(topic.id)) {
-                start_over(state, &name, events);
+            let old_id = state.set_topic_id(&name, topic.id);
+            if let Some(old_id) = old_id.filter(|old_id| old_id.differs_from(topic.id)) {
+                forget_deleted(state, &name);
+                let partitions = state.start_over(&name, old_id.cluster_epoch == topic.id.cluster_epoch);
+                events.extend(partitions.into_iter().map(|partition| Event::TopicRecreated { partition }));
             }
+            topics.known.insert(name, topic);
         }
         Err(error) if error.kind() == ErrorKind::UnknownTopic => {
             let (now, old) = (Instant::now(), topics.known.remove(&name));
@@ -174,21 +180,6 @@ fn forget_deleted(state: &mut State, topic: &str) {
         state.report(Error::new(ErrorKind::UnknownTopic, text));
     }
     state.bounds.forget(topic);
-}
-
-/// The offsets of a deleted topic mean nothing in the one that has taken its name.
-fn start_over(state: &mut State, topic: &str, events: &mut Vec<Event>) {
-    forget_deleted(state, topic);
-    let until = if state.mode.until_end { 0 } else { i64::MAX };
-    for partition in state.names(|partition| partition.name.topic() == topic) {
-        let Some((slot, _)) = state.find(&partition) else { continue };
-        state.restart(slot, |partition| {
-            partition.progress = Default::default();
-            partition.until = until;
-            partition.start(StartAt::Earliest);
-        });
-        events.push(Event::TopicRecreated { partition });
-    }
 }
 
 /// For a consumer that shares nothing, and so has nobody to ask or tell. A topic that is only missing

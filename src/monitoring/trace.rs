@@ -95,6 +95,10 @@ impl<'a> Fields<'a> {
             Event::DeadLettered { error, .. } => failed("dead_lettered", error),
             Event::TransactionFailed { error } => failed("transaction_failed", error),
             Event::Undelivered { error } => failed("undelivered", error),
+            Event::ClusterReplaced { .. } => Self { name: "cluster_replaced", ..Self::default() },
+            Event::PartitionStalled { partition, error } => {
+                Self { error: Some(error), ..at("partition_stalled", partition) }
+            }
         }
     }
 }

@@ -1,7 +1,5 @@
 //! A handle to one open connection.
 
-use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
@@ -16,10 +14,12 @@ use super::frame::FrameReader;
 use super::session::Session;
 use super::socket_task::{Call, OnResponse, Order, SocketTask};
 use super::tls::TlsClient;
+use super::usage::{ClusterContact, Usage};
+use super::versions::BrokerVersions;
 use super::{Address, Connector, Sasl, Stream};
 use crate::monitoring::Traffic;
 use crate::spares::ResponseSpares;
-use crate::wire::messages::ApiVersionsRequest;
+use crate::wire::messages::{ApiVersionsRequest, MetadataRequest};
 use crate::wire::{self, ApiKey, Request};
 use crate::{Error, ErrorCode, ErrorKind, Result};
 
@@ -32,19 +32,27 @@ pub(crate) struct ConnectionSettings {
     pub(crate) spares: Arc<ResponseSpares>,
     pub(crate) client_id: Arc<str>,
     pub(crate) connect_timeout: Duration,
+    pub(crate) max_idle: Duration,
+    pub(crate) contact: Arc<ClusterContact>,
     pub(crate) tls: Option<TlsClient>,
     pub(crate) sasl: Option<Sasl>,
+}
+
+/// The broker that a connection is meant to reach (KIP-1242).
+pub(crate) struct Destination {
+    pub(crate) cluster_id: String,
+    pub(crate) node_id: i32,
 }
 
 /// The socket closes when the last clone, and the last wait for a response, is dropped.
 #[derive(Clone)]
 pub(crate) struct Connection {
     line: Arc<Line>,
-    traffic: Arc<Traffic>,
-    /// What the broker at the other end speaks, by API key.
-    versions: Arc<BTreeMap<i16, RangeInclusive<i16>>>,
-    /// The cluster's finalized `transaction.version` when the connection opened, or 0.
-    pub(crate) transaction_version: i16,
+    pub(crate) versions: Arc<BrokerVersions>,
+    /// Whether the broker has said that it is the [`Destination`].
+    pub(crate) has_confirmed_destination: bool,
+    /// `None` until the broker is known to belong to the client's cluster.
+    pub(crate) cluster_epoch: Option<u32>,
     /// How long the broker took to tell its versions, which is mostly the time on the network.
     pub(crate) round_trip: Duration,
 }
@@ -54,23 +62,31 @@ struct Line {
     client_id: Arc<str>,
     calls: mpsc::Sender<Order>,
     next_correlation_id: AtomicI32,
+    traffic: Arc<Traffic>,
+    contact: Arc<ClusterContact>,
+    usage: Arc<Usage>,
 }
 
 impl Connection {
     /// Boxed, or TLS and SASL would be compiled again in each crate that awaits a request.
     pub(crate) fn open<'a>(
         address: &'a Address,
+        destination: Option<Destination>,
         settings: &'a ConnectionSettings,
     ) -> BoxFuture<'a, Result<Self>> {
         Box::pin(async move {
             let limit = settings.connect_timeout;
-            timeout(limit, Self::connect(address, settings)).await.unwrap_or_else(|_| {
+            timeout(limit, Self::connect(address, destination, settings)).await.unwrap_or_else(|_| {
                 Err(Error::new(ErrorKind::Timeout, format!("broker {address}: no answer within {limit:?}")))
             })
         })
     }
 
-    async fn connect(address: &Address, settings: &ConnectionSettings) -> Result<Self> {
+    async fn connect(
+        address: &Address,
+        destination: Option<Destination>,
+        settings: &ConnectionSettings,
+    ) -> Result<Self> {
         let stream = settings.connector.connect(&address.host, address.port).await;
         let stream =
             stream.map_err(|error| Error::new(ErrorKind::Network, format!("broker {address}: {error}")))?;
@@ -82,7 +98,9 @@ impl Connection {
             },
             None => stream,
         };
-        let connection = Self::over(stream, address, settings).await?;
+        // Before SASL, Kafka answers ApiVersions without looking at the destination.
+        let destination = destination.filter(|_| settings.sasl.is_none());
+        let connection = Self::over(stream, address, destination, settings).await?;
         if let Some(sasl) = &settings.sasl {
             connection.authenticate(sasl.clone(), settings.connect_timeout).await?;
         }
@@ -93,22 +111,29 @@ impl Connection {
     pub(super) async fn over(
         stream: Box<dyn Stream>,
         address: &Address,
+        destination: Option<Destination>,
         settings: &ConnectionSettings,
     ) -> Result<Self> {
         let (calls, queue) = mpsc::channel(MAX_QUEUED_CALLS);
         let reader = FrameReader::new(settings.spares.clone());
-        tokio::spawn(SocketTask::new(address.clone(), queue).run(stream, reader));
-        let client_id = settings.client_id.clone();
-        let line =
-            Line { address: address.clone(), client_id, calls, next_correlation_id: AtomicI32::new(0) };
+        tokio::spawn(SocketTask::new(address.clone(), queue, reader, settings.max_idle).run(stream));
+        let line = Line {
+            address: address.clone(),
+            client_id: settings.client_id.clone(),
+            calls,
+            next_correlation_id: AtomicI32::new(0),
+            traffic: settings.traffic.clone(),
+            contact: settings.contact.clone(),
+            usage: Arc::new(Usage::new()),
+        };
         let mut connection = Self {
             line: Arc::new(line),
-            traffic: settings.traffic.clone(),
             versions: Arc::default(),
-            transaction_version: 0,
+            has_confirmed_destination: false,
+            cluster_epoch: None,
             round_trip: Duration::ZERO,
         };
-        connection.negotiate(settings.connect_timeout).await?;
+        connection.negotiate(destination, settings.connect_timeout).await?;
         Ok(connection)
     }
 
@@ -122,6 +147,9 @@ impl Connection {
             calls,
             // Far from the ids of other calls, whose unwanted answers may still be on their way.
             next_correlation_id: AtomicI32::new(i32::MAX / 2),
+            traffic: self.line.traffic.clone(),
+            contact: self.line.contact.clone(),
+            usage: self.line.usage.clone(),
         };
         let side_door = Self { line: Arc::new(line), ..self.clone() };
         let renew = Box::new(move || {
@@ -135,29 +163,50 @@ impl Connection {
         self.line.calls.try_send(Order::Keep(session)).map_err(|_| self.unusable())
     }
 
-    async fn negotiate(&mut self, limit: Duration) -> Result<()> {
-        let request = ApiVersionsRequest {
-            client_software_name: env!("CARGO_PKG_NAME").to_owned(),
-            client_software_version: env!("CARGO_PKG_VERSION").to_owned(),
-            ..Default::default()
-        };
+    async fn negotiate(&mut self, mut destination: Option<Destination>, limit: Duration) -> Result<()> {
         let mut version = *ApiKey::ApiVersions.versions().end();
         loop {
+            let request = ApiVersionsRequest {
+                client_software_name: env!("CARGO_PKG_NAME").to_owned(),
+                client_software_version: env!("CARGO_PKG_VERSION").to_owned(),
+                cluster_id: destination.as_ref().map(|to| to.cluster_id.clone()),
+                node_id: destination.as_ref().map_or(-1, |to| to.node_id),
+            };
             let asked = Instant::now();
             let (response, _) = self.send_version(&request, Ok(version), limit).await?;
             self.round_trip = asked.elapsed();
-            let ranges = response.api_keys.iter().map(|api| (api.api_key, api.min_version..=api.max_version));
-            self.versions = Arc::new(ranges.collect());
-            let mut features = response.finalized_features.iter().flatten();
-            let feature = features.find(|feature| feature.name == "transaction.version");
-            self.transaction_version = feature.map_or(0, |feature| feature.max_version_level);
-            if response.error_code != ErrorCode::UNSUPPORTED_VERSION || version == 0 {
-                return Error::check(response.error_code).map_err(|error| self.blame(error));
+            self.versions = Arc::new(BrokerVersions::new(&response));
+            match response.error_code {
+                // Always go lower, or a confused broker keeps us here.
+                ErrorCode::UNSUPPORTED_VERSION if version > 0 => {
+                    version = self.versions.newest(ApiKey::ApiVersions).clamp(0, version - 1);
+                }
+                // It may be another broker of the right cluster, which the caller can find out.
+                ErrorCode::REBOOTSTRAP_REQUIRED if destination.is_some() => destination = None,
+                code => {
+                    self.has_confirmed_destination = destination.is_some() && version >= 5;
+                    return Error::check(code).map_err(|error| self.blame(error));
+                }
             }
-            // Always go lower, or a confused broker keeps us here.
-            let offered = self.versions.get(&(ApiKey::ApiVersions as i16)).map_or(0, |range| *range.end());
-            version = offered.clamp(0, version - 1);
         }
+    }
+
+    /// The smallest request that every broker answers at once.
+    pub(crate) fn ask_cluster_id(
+        &self,
+        limit: Duration,
+    ) -> impl Future<Output = Result<Option<String>>> + Send + use<> {
+        let response = self.send(&MetadataRequest::about(Some(Vec::new())), limit);
+        async move {
+            let response = response.await?;
+            Error::check(response.error_code)?;
+            Ok(response.cluster_id.filter(|id| !id.is_empty()))
+        }
+    }
+
+    /// Marks the broker as one of the client's cluster, until that is replaced.
+    pub(crate) fn in_cluster(self, epoch: u32) -> Self {
+        Self { cluster_epoch: Some(epoch), ..self }
     }
 
     pub(crate) fn address(&self) -> &Address {
@@ -166,6 +215,25 @@ impl Connection {
 
     pub(crate) fn is_open(&self) -> bool {
         !self.line.calls.is_closed()
+            && self.cluster_epoch.is_none_or(|epoch| epoch == self.line.contact.epoch())
+    }
+
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.line, &other.line)
+    }
+
+    pub(crate) fn open_requests(&self) -> usize {
+        self.line.usage.open_requests()
+    }
+
+    pub(crate) fn idle_time(&self) -> Duration {
+        self.line.usage.idle_time()
+    }
+
+    /// How long one attempt may wait, of a call that has `limit` for all. A connection that has been used
+    /// before may have died without a word, so it must leave time to try a new one.
+    pub(crate) fn attempt_timeout(&self, limit: Duration) -> Duration {
+        if self.line.usage.is_first_try() { limit } else { limit / 3 }
     }
 
     /// Queues the request now, so requests leave in the order of these calls. If no response comes
@@ -206,17 +274,7 @@ impl Connection {
 
     /// The highest version that both sides speak.
     pub(crate) fn version_for<R: Request>(&self, request: &R) -> Result<i16> {
-        let ours = request.versions();
-        let theirs = self.versions.get(&(R::API as i16));
-        let shared = theirs.map(|theirs| *ours.start().max(theirs.start())..=*ours.end().min(theirs.end()));
-        shared.filter(|shared| !shared.is_empty()).map(|shared| *shared.end()).ok_or_else(|| {
-            let theirs = theirs.map_or("none".to_owned(), |range| format!("{range:?}"));
-            let text = format!(
-                "its versions of {:?} are {theirs}, and ottla needs one of {ours:?}; use Kafka 2.8 or later",
-                R::API
-            );
-            self.blame(Error::new(ErrorKind::Unsupported, text))
-        })
+        self.versions.choose(request).map_err(|error| self.blame(error))
     }
 
     fn send_version<R: Request>(
@@ -262,17 +320,25 @@ impl Connection {
                     R::API
                 ))
             })?;
+        let permit = self.line.calls.try_reserve().map_err(|_| self.unusable())?;
         let on_response = self.measured(R::API, frame.iter().map(|part| part.len()).sum(), on_response);
-        let call = Call { correlation_id, frame, timeout, expects_response, on_response };
-        self.line.calls.try_send(Order::Call(call)).map_err(|_| self.unusable())
+        permit.send(Order::Call(Call { correlation_id, frame, timeout, expects_response, on_response }));
+        Ok(())
     }
 
     fn measured(&self, api: ApiKey, sent: usize, on_response: OnResponse) -> OnResponse {
-        let (requests, queued) = (self.traffic.requests(api), Instant::now());
+        let (requests, queued) = (self.line.traffic.requests(api), Instant::now());
+        let usage = self.line.usage.clone();
+        let contact = self.cluster_epoch.map(|_| self.line.contact.clone());
+        usage.on_request();
         Box::new(move |bytes| {
-            let (received, latency) = (bytes.as_ref().map_or(0, |bytes| bytes.len()), queued.elapsed());
+            let (received, now) = (bytes.as_ref().map_or(0, |bytes| bytes.len()), Instant::now());
+            usage.on_request_ended(now);
+            if let Some(contact) = contact.filter(|_| received > 0) {
+                contact.on_response(now);
+            }
             let throttle = on_response(bytes);
-            requests.record(sent, received, latency, throttle.as_ref().ok().copied());
+            requests.record(sent, received, now - queued, throttle.as_ref().ok().copied());
             throttle
         })
     }

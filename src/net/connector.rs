@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
@@ -14,6 +15,10 @@ use tokio::time::timeout;
 /// How long one attempt has before the next starts beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
 const PATIENCE: Duration = Duration::from_secs(2);
+
+/// A NAT or a load balancer usually drops a connection after 240 s of silence, and a JoinGroup can wait
+/// for longer than that.
+const KEEPALIVE_AFTER: Duration = Duration::from_secs(60);
 
 /// A connection's bytes. Whatever has tokio's I/O traits is one.
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -50,7 +55,7 @@ impl<C: Connector + ?Sized> Connector for Arc<C> {
     }
 }
 
-/// The default: TCP, to each of the name's addresses in turn.
+/// The default: TCP with keepalive, to each of the name's addresses in turn.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct TcpConnector;
@@ -64,6 +69,7 @@ impl Connector for TcpConnector {
             errors.pop().unwrap_or_else(|| io::Error::other("the name has no address"))
         })?;
         stream.set_nodelay(true)?;
+        SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE_AFTER))?;
         Ok(Box::new(stream))
     }
 }

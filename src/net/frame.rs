@@ -8,6 +8,7 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use super::progress::Transferred;
 use crate::Error;
 use crate::spares::{NEAR_RESPONSE_BYTES, ResponseSpares};
 
@@ -31,6 +32,7 @@ pub(crate) struct FrameReader {
     largest_frame: usize,
     awaits_first_response: bool,
     spares: Arc<ResponseSpares>,
+    pub(super) transferred: Transferred,
 }
 
 impl FrameReader {
@@ -81,6 +83,7 @@ impl FrameReader {
                     "the other side closed the connection",
                 ));
             }
+            self.transferred.add(bytes_read);
         }
     }
 }
@@ -105,6 +108,9 @@ fn check_size(size: u32, limit: usize) -> io::Result<usize> {
 pub(crate) struct FrameWriter {
     segments: VecDeque<Bytes>,
     unflushed: bool,
+    /// The bytes of all frames so far, written or not.
+    pub(super) pushed: u64,
+    pub(super) transferred: Transferred,
 }
 
 impl FrameWriter {
@@ -113,6 +119,7 @@ impl FrameWriter {
         self.segments.push_back(Bytes::copy_from_slice(&(size as u32).to_be_bytes()));
         self.segments.extend(frame.into_iter().filter(|segment| !segment.is_empty()));
         self.unflushed = true;
+        self.pushed += 4 + size as u64;
     }
 
     pub(crate) fn is_idle(&self) -> bool {
@@ -128,6 +135,7 @@ impl FrameWriter {
             if written == 0 {
                 return Err(io::ErrorKind::WriteZero.into());
             }
+            self.transferred.add(written);
             while let Some(first) = self.segments.front_mut() {
                 if written < first.len() {
                     first.advance(written);

@@ -5,13 +5,16 @@ mod connection;
 mod connector;
 mod frame;
 mod probe;
+mod progress;
 mod sasl;
 mod session;
 mod socket_task;
 mod tls;
+mod usage;
+mod versions;
 
 pub(crate) use address::Address;
-pub(crate) use connection::{Connection, ConnectionSettings};
+pub(crate) use connection::{Connection, ConnectionSettings, Destination};
 pub(crate) use connector::first_to_succeed;
 pub use connector::{Connector, Stream, TcpConnector};
 #[cfg(any(feature = "testing", fuzzing))]

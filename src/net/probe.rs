@@ -22,13 +22,15 @@ async fn find_missing_tls(address: &Address, settings: &ConnectionSettings) -> O
         connector: settings.connector.clone(),
         client_id: env!("CARGO_PKG_NAME").into(),
         connect_timeout: settings.connect_timeout,
+        max_idle: settings.max_idle,
+        contact: settings.contact.clone(),
         traffic: settings.traffic.clone(),
         spares: settings.spares.clone(),
         tls: None,
         sasl: None,
     };
     let stream = plain.connector.connect(&address.host, address.port).await.ok()?;
-    Connection::over(stream, address, &plain).await.ok()?;
+    Connection::over(stream, address, None, &plain).await.ok()?;
     Some(Error::authentication(
         "the client uses TLS, but this listener speaks plaintext; connect to the broker's TLS port, or turn TLS off",
     ))
@@ -39,7 +41,7 @@ pub(crate) async fn find_missing_sasl(address: &Address, settings: &ConnectionSe
     if settings.sasl.is_some() {
         return None;
     }
-    let connection = Connection::open(address, settings).await.ok()?;
+    let connection = Connection::open(address, None, settings).await.ok()?;
     let response = connection.send(&SaslHandshakeRequest::default(), settings.connect_timeout).await.ok()?;
     (response.error_code == ErrorCode::UNSUPPORTED_SASL_MECHANISM).then(|| {
         let protocol = if settings.tls.is_some() { "SASL_SSL" } else { "SASL_PLAINTEXT" };

@@ -16,7 +16,7 @@ use super::socket_task::{Call, Order};
 use crate::{Error, ErrorKind, Result};
 
 /// Kafka refuses a renewal within a second of the one before.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(1100);
+pub(super) const SHORTEST_PAUSE: Duration = Duration::from_millis(1100);
 
 /// Authenticates, and returns when to do so again.
 pub(super) type Renew = Box<dyn Fn() -> BoxFuture<'static, Result<Option<Instant>>> + Send>;

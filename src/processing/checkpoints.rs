@@ -45,6 +45,32 @@ impl<S: OffsetStore> Checkpoints<S> {
         }
     }
 
+    /// One attempt to start the partition where the store says.
+    async fn resume(&self, place: &mut Place, feed: &Feed) -> Result<(), Halt> {
+        let stored = self.load(&place.partition).await.map_err(|error| {
+            if error.kind() == ErrorKind::Store { Halt::Setback(error) } else { Halt::Stop(error) }
+        })?;
+        if std::mem::replace(&mut place.stored, stored) != stored {
+            // Somebody is getting work done, if not we.
+            place.patience.renew();
+        }
+        if self.source.is_untouched_since_recreation(&place.partition).await.map_err(Halt::Setback)? {
+            // The store knows no topic ids, and its offset is of the deleted topic. The commit in Kafka,
+            // which goes with the topic, tells the next owner that the store has started over.
+            self.commit(place, self.begin().await?, 0).await?;
+            feed.resume_at(Some(0));
+            return self.source.commit().await.map_err(Halt::Setback);
+        }
+        feed.resume_at(stored);
+        // A restart must find this start, or it would start later and skip what came in between.
+        if stored.is_none()
+            && let Some(start) = feed.start_to_store().await
+        {
+            self.commit(place, self.begin().await?, start).await?;
+        }
+        Ok(())
+    }
+
     async fn load(&self, partition: &TopicPartition) -> Result<Option<i64>> {
         match ask("load", self.source.max_poll_interval(), self.store.load(partition)).await? {
             Some(offset) if offset < 0 => Err(Error::invalid(format!(
@@ -67,22 +93,17 @@ impl<S: OffsetStore> Sink for Checkpoints<S> {
     }
 
     async fn find_place(&self, place: &mut Place, feed: &Feed, mut setback: Option<Error>) -> Result<()> {
-        let stored = loop {
+        loop {
             if let Some(error) = setback {
                 let error = error.context(&place.partition).in_partition(&place.partition);
                 place.patience.bear(&self.source, error).await?;
             }
-            match self.load(&place.partition).await {
-                Err(error) if error.kind() == ErrorKind::Store => setback = Some(error),
-                loaded => break loaded?,
+            match self.resume(place, feed).await {
+                Ok(()) => return Ok(()),
+                Err(Halt::Setback(error)) => setback = Some(error),
+                Err(Halt::Stop(error)) => return Err(error),
             }
-        };
-        if std::mem::replace(&mut place.stored, stored) != stored {
-            // Somebody is getting work done, if not we.
-            place.patience.renew();
         }
-        feed.resume_at(stored);
-        Ok(())
     }
 
     async fn begin(&self) -> Result<S::Tx, Halt> {

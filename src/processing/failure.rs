@@ -28,7 +28,8 @@ impl Failure {
     }
 
     /// Blames one message of a batch. Once retries are used up, [`OnFailure`] applies to that one
-    /// alone, and the handler gets those before and after it again.
+    /// alone, and the handler gets those before and after it again. An index that the batch does not
+    /// have stops the run.
     #[must_use]
     pub fn at(self, index: usize) -> Self {
         Self { index: Some(index), ..self }

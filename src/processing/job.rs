@@ -63,6 +63,9 @@ impl<S: Sink> Job<S> {
             };
             attempts = attempts.saturating_add(1);
             self.source.show_life();
+            if failure.index().is_some_and(|index| index >= messages.len()) {
+                return Err(Halt::Stop(wrong_blame(messages, failure)));
+            }
             if failure.is_permanent() || attempts > self.plan.retries {
                 return Ok(Verdict::Failed(Fault { failure, attempts }));
             }
@@ -105,6 +108,18 @@ impl<S: Sink> Job<S> {
         self.source.cluster().tell(event);
         Ok(work)
     }
+}
+
+/// The failure policy cannot apply, as it is not known which message failed.
+fn wrong_blame(messages: &[Message], failure: Failure) -> Error {
+    let (partition, offset) = (messages[0].topic_partition(), messages[0].offset());
+    let text = format!(
+        "the handler blamed index {} of the {} message(s) from offset {offset} of {partition}; give Failure::at \
+         an index into the batch that it got; its failure was: {failure}",
+        failure.index().unwrap_or_default(),
+        messages.len()
+    );
+    Error::new(ErrorKind::Handler, text).at(partition, offset).caused_by(failure.cause)
 }
 
 impl Fault {

@@ -150,7 +150,7 @@ impl<S: Sink> Lane<S> {
 
 /// Writes off the culprit alone if there is one, and else all of `range`.
 fn plan_around(range: Range<usize>, culprit: Option<usize>, fault: Fault, later: &mut Vec<Task>) {
-    let Some(at) = culprit.filter(|index| *index < range.len()).map(|index| range.start + index) else {
+    let Some(at) = culprit.map(|index| range.start + index) else {
         return later.push(Task::WriteOff(range, fault));
     };
     let attempt = |part: Range<usize>| (!part.is_empty()).then_some(Task::Attempt(part));

@@ -232,10 +232,12 @@ impl<G, U> IntoFuture for Run<G, U> {
 
     fn into_future(self) -> Self::IntoFuture {
         let Self { mut setup, start, .. } = self;
-        Box::pin(async move {
+        let runtime = setup.source().cluster().runtime.clone();
+        let run = async move {
             setup.check().await?;
             start(setup).await
-        })
+        };
+        Box::pin(async move { runtime.lend_to(run).await })
     }
 }
 

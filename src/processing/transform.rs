@@ -12,6 +12,7 @@ use super::writer::{self, Staged};
 use super::{Failure, Run};
 use crate::batch::record_size_bound;
 use crate::consumer::{Keeping, Sealed};
+use crate::runtime::Runtime;
 use crate::setting::require;
 use crate::{AnyGuarantee, Consumer, Error, Guarantee, Message, Record, TopicPartition};
 
@@ -129,10 +130,15 @@ impl Consumer<ExactlyOnceKafka> {
                      producer's transaction_timeout ({limit:?})"
                 )
             })?;
-            let producer = builder.transactional(guarantee.transactional_id).await?;
+            // A transaction would time out while a handler blocks the thread that it runs on.
+            let runtime = source.background().cloned().map_or_else(Runtime::current, Ok)?;
+            let builder =
+                if source.background().is_some() { builder.on_runtime(runtime.clone()) } else { builder };
+            let producer = runtime.handle().spawn(builder.transactional(guarantee.transactional_id)).await;
+            let producer = producer.map_err(|_| Error::closed("transactional producer"))??;
             let capacity = source.lane_bytes() / 2;
             let sink = Staging {
-                writer: writer::spawn(source, producer),
+                writer: writer::spawn(&runtime, source, producer),
                 room: Arc::new(Semaphore::new(capacity)),
                 capacity,
             };

@@ -7,6 +7,7 @@ use tokio::time::sleep;
 
 use super::sink::Patience;
 use crate::consumer::supply::{CommitWish, Enlistment, Lot, Source};
+use crate::runtime::Runtime;
 use crate::{Error, ErrorCode, ErrorKind, Record, Result, Transaction, TransactionalProducer};
 
 /// What one call of the transform took and made.
@@ -26,10 +27,14 @@ struct Writer {
 }
 
 /// The task outlives the run, since closing the consumer asks for a last commit.
-pub(super) fn spawn(source: Source, mut producer: TransactionalProducer) -> mpsc::UnboundedSender<Staged> {
+pub(super) fn spawn(
+    runtime: &Runtime,
+    source: Source,
+    mut producer: TransactionalProducer,
+) -> mpsc::UnboundedSender<Staged> {
     let ((sender, staged), (enlistment, wishes)) = (mpsc::unbounded_channel(), Enlistment::new(&source));
     let mut writer = Writer { source: source.clone(), enlistment, staged, wishes, wish: None };
-    tokio::spawn(async move {
+    runtime.handle().spawn(async move {
         let work = async {
             let error = writer.write(&mut producer).await;
             source.fail(error.clone());

@@ -15,6 +15,7 @@ use super::{Producer, TransactionalProducer};
 use crate::batch::MAX_BATCH_BYTES;
 use crate::client::Cluster;
 use crate::partitioner::{HashMod, Partitioner};
+use crate::runtime::Runtime;
 use crate::setting::{check_duration, check_id, check_range, require};
 use crate::{Client, Compression, Error, ErrorKind, Record, Result};
 
@@ -23,6 +24,7 @@ const ADAPTIVE_LINGER: Duration = Duration::from_millis(5);
 const DEFAULT_BATCH_BYTES: usize = 256 << 10;
 /// Kafka's default `message.max.bytes`.
 const DEFAULT_MAX_RECORD_BYTES: usize = 1_048_588;
+const DEFAULT_MAX_REQUEST_BYTES: usize = 4 << 20;
 const DEFAULT_TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) const SMALLEST_LIMIT: usize = 128;
 
@@ -49,6 +51,7 @@ pub(super) struct Settings {
     pub(super) pacing: Pacing,
     batch_bytes: Option<usize>,
     max_record_bytes: Option<usize>,
+    max_request_bytes: Option<usize>,
     idempotent: Option<bool>,
 }
 
@@ -60,6 +63,10 @@ impl Settings {
     #[inline]
     pub(super) fn max_record_bytes(&self) -> usize {
         self.max_record_bytes.unwrap_or(DEFAULT_MAX_RECORD_BYTES.min(self.buffer_bytes))
+    }
+
+    pub(super) fn max_request_bytes(&self) -> usize {
+        self.max_request_bytes.unwrap_or(DEFAULT_MAX_REQUEST_BYTES)
     }
 
     pub(super) fn batch_bytes(&self) -> usize {
@@ -84,6 +91,7 @@ impl Settings {
                 )
             })?;
         }
+        check_range("max_request_bytes", self.max_request_bytes(), SMALLEST_LIMIT..=MAX_BATCH_BYTES)?;
         let linger = self.longest_linger();
         require(linger < delivery_timeout, || {
             format!(
@@ -142,6 +150,7 @@ impl Client {
                 pacing: Pacing::On,
                 batch_bytes: None,
                 max_record_bytes: None,
+                max_request_bytes: None,
                 idempotent: None,
             },
             partitioner: Arc::new(HashMod::murmur2()),
@@ -208,6 +217,13 @@ impl ProducerBuilder {
         self
     }
 
+    /// The largest Produce request, for a service that refuses larger ones. Batches are kept within it too.
+    /// A record that [`max_record_bytes`](Self::max_record_bytes) allows still travels, alone. Default: 4 MiB.
+    pub fn max_request_bytes(mut self, bytes: usize) -> Self {
+        self.settings.max_request_bytes = Some(bytes);
+        self
+    }
+
     /// The memory for all records that are not yet stored. Default: 32 MiB.
     ///
     /// By default [`send`](Producer::send) keeps pace with brokers that keep up, and the buffer fills
@@ -248,8 +264,13 @@ impl ProducerBuilder {
     /// Any earlier producer with this id is fenced, and its open transaction is aborted. That may
     /// happen even if this is cancelled. `id` overrides a `transactional.id` in the properties.
     pub async fn transactional(self, id: impl Into<String>) -> Result<TransactionalProducer> {
+        let (runtime, id) = (self.cluster.runtime.clone(), id.into());
+        runtime.lend_to(self.start_transactional(id)).await
+    }
+
+    async fn start_transactional(self, id: String) -> Result<TransactionalProducer> {
         self.fault.map_or(Ok(()), Err)?;
-        let (id, mut settings) = (id.into(), self.settings);
+        let mut settings = self.settings;
         let timeout = self.transaction_timeout;
         check_id("transactional id", &id)?;
         check_duration("transaction_timeout", timeout)?;
@@ -270,6 +291,11 @@ impl ProducerBuilder {
         let shared =
             Shared::new(self.cluster, settings, self.partitioner, self.on_undelivered, Some(gate.clone()));
         TransactionalProducer::start(Arc::new(shared), gate).await
+    }
+
+    /// For a producer that is started on `runtime`, and needs no other.
+    pub(crate) fn on_runtime(self, runtime: Runtime) -> Self {
+        Self { cluster: Arc::new(self.cluster.for_runtime(runtime)), ..self }
     }
 
     pub(crate) fn longest_transaction(&self) -> Duration {
@@ -304,7 +330,8 @@ impl IntoFuture for ProducerBuilder {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(self.start())
+        let runtime = self.cluster.runtime.clone();
+        Box::pin(async move { runtime.lend_to(self.start()).await })
     }
 }
 

@@ -1,6 +1,6 @@
 //! The producer's task: it carries news, time and answers to the lanes and the sinks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -12,6 +12,7 @@ use tokio::task::yield_now;
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use super::forget::forget_obsolete;
 use super::identity::next_producer_id;
 use super::lane::{Lane, Workshop};
 use super::router::Router;
@@ -21,6 +22,7 @@ use crate::batch::{Compressor, Sequence};
 use crate::client::Broker;
 use crate::monitoring::{publish_gauges, trace};
 use crate::sync::{Alarm, keep_earliest};
+use crate::topic::Uuid;
 use crate::wire::messages::{ProduceResponse, ProducedPartition};
 use crate::{Error, ErrorKind, Result};
 
@@ -32,7 +34,16 @@ pub(super) fn spawn(
 ) {
     let compressor = Compressor::new(shared.settings.compression);
     let mut driver = Driver {
-        workshop: Workshop { shared: shared.clone(), compressor, producer, rush_below: 0 },
+        workshop: Workshop {
+            shared: shared.clone(),
+            compressor,
+            producer,
+            cluster_epoch: shared.cluster.epoch(),
+            sends_by_name: false,
+            rush_below: 0,
+        },
+        cluster_epoch: shared.cluster.epoch(),
+        next_backlog_check: None,
         lanes: Lanes::new(),
         sinks: BTreeMap::new(),
         next_expiry: None,
@@ -64,7 +75,11 @@ struct Driver {
     sinks: BTreeMap<Broker, Sink>,
     /// No batch times out before this.
     next_expiry: Option<Instant>,
+    /// No partition turns slow before this.
+    next_backlog_check: Option<Instant>,
     next_producer: Option<BoxFuture<'static, Sequence>>,
+    /// The latest that has been acted on.
+    cluster_epoch: u32,
 }
 
 impl Driver {
@@ -74,14 +89,25 @@ impl Driver {
         let mut alarm = Alarm::new();
         loop {
             let now = Instant::now();
+            self.follow_cluster(now);
             self.read_news(now);
+            if self.next_backlog_check.is_some_and(|due| due <= now) {
+                self.next_backlog_check =
+                    self.lanes.values().filter_map(|lane| lane.publish_backlog(now, &shared)).min();
+            }
             if self.next_expiry.is_some_and(|expiry| expiry <= now) {
                 self.expire(now);
             }
             for (broker, sink) in &mut self.sinks {
                 sink.advance(now, broker, &mut self.lanes, &mut self.workshop);
             }
-            let due = self.sinks.values().filter_map(|sink| sink.due).chain(self.next_expiry).min();
+            let due = self
+                .sinks
+                .values()
+                .filter_map(|sink| sink.due)
+                .chain(self.next_expiry)
+                .chain(self.next_backlog_check)
+                .min();
             tokio::select! {
                 biased;
                 () = poll_fn(|context| self.poll_progress(context)) => {}
@@ -91,6 +117,26 @@ impl Driver {
                 () = alarm.ring_by(due) => {}
             }
         }
+    }
+
+    /// In a cluster that has replaced ours, our producer id may be another producer's. No batch goes there
+    /// until we have an id of that cluster, and its routes.
+    fn follow_cluster(&mut self, now: Instant) {
+        let shared = self.workshop.shared.clone();
+        let epoch = shared.cluster.epoch();
+        if std::mem::replace(&mut self.cluster_epoch, epoch) == epoch {
+            return;
+        }
+        match (&shared.transaction, self.workshop.producer) {
+            (None, Some(_)) => self.next_producer = Some(Box::pin(next_producer_id(shared.cluster.clone()))),
+            (Some(gate), _) => {
+                gate.on_cluster_replaced();
+                self.workshop.cluster_epoch = epoch;
+            }
+            (None, None) => self.workshop.cluster_epoch = epoch,
+        }
+        self.lanes.values_mut().for_each(|lane| lane.follow_route(&shared));
+        self.reschedule_all(now);
     }
 
     fn read_news(&mut self, now: Instant) {
@@ -111,11 +157,14 @@ impl Driver {
         }
         for intake in intakes {
             let id = intake.id;
-            self.lanes.entry(id).or_insert_with(|| Lane::new(intake, &self.workshop));
+            if !self.lanes.contains_key(&id) && !intake.is_retired() {
+                self.lanes.insert(id, Lane::new(intake, &self.workshop));
+            }
             self.schedule(now, id);
         }
         if leaders_changed {
             self.lanes.values_mut().for_each(|lane| lane.follow_route(&shared));
+            forget_obsolete(now, &mut self.lanes, &mut self.workshop);
             self.reschedule_all(now);
         }
         if rushed {
@@ -126,7 +175,11 @@ impl Driver {
     /// Puts a lane that has batches before its leader's sink.
     fn schedule(&mut self, now: Instant, id: usize) {
         let (Some(lane), shared) = (self.lanes.get_mut(&id), &self.workshop.shared) else { return };
+        lane.leave_old_topic(&self.workshop);
         lane.follow_transaction(shared);
+        if let Some(slow_at) = lane.publish_backlog(now, shared) {
+            keep_earliest(&mut self.next_backlog_check, slow_at);
+        }
         let Some(opened) = lane.oldest() else { return };
         keep_earliest(&mut self.next_expiry, opened + shared.settings.delivery_timeout);
         if lane.needs_producer_id(&self.workshop) && self.next_producer.is_none() {
@@ -135,7 +188,7 @@ impl Driver {
         let Some(leader) = &lane.leader else { return shared.lookups.refresher.request() };
         let sink = match self.sinks.get_mut(leader) {
             Some(sink) => sink,
-            None => self.sinks.entry(leader.clone()).or_insert_with(Sink::new),
+            None => self.sinks.entry(leader.clone()).or_insert_with(|| Sink::new(shared)),
         };
         sink.lanes.insert(id);
         if let Some(ready_at) = lane.ready_at(now, sink.linger(&self.workshop), &self.workshop) {
@@ -149,8 +202,8 @@ impl Driver {
         for id in self.lanes.keys().copied().collect::<Vec<_>>() {
             self.schedule(now, id);
         }
-        let leaders: Vec<_> = self.lanes.values().filter_map(|lane| lane.leader.as_ref()).collect();
-        self.sinks.retain(|broker, sink| !sink.is_idle() || leaders.contains(&broker));
+        let leaders: BTreeSet<_> = self.lanes.values().filter_map(|lane| lane.leader.as_ref()).collect();
+        self.sinks.retain(|broker, sink| !sink.is_idle() || leaders.contains(broker));
     }
 
     fn expire(&mut self, now: Instant) {
@@ -163,6 +216,7 @@ impl Driver {
         if let Some(Poll::Ready(producer)) = self.next_producer.as_mut().map(|next| next.poll_unpin(context))
         {
             (self.workshop.producer, self.next_producer) = (Some(producer), None);
+            self.workshop.cluster_epoch = self.cluster_epoch;
             self.reschedule_all(Instant::now());
             return Poll::Ready(());
         }
@@ -199,7 +253,7 @@ impl Driver {
     fn on_response(
         &mut self,
         now: Instant,
-        batches: Vec<(usize, u64)>,
+        batches: Vec<(usize, Uuid, u64)>,
         response: &Result<Option<ProduceResponse>>,
     ) {
         if let Some(gate) = &self.workshop.shared.transaction {
@@ -207,15 +261,19 @@ impl Driver {
         }
         let topics = response.iter().flatten().flat_map(|response| &response.topics);
         let answers: BTreeMap<_, _> = topics
-            .flat_map(|topic| topic.partitions.iter().map(|answer| ((&*topic.name, answer.index), answer)))
+            .flat_map(|topic| {
+                topic.partitions.iter().map(|answer| ((&*topic.name, topic.topic_id, answer.index), answer))
+            })
             .collect();
         let unacknowledged = ProducedPartition::default();
-        for (id, attempt) in batches {
+        for (id, topic_id, attempt) in batches {
             let Some(lane) = self.lanes.get_mut(&id) else { continue };
             let partition = &lane.intake.partition;
             let answer = match response {
                 Ok(None) => Ok(&unacknowledged),
-                Ok(Some(_)) => (answers.get(&(partition.topic(), partition.partition())).copied())
+                Ok(Some(_)) => (answers.get(&("", topic_id, partition.partition())))
+                    .or_else(|| answers.get(&(partition.topic(), Uuid::NONE, partition.partition())))
+                    .copied()
                     .ok_or_else(|| {
                         Error::new(ErrorKind::Protocol, "the broker's response leaves this partition out")
                     }),

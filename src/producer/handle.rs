@@ -72,6 +72,7 @@ impl Obstacle {
         match refusal {
             Refusal::NeedsMemory(bytes) => Self::Memory(intake.clone(), bytes),
             Refusal::Ahead => Self::Ahead(intake.clone()),
+            Refusal::Retired => Self::Route(None),
             Refusal::Closed => Self::Failed(Error::closed("producer")),
         }
     }
@@ -108,7 +109,8 @@ impl Producer {
                 Ok(place) => return Ok(Delivery::batched(place)),
                 Err(obstacle) => obstacle,
             };
-            Box::pin(self.wait_and_queue(measured, obstacle)).await.map(Delivery::batched)
+            let wait = self.shared.cluster.runtime.lend_to(self.wait_and_queue(measured, obstacle));
+            Box::pin(wait).await.map(Delivery::batched)
         }
     }
 
@@ -224,9 +226,9 @@ impl Producer {
     async fn wait_and_queue(&self, measured: Measured<'_>, mut obstacle: Obstacle) -> Result<Place> {
         let shared = &*self.shared;
         let mut looked_up = false;
-        let (intake, bytes) = loop {
+        loop {
             let retried = match obstacle {
-                Obstacle::Memory(intake, bytes) => break (intake, bytes),
+                Obstacle::Memory(intake, bytes) => self.wait_for_memory(measured, &intake, bytes).await,
                 Obstacle::Failed(error) => return Err(error),
                 Obstacle::Route(Some(error)) if looked_up => return Err(error),
                 Obstacle::Route(_) => {
@@ -245,19 +247,33 @@ impl Producer {
                 Ok(place) => return Ok(place),
                 Err(obstacle) => obstacle,
             };
-        };
+        }
+    }
+
+    async fn wait_for_memory(
+        &self,
+        measured: Measured<'_>,
+        intake: &Arc<Intake>,
+        bytes: u32,
+    ) -> Result<Place, Obstacle> {
+        let shared = &*self.shared;
         shared.rush();
         let memory =
-            timeout(shared.settings.delivery_timeout, shared.memory.clone().acquire_many_owned(bytes))
+            match timeout(shared.settings.delivery_timeout, shared.memory.clone().acquire_many_owned(bytes))
                 .await
-                .map_err(|_| self.buffer_full().context("no room came free within the delivery timeout"))?
-                .map_err(|_| Error::closed("producer"))?;
+            {
+                Ok(memory) => memory.map_err(|_| Obstacle::Failed(Error::closed("producer")))?,
+                Err(_) => {
+                    let error = self.buffer_full().context("no room came free within the delivery timeout");
+                    return Err(Obstacle::Failed(error));
+                }
+            };
         let place = intake.append_prepaid(shared, measured, Prepaid { memory, accepted: None });
         if shared.memory.available_permits() == 0 {
             // Others are waiting for the memory that this batch now holds.
             shared.rush();
         }
-        place.map_err(|_| Error::closed("producer"))
+        place.map_err(|refusal| Obstacle::at(intake, refusal))
     }
 
     fn buffer_full(&self) -> Error {

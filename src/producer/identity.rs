@@ -12,7 +12,7 @@ pub(super) async fn new_producer_id(cluster: Arc<Cluster>) -> Result<Sequence> {
     let request = InitProducerIdRequest { transaction_timeout_ms: i32::MAX, ..Default::default() };
     let attempt = || async {
         let response = cluster.ask_any(&request).await?;
-        Error::check(response.error_code)?;
+        Error::check(response.error_code).map_err(Error::retriable_if_unknown)?;
         granted(response.producer_id, response.producer_epoch)
     };
     let sequence = cluster.retry(cluster.request_timeout, attempt).await;

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use tokio::sync::{Notify, OwnedSemaphorePermit, TryAcquireError};
@@ -42,6 +43,8 @@ pub(super) enum Refusal {
     NeedsMemory(u32),
     /// The sender is ahead of the broker. Come back after [`Intake::keep_pace`].
     Ahead,
+    /// The producer has forgotten the topic. Look it up again.
+    Retired,
     Closed,
 }
 
@@ -83,6 +86,8 @@ pub(super) struct Intake {
     pub(super) id: usize,
     batches: Mutex<Batches>,
     full_batch_left: Notify,
+    /// The bytes that wait for a broker that does not keep up. 0 while it does.
+    backlog: AtomicUsize,
 }
 
 struct Batches {
@@ -91,6 +96,7 @@ struct Batches {
     size_limit: usize,
     /// The next batch starts with room for as much as the last one held.
     last_size: usize,
+    is_retired: bool,
 }
 
 impl Batches {
@@ -103,8 +109,15 @@ impl Batches {
 
 impl Intake {
     pub(super) fn new(partition: TopicPartition, id: usize, size_limit: usize) -> Self {
-        let batches = Batches { open: None, full: VecDeque::new(), size_limit, last_size: 0 };
-        Self { partition, id, batches: Mutex::new(batches), full_batch_left: Notify::new() }
+        let batches =
+            Batches { open: None, full: VecDeque::new(), size_limit, last_size: 0, is_retired: false };
+        Self {
+            partition,
+            id,
+            batches: Mutex::new(batches),
+            full_batch_left: Notify::new(),
+            backlog: 0.into(),
+        }
     }
 
     // Inlined all the way from `send`, so that the place stays in registers.
@@ -144,6 +157,9 @@ impl Intake {
         prepaid: Option<Prepaid>,
         pacing: Pacing,
     ) -> Result<&'a mut OpenBatch, Refusal> {
+        if batches.is_retired {
+            return Err(Refusal::Retired);
+        }
         let limit = batches.size_limit;
         if let Some(full) = batches.open.take_if(|open| open.builder.size() + size > limit) {
             batches.last_size = limit;
@@ -222,8 +238,42 @@ impl Intake {
         Some(Oldest { opened: batch.opened, ticket: batch.receipt.ticket.number(), is_full })
     }
 
+    /// About how much its batches hold.
+    pub(super) fn bytes(&self) -> usize {
+        let batches = self.batches.lock();
+        batches.full.len() * batches.size_limit + batches.open.as_ref().map_or(0, |open| open.builder.size())
+    }
+
+    pub(super) fn backlog(&self) -> usize {
+        self.backlog.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn set_backlog(&self, bytes: usize) {
+        self.backlog.store(bytes, Ordering::Relaxed);
+    }
+
+    /// Makes all of these refuse records for good, unless one of them holds some.
+    pub(super) fn retire_all(intakes: &[Arc<Self>]) -> bool {
+        let mut locked = Vec::from_iter(intakes.iter().map(|intake| intake.batches.lock()));
+        let are_empty = locked.iter().all(|batches| batches.open.is_none() && batches.full.is_empty());
+        for batches in &mut locked {
+            batches.is_retired = are_empty;
+        }
+        are_empty
+    }
+
+    pub(super) fn is_retired(&self) -> bool {
+        self.batches.lock().is_retired
+    }
+
     pub(super) fn take_oldest(&self) -> Option<OpenBatch> {
+        self.take_oldest_within(usize::MAX)
+    }
+
+    /// A sender on another thread can add to the batch until this takes it, so its size is checked here.
+    pub(super) fn take_oldest_within(&self, bytes: usize) -> Option<OpenBatch> {
         let mut batches = self.batches.lock();
+        batches.full.front().or(batches.open.as_ref()).filter(|batch| batch.builder.size() <= bytes)?;
         if let Some(full) = batches.full.pop_front() {
             drop(batches);
             self.full_batch_left.notify_waiters();

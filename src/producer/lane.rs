@@ -14,12 +14,17 @@ use super::sequencer::{Answer, Origin, Sequencer, Verdict};
 use super::shared::Shared;
 use crate::batch::{Compressor, Sequence};
 use crate::client::{Backoff, Broker};
-use crate::wire::Uuid;
+use crate::topic::{TopicId, Uuid};
 use crate::wire::messages::ProducedPartition;
 use crate::{Compression, Error, ErrorCode, ErrorKind, Event, Result};
 
 /// Brokers forget idle producers. After this long, a lane assumes that its leader may have.
 const IDLE_DOUBT: Duration = Duration::from_secs(10);
+
+/// A broker that has not stored a batch this long after its linger is slow, or frozen.
+const SLOW_AFTER: Duration = Duration::from_millis(500);
+
+const FRESH_METADATA: Duration = Duration::from_secs(1);
 
 /// What all lanes of a producer work with.
 pub(super) struct Workshop {
@@ -27,6 +32,10 @@ pub(super) struct Workshop {
     pub(super) compressor: Compressor,
     /// The newest producer id, at sequence 0. `None` without idempotence.
     pub(super) producer: Option<Sequence>,
+    /// The cluster epoch that `producer` belongs to.
+    pub(super) cluster_epoch: u32,
+    /// Whether any request has had to name its topics by name.
+    pub(super) sends_by_name: bool,
     pub(super) rush_below: u64,
 }
 
@@ -52,7 +61,18 @@ pub(super) struct Lane {
     /// The latest reason for a delay, to name if a batch times out.
     pub(super) trouble: Option<Error>,
     sequencer: Sequencer<SealedBatch>,
-    topic_id: Uuid,
+    pub(super) topic_id: TopicId,
+    /// A batch that was opened before this belongs to the topic with this id: that topic was seen to exist
+    /// later, or may have stored it.
+    bound_before: Option<Instant>,
+    /// The same time for a topic that has been deleted. Its batches must not reach the new one.
+    orphaned_before: Option<Instant>,
+    /// When a Metadata response last told of the topic, unless a request has gone unanswered since.
+    checked_at: Option<Instant>,
+    /// When that Metadata request was sent.
+    metadata_asked_at: Option<Instant>,
+    /// The cluster epoch that the sequencer's producer id belongs to.
+    cluster_epoch: u32,
     last_sent: Option<(i32, Instant)>,
     backoff: Backoff,
 }
@@ -64,7 +84,12 @@ impl Lane {
             leader: None,
             trouble: None,
             sequencer: workshop.new_sequencer(),
-            topic_id: Uuid::NONE,
+            topic_id: TopicId { cluster_epoch: workshop.cluster_epoch, ..TopicId::default() },
+            bound_before: None,
+            orphaned_before: None,
+            checked_at: None,
+            metadata_asked_at: None,
+            cluster_epoch: workshop.cluster_epoch,
             last_sent: None,
             backoff: Backoff::default(),
         };
@@ -77,6 +102,12 @@ impl Lane {
         let Some(route) = routes.get(partition.topic()) else { return };
         if std::mem::replace(&mut self.topic_id, route.topic.id).differs_from(route.topic.id) {
             self.sequencer.start_over();
+            self.orphaned_before = self.orphaned_before.max(self.bound_before.take());
+        }
+        let asked_at = Some(route.topic.asked_at);
+        self.bound_before = self.bound_before.max(asked_at);
+        if std::mem::replace(&mut self.metadata_asked_at, asked_at) != asked_at || route.trouble.is_some() {
+            self.checked_at = Some(Instant::now());
         }
         if let Some(error) = route.lacks(partition.partition()) {
             self.leader = None;
@@ -86,7 +117,12 @@ impl Lane {
             }
             return;
         }
-        let leader = route.topic.leader(partition.partition()).map(|(leader, _)| leader.clone());
+        let is_current = route.topic.id.cluster_epoch == shared.cluster.epoch();
+        let leader = route
+            .topic
+            .leader(partition.partition())
+            .filter(|_| is_current)
+            .map(|(leader, _)| leader.clone());
         if leader != self.leader {
             self.backoff.reset();
             self.trouble = None;
@@ -94,6 +130,66 @@ impl Lane {
         let leaderless = leader.is_none().then(|| Error::broker(ErrorCode::LEADER_NOT_AVAILABLE, None));
         self.trouble = route.trouble.clone().map(|(error, _)| error).or(leaderless).or(self.trouble.take());
         self.leader = leader;
+    }
+
+    /// Fails the batches of a topic that has been deleted, and starts afresh in a cluster that has been
+    /// replaced. Both wait until nothing is in flight.
+    pub(super) fn leave_old_topic(&mut self, workshop: &Workshop) {
+        if self.sequencer.in_flight() > 0 {
+            return;
+        }
+        if let Some(before) = self.orphaned_before.take() {
+            while self.oldest().is_some_and(|opened| opened < before) {
+                let text = "the topic that it was sent to has been deleted, and another has taken its name";
+                self.fail_oldest(Error::new(ErrorKind::UnknownTopic, text), &workshop.shared);
+            }
+        }
+        if self.cluster_epoch != workshop.cluster_epoch
+            && self.topic_id.cluster_epoch == workshop.cluster_epoch
+        {
+            self.cluster_epoch = workshop.cluster_epoch;
+            if let Some(producer) = workshop.producer {
+                self.sequencer.change_cluster(producer);
+            }
+        }
+    }
+
+    /// Tells senders whether records that may go anywhere should avoid this partition. Returns when the
+    /// answer will change by time alone.
+    pub(super) fn publish_backlog(&self, now: Instant, shared: &Shared) -> Option<Instant> {
+        let Some(opened) = self.oldest() else {
+            self.intake.set_backlog(0);
+            return None;
+        };
+        let bytes = self.sequencer.batches().map(|batch| batch.raw_size).sum::<usize>() + self.intake.bytes();
+        let slow_at = opened + shared.settings.longest_linger() + SLOW_AFTER;
+        let is_slow = now >= slow_at;
+        if is_slow
+            && self.intake.backlog() == 0
+            && let Some(route) = shared.routes.load().get(self.intake.partition.topic())
+        {
+            route.sticky.leave(self.intake.partition.partition());
+        }
+        self.intake.set_backlog(if is_slow || bytes > shared.backlog_bytes() { bytes } else { 0 });
+        (!is_slow).then_some(slow_at)
+    }
+
+    /// Whether a batch is here or in flight.
+    pub(super) fn is_busy(&self) -> bool {
+        self.sequencer.in_flight() > 0 || self.oldest().is_some()
+    }
+
+    pub(super) fn used_epoch(&self) -> Option<Sequence> {
+        self.sequencer.used_epoch()
+    }
+
+    /// Whether the oldest batch belongs to a topic that may have been deleted unseen. A request that names
+    /// topics by name would then take it to the new one.
+    fn needs_fresh_metadata(&self, now: Instant, workshop: &Workshop) -> bool {
+        workshop.sends_by_name
+            && self.topic_id.uuid != Uuid::NONE
+            && self.checked_at.is_none_or(|at| now > at + FRESH_METADATA)
+            && self.oldest().is_some_and(|opened| Some(opened) < self.bound_before)
     }
 
     /// For a new epoch from the coordinator. That comes between transactions, when no batch is sealed.
@@ -117,7 +213,9 @@ impl Lane {
     }
 
     pub(super) fn needs_producer_id(&self, workshop: &Workshop) -> bool {
-        workshop.producer.is_some_and(|producer| self.sequencer.has_outgrown(producer))
+        let is_spent =
+            |producer: Sequence| producer.epoch >= i16::MAX - 1 && workshop.shared.transaction.is_none();
+        workshop.producer.is_some_and(|producer| self.sequencer.has_outgrown(producer) || is_spent(producer))
     }
 
     /// When a batch can leave, if open ones wait for `linger`. `None` if that takes more than time.
@@ -127,6 +225,13 @@ impl Lane {
         let old_leader_is_busy =
             self.sequencer.in_flight() > 0 && self.last_sent.is_some_and(|(to, _)| to != leader);
         if old_leader_is_busy || !self.sequencer.may_send() || self.needs_producer_id(workshop) {
+            return None;
+        }
+        if self.orphaned_before.is_some() || self.cluster_epoch != self.topic_id.cluster_epoch {
+            return None;
+        }
+        if self.needs_fresh_metadata(now, workshop) {
+            workshop.shared.lookups.refresher.request();
             return None;
         }
         if workshop.shared.transaction.as_ref().is_some_and(|gate| !gate.admits(&self.intake.partition)) {
@@ -141,11 +246,14 @@ impl Lane {
         Some(if lingers { earliest.max(batch.opened + linger) } else { earliest })
     }
 
-    /// Call it when [`ready_at`](Self::ready_at) has come.
-    pub(super) fn ship(&mut self, now: Instant, workshop: &mut Workshop) -> Option<Shipment> {
+    /// Call it when [`ready_at`](Self::ready_at) has come. `None` if the batch is larger than `room`.
+    pub(super) fn ship(&mut self, now: Instant, room: usize, workshop: &mut Workshop) -> Option<Shipment> {
         let leader = self.leader.as_ref()?.id;
+        if self.sequencer.first_waiting().is_some_and(|batch| batch.raw_size > room) {
+            return None;
+        }
         if !self.sequencer.has_waiting() {
-            let batch = SealedBatch::seal(self.intake.take_oldest()?, &mut workshop.compressor);
+            let batch = SealedBatch::seal(self.intake.take_oldest_within(room)?, &mut workshop.compressor);
             let records = batch.records;
             self.sequencer.push(batch, records);
         }
@@ -172,6 +280,15 @@ impl Lane {
         let (answer, error) = interpret(&response);
         if error.as_ref().is_some_and(|error| error.code().is_none_or(ErrorCode::outdates_leader)) {
             shared.lookups.refresher.request();
+        }
+        if response.is_err()
+            && let Some(batch) = self.sequencer.in_attempt(attempt)
+        {
+            // It may be stored in the topic that it was sent to.
+            self.checked_at = None;
+            let bound =
+                self.orphaned_before.as_mut().unwrap_or(self.bound_before.get_or_insert(batch.opened));
+            *bound = (batch.opened + Duration::from_nanos(1)).max(*bound);
         }
         match (self.sequencer.on_answer(attempt, answer), response) {
             (Verdict::Stored(batch), Ok(response)) => {
@@ -228,6 +345,11 @@ impl Lane {
     ) {
         let Workshop { shared, compressor, .. } = workshop;
         let too_large = error.kind() == ErrorKind::RecordTooLarge;
+        let error = if too_large {
+            error.with_note(format_args!("it has {} bytes", batch.wire_size()))
+        } else {
+            error
+        };
         let blames_records = too_large || error.code().is_some_and(ErrorCode::blames_a_record);
         if !blames_records || batch.records == 1 || culprits.len() == batch.records as usize {
             return self.fail(batch, error, origin.may_be_written, shared);
@@ -314,6 +436,7 @@ fn interpret(response: &Result<&ProducedPartition>) -> (Answer, Option<Error>) {
         ErrorCode::NOT_ENOUGH_REPLICAS
         | ErrorCode::CONCURRENT_TRANSACTIONS
         | ErrorCode::CORRUPT_MESSAGE
+        | ErrorCode::UNKNOWN_TOPIC_ID
         | ErrorCode::THROTTLING_QUOTA_EXCEEDED => Answer::NotWritten,
         // Even "not the leader" can follow an append: the broker lost its lead while it waited for replicas.
         code if code.is_retriable() => Answer::Unknown,

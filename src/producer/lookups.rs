@@ -19,14 +19,29 @@ use crate::{Error, Record, Result};
 /// The topics that somebody is waiting to hear of.
 #[derive(Default)]
 pub(super) struct Lookups {
-    pending: Mutex<BTreeMap<Arc<str>, Lookup>>,
+    pending: Mutex<Pending>,
     wake: Notify,
     pub(super) refresher: Refresher,
 }
 
 #[derive(Default)]
+struct Pending {
+    by_topic: BTreeMap<Arc<str>, Lookup>,
+    /// Those that nobody has asked the cluster about yet.
+    new: Vec<Arc<str>>,
+}
+
+impl Pending {
+    fn of(&mut self, topic: &str) -> &mut Lookup {
+        self.by_topic.entry(topic.into()).or_insert_with_key(|name| {
+            self.new.push(name.clone());
+            Lookup::default()
+        })
+    }
+}
+
+#[derive(Default)]
 struct Lookup {
-    started: bool,
     /// Records from `try_send`, which cannot wait.
     parked: VecDeque<Parked>,
     waiters: Vec<oneshot::Sender<Result<()>>>,
@@ -52,7 +67,7 @@ impl Lookups {
             if shared.ledger.is_closed() {
                 return Err(Error::closed("producer"));
             }
-            pending.entry(topic.into()).or_default().waiters.push(waiter);
+            pending.of(topic).waiters.push(waiter);
         }
         self.wake.notify_one();
         outcome.await.unwrap_or_else(|_| Err(Error::closed("producer")))
@@ -82,7 +97,7 @@ impl Lookups {
             accepted: Instant::now(),
             place,
         };
-        pending.entry(record.topic().into()).or_default().parked.push_back(parked);
+        pending.of(record.topic()).parked.push_back(parked);
         self.wake.notify_one();
         Ok(Some(Delivery::parked(delivery)))
     }
@@ -90,11 +105,7 @@ impl Lookups {
     /// Waits for topics that nobody has asked the cluster about yet.
     pub(super) async fn next(&self) -> Vec<Arc<str>> {
         self.wake.notified().await;
-        let mut pending = self.pending.lock();
-        let new = pending
-            .iter_mut()
-            .filter_map(|(name, lookup)| (!mem::replace(&mut lookup.started, true)).then_some(name));
-        new.cloned().collect()
+        mem::take(&mut self.pending.lock().new)
     }
 
     /// Ends a look-up. `publish` runs once no parked record is left, so that none is overtaken.
@@ -107,11 +118,14 @@ impl Lookups {
     ) {
         let waiters = loop {
             let mut pending = self.pending.lock();
-            let parked =
-                pending.get_mut(name).map(|lookup| mem::take(&mut lookup.parked)).unwrap_or_default();
+            let parked = pending
+                .by_topic
+                .get_mut(name)
+                .map(|lookup| mem::take(&mut lookup.parked))
+                .unwrap_or_default();
             if parked.is_empty() {
                 publish();
-                break pending.remove(name).map(|lookup| lookup.waiters).unwrap_or_default();
+                break pending.by_topic.remove(name).map(|lookup| lookup.waiters).unwrap_or_default();
             }
             drop(pending);
             parked.into_iter().for_each(&unpark);
@@ -124,7 +138,7 @@ impl Lookups {
     /// Fails all that is waiting. Call it after the ledger has closed.
     pub(super) fn abandon(&self) {
         let pending = mem::take(&mut *self.pending.lock());
-        for parked in pending.into_values().flat_map(|lookup| lookup.parked) {
+        for parked in pending.by_topic.into_values().flat_map(|lookup| lookup.parked) {
             parked.ticket.record_failure(1, &Error::closed("producer"));
         }
     }

@@ -7,6 +7,7 @@
 mod builder;
 mod delivery;
 mod driver;
+mod forget;
 mod handle;
 mod identity;
 mod intake;
@@ -17,11 +18,13 @@ mod pipeline;
 mod properties;
 mod route;
 mod router;
+mod routes;
 mod sealed;
 mod sequencer;
 mod shared;
 mod sink;
 mod spares;
+mod sticky;
 mod transaction;
 
 pub use builder::{Acks, ProducerBuilder};

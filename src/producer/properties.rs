@@ -88,7 +88,7 @@ impl ProducerBuilder {
             self = self.batch_bytes(bytes);
         }
         if let Some(bytes) = record {
-            self = self.max_record_bytes(bytes);
+            self = self.max_record_bytes(bytes).max_request_bytes(bytes);
         }
         let larger = batch.max(record).filter(|bytes| *bytes > self.settings.buffer_bytes);
         if let Some(bytes) = buffer.or(larger) {

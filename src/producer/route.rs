@@ -1,19 +1,20 @@
 //! One topic's partitions, as a sender sees them.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::intake::{Intake, Measured};
+use super::sticky::Sticky;
 use crate::client::{DELETION_GRACE, Topic};
 use crate::partitioner::{Partitioner, Partitions, Placement};
 use crate::topic::unknown_partition;
 use crate::{Error, ErrorKind, Result};
 
-/// Records that may go anywhere stay on one partition for this many bytes. Counting batches instead
-/// would send the most to the slowest broker.
-const STICKY_BYTES: u64 = 16 << 10;
+/// A topic whose look-ups have failed for this long may have been deleted together with its ACLs.
+const TROUBLE_LIFETIME: Duration = Duration::from_secs(300);
+
 pub(super) struct Route {
     pub(super) topic: Arc<Topic>,
     /// By partition. A topic that came back smaller leaves more here than it has.
@@ -22,16 +23,18 @@ pub(super) struct Route {
     pub(super) trouble: Option<(Error, Instant)>,
     is_gone: bool,
     unavailable: Vec<u32>,
-    sticky_bytes: AtomicU64,
+    pub(super) sticky: Sticky,
 }
 
 impl Route {
-    /// `draw` is a random number, so that short-lived producers do not all start on partition 0.
+    /// `draw` is any random number.
     pub(super) fn new(topic: Arc<Topic>, intakes: Vec<Arc<Intake>>, old: Option<&Self>, draw: u64) -> Self {
         let unavailable = (0..topic.partition_count()).filter(|p| topic.leader(*p).is_none()).collect();
-        let sticky_bytes =
-            old.map_or((draw >> 32) * STICKY_BYTES, |old| old.sticky_bytes.load(Ordering::Relaxed));
-        Self { topic, intakes, trouble: None, is_gone: false, unavailable, sticky_bytes: sticky_bytes.into() }
+        let sticky = match old {
+            Some(old) => old.sticky.carry_over(|partition| topic.leader(partition).is_some()),
+            None => Sticky::new(draw),
+        };
+        Self { topic, intakes, trouble: None, is_gone: false, unavailable, sticky }
     }
 
     /// The same route, after a look-up that gave this error.
@@ -46,7 +49,12 @@ impl Route {
         Self { trouble: Some((error, since)), is_gone, ..same }
     }
 
-    /// Whether the topic has been deleted. The route stays, as the name may be used again.
+    /// Whether the route should go, once it holds no records.
+    pub(super) fn is_obsolete(&self, now: Instant) -> bool {
+        self.is_gone || self.trouble.as_ref().is_some_and(|(_, since)| now >= *since + TROUBLE_LIFETIME)
+    }
+
+    /// Whether the topic has been deleted.
     #[inline]
     pub(super) fn is_gone(&self) -> bool {
         self.is_gone
@@ -77,17 +85,12 @@ impl Route {
                 match partitioner.partition(measured.record, &partitions) {
                     Placement::Partition(partition) => (partition, "the partitioner answered"),
                     Placement::Any => {
-                        (partitions.in_turn(self.sticky_turn(measured.size)), "the producer chose")
+                        (self.sticky.place(measured.size, &partitions, &self.intakes), "the producer chose")
                     }
                 }
             }
         };
         (self.intakes.get(partition as usize).filter(|_| partition < count))
             .ok_or_else(|| unknown_partition(&self.topic.name, partition, count, chooser))
-    }
-
-    fn sticky_turn(&self, size: usize) -> u64 {
-        // A large record moves one turn at most, or its size could step over the same partitions for ever.
-        self.sticky_bytes.fetch_add((size as u64).min(STICKY_BYTES), Ordering::Relaxed) / STICKY_BYTES
     }
 }

@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use super::intake::{Intake, Measured, Prepaid};
 use super::lookups::Parked;
 use super::route::Route;
+use super::routes::Routes;
 use super::shared::Shared;
 use crate::batch::MAX_GATHERED_BYTES;
-use crate::client::{NEW_TOPIC_GRACE, Survey, Topic, Wanted};
+use crate::client::{Backoff, NEW_TOPIC_GRACE, Survey, Topic, Wanted};
 use crate::sync::call_user;
 use crate::{Error, ErrorKind, Result, TopicPartition};
 
@@ -23,15 +24,66 @@ const ANSWER_LIFETIME: Duration = Duration::from_millis(500);
 /// For this long after a topic was found missing, the next record for it fails without a grace period.
 const MISSING_MEMORY: Duration = Duration::from_secs(10);
 
+/// The producer's request has a header, and names a topic and a partition, around each batch.
+const REQUEST_OVERHEAD_BYTES: usize = 512;
+
 pub(super) struct Router<'a> {
     shared: &'a Shared,
     /// When each topic was last looked up, and why that failed.
     recent: BTreeMap<Arc<str>, (Instant, Option<Error>)>,
+    next_intake_id: usize,
+}
+
+/// Topics that were first wanted together, and that one Metadata request asks about.
+struct Search {
+    /// Each with the time until which it may be merely new to the brokers.
+    names: Vec<(Arc<str>, Instant)>,
+    deadline: Instant,
+    backoff: Backoff,
+    last_cause: Option<Error>,
+}
+
+type Found = Vec<(Arc<str>, Result<Arc<Topic>>)>;
+
+impl Search {
+    /// One attempt. Returns the topics whose look-up has ended, and the search for the others.
+    async fn step(mut self, shared: &Shared) -> (Found, Self) {
+        let cluster = &shared.cluster;
+        let names = Vec::from_iter(self.names.iter().map(|(name, _)| name.clone()));
+        let attempt = async {
+            if self.last_cause.is_some() {
+                self.backoff.pause(cluster).await;
+            }
+            cluster.refresh(&names).await
+        };
+        let topics = match timeout_at(self.deadline, attempt).await {
+            Ok(Ok(topics)) => topics,
+            Ok(Err(error)) => vec![Err(error); names.len()],
+            Err(_) => {
+                let error = Error::gave_up(shared.settings.delivery_timeout, self.last_cause.take());
+                vec![Err(error.definite()); names.len()]
+            }
+        };
+        let (mut found, now) = (Found::new(), Instant::now());
+        for ((name, new_until), topic) in std::mem::take(&mut self.names).into_iter().zip(topics) {
+            match topic {
+                Err(error) if error.kind() == ErrorKind::UnknownTopic && now >= new_until => {
+                    found.push((name, Err(error.definite())));
+                }
+                Err(error) if error.is_retriable() => {
+                    self.names.push((name, new_until));
+                    self.last_cause = Some(error);
+                }
+                topic => found.push((name, topic)),
+            }
+        }
+        (found, self)
+    }
 }
 
 impl<'a> Router<'a> {
     pub(super) fn new(shared: &'a Shared) -> Self {
-        Self { shared, recent: BTreeMap::new() }
+        Self { shared, recent: BTreeMap::new(), next_intake_id: 0 }
     }
 
     /// Runs until it is dropped.
@@ -46,21 +98,28 @@ impl<'a> Router<'a> {
         let next_refresh = || shared.lookups.refresher.next(&shared.cluster, routed);
         let mut refresh = Box::pin(next_refresh());
         let mut running = FuturesUnordered::new();
+        let mut next_cleaning = Instant::now();
         loop {
+            if Instant::now() >= next_cleaning {
+                self.recent.retain(|_, (when, _)| when.elapsed() < MISSING_MEMORY);
+                next_cleaning = Instant::now() + ANSWER_LIFETIME;
+            }
             tokio::select! {
                 biased;
-                Some((name, topic)) = running.next() => {
-                    let (name, topic): (Arc<str>, Result<_>) = (name, topic);
-                    self.recent.insert(name.clone(), (Instant::now(), topic.clone().err()));
-                    self.finish_lookup(&name, topic);
+                Some((found, search)) = running.next() => {
+                    let (found, search): (Found, Search) = (found, search);
+                    for (name, topic) in found {
+                        self.recent.insert(name.clone(), (Instant::now(), topic.clone().err()));
+                        self.finish_lookup(&name, topic);
+                    }
+                    if !search.names.is_empty() {
+                        running.push(search.step(shared));
+                    }
                 }
                 names = shared.lookups.next() => {
-                    self.recent.retain(|_, (when, _)| when.elapsed() < MISSING_MEMORY);
-                    for name in names {
-                        match self.recent_answer(&name) {
-                            Some(topic) => self.finish_lookup(&name, topic),
-                            None => running.push(self.look_up(name)),
-                        }
+                    let search = self.search_for(names);
+                    if !search.names.is_empty() {
+                        running.push(search.step(shared));
                     }
                 }
                 topics = &mut refresh => {
@@ -77,18 +136,23 @@ impl<'a> Router<'a> {
         self.shared.cluster.known_topic(name).map(Ok).or(error.clone().map(Err))
     }
 
-    fn look_up(&self, name: Arc<str>) -> impl Future<Output = (Arc<str>, Result<Arc<Topic>>)> + use<'a> {
-        let failure = self.recent.get(&name).and_then(|(_, error)| error.as_ref());
-        let was_missing = failure.is_some_and(|error| error.kind() == ErrorKind::UnknownTopic);
-        let (shared, grace) = (self.shared, if was_missing { Duration::ZERO } else { NEW_TOPIC_GRACE });
-        async move {
-            let names = [name.clone()];
-            let topics = shared.cluster.require_topics(&names, grace, shared.settings.delivery_timeout).await;
-            (name, topics.map(|mut topics| topics.remove(0)))
+    /// Answers at once for the topics that were looked up just now.
+    fn search_for(&mut self, wanted: Vec<Arc<str>>) -> Search {
+        let (now, limit, mut names) = (Instant::now(), self.shared.settings.delivery_timeout, Vec::new());
+        for name in wanted {
+            if let Some(topic) = self.recent_answer(&name) {
+                self.finish_lookup(&name, topic);
+                continue;
+            }
+            let recent = self.recent.get(&name).filter(|(when, _)| now < *when + MISSING_MEMORY);
+            let failure = recent.and_then(|(_, error)| error.as_ref());
+            let was_missing = failure.is_some_and(|error| error.kind() == ErrorKind::UnknownTopic);
+            names.push((name, if was_missing { now } else { now + NEW_TOPIC_GRACE.min(limit / 2) }));
         }
+        Search { names, deadline: now + limit, backoff: Backoff::default(), last_cause: None }
     }
 
-    fn finish_lookup(&self, name: &str, topic: Result<Arc<Topic>>) {
+    fn finish_lookup(&mut self, name: &str, topic: Result<Arc<Topic>>) {
         let route = topic.map(|topic| self.route_for(topic));
         let unpark = |parked| self.unpark(parked, route.as_deref());
         self.shared
@@ -114,9 +178,11 @@ impl<'a> Router<'a> {
         let _ = place.send(placed);
     }
 
-    fn apply_refresh(&self, topics: Survey) {
+    fn apply_refresh(&mut self, topics: Survey) {
         let old = self.shared.routes.load_full();
-        let routes = topics.into_iter().filter_map(|(name, topic)| match topic {
+        // A topic can have been forgotten while the request was under way.
+        let topics = topics.into_iter().filter(|(name, _)| old.get(name).is_some());
+        let routes = topics.filter_map(|(name, topic)| match topic {
             Ok(topic) => Some(self.route_for(topic)),
             Err(error) => Some(Arc::new(old.get(&name)?.troubled(error, Instant::now()))),
         });
@@ -126,7 +192,7 @@ impl<'a> Router<'a> {
         self.shared.tell_driver(|news| news.leaders_changed = true);
     }
 
-    fn route_for(&self, topic: Arc<Topic>) -> Arc<Route> {
+    fn route_for(&mut self, topic: Arc<Topic>) -> Arc<Route> {
         let shared = self.shared;
         let old = shared.routes.load().get(&topic.name).cloned();
         if let Some(same) = old.clone().filter(|old| Arc::ptr_eq(&old.topic, &topic) && old.trouble.is_none())
@@ -136,9 +202,11 @@ impl<'a> Router<'a> {
         let mut intakes = old.as_ref().map(|old| old.intakes.clone()).unwrap_or_default();
         for partition in intakes.len() as u32..topic.partition_count() {
             let partition = TopicPartition::of(&topic.name, partition);
-            let id = shared.intake_count.fetch_add(1, Ordering::Relaxed);
-            let size_limit = shared.settings.batch_bytes().min(MAX_GATHERED_BYTES);
-            intakes.push(Arc::new(Intake::new(partition, id, size_limit)));
+            shared.intake_count.fetch_add(1, Ordering::Relaxed);
+            let in_request = shared.settings.max_request_bytes().saturating_sub(REQUEST_OVERHEAD_BYTES);
+            let size_limit = shared.settings.batch_bytes().min(MAX_GATHERED_BYTES).min(in_request);
+            intakes.push(Arc::new(Intake::new(partition, self.next_intake_id, size_limit)));
+            self.next_intake_id += 1;
         }
         Arc::new(Route::new(topic, intakes, old.as_deref(), shared.cluster.random()))
     }
@@ -150,9 +218,11 @@ impl<'a> Router<'a> {
             return;
         }
         // A topic that is new has no lanes to move.
-        let moves_lanes = changed.iter().any(|route| old.contains_key(&route.topic.name));
-        let mut routes = BTreeMap::clone(&old);
-        routes.extend(changed.into_iter().map(|route| (route.topic.name.clone(), route)));
+        let moves_lanes = changed.iter().any(|route| old.get(&route.topic.name).is_some());
+        let mut routes = Routes::clone(&old);
+        for route in changed {
+            routes.insert(route);
+        }
         self.shared.routes.store(Arc::new(routes));
         self.shared.tell_driver(|news| news.leaders_changed |= moves_lanes);
     }

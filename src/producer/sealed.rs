@@ -44,6 +44,10 @@ impl SealedBatch {
         }
     }
 
+    pub(super) fn wire_size(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// The bytes to send. A resend under the same sequence costs no second checksum.
     pub(super) fn bytes_for(&mut self, shared: &Shared, sequence: Sequence) -> Bytes {
         if self.stamped.replace(sequence) != Some(sequence) {

@@ -118,6 +118,34 @@ impl<B> Sequencer<B> {
         self.has_hole
     }
 
+    /// The producer id and epoch that it has used, if it has numbered any batch.
+    pub(super) fn used_epoch(&self) -> Option<Sequence> {
+        self.next_sequence.filter(|_| self.numbered > 0)
+    }
+
+    pub(super) fn batches(&self) -> impl Iterator<Item = &B> {
+        self.queue.iter().map(|entry| &entry.batch)
+    }
+
+    /// The batch that [`send`](Self::send) would start next.
+    pub(super) fn first_waiting(&self) -> Option<&B> {
+        self.queue.iter().find(|entry| entry.attempt.is_none()).map(|entry| &entry.batch)
+    }
+
+    pub(super) fn in_attempt(&self, attempt: u64) -> Option<&B> {
+        self.queue.iter().find(|entry| entry.attempt == Some(attempt)).map(|entry| &entry.batch)
+    }
+
+    /// For another cluster, which knows neither our producer id nor any batch. Nothing may be in flight.
+    pub(super) fn change_cluster(&mut self, producer: Sequence) {
+        let queue = std::mem::take(&mut self.queue);
+        let first_unstored = self.first_unstored.map(|_| producer);
+        *self = Self { attempts: self.attempts, first_unstored, ..Self::new(Some(producer)) };
+        for Entry { batch, records, ever_unconfirmed, .. } in queue {
+            self.queue.push_back(Entry { ever_unconfirmed, ..Entry::new(batch, records) });
+        }
+    }
+
     pub(super) fn in_flight(&self) -> usize {
         self.in_flight
     }

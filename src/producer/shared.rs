@@ -1,6 +1,5 @@
 //! What the producer's handles and its task have in common.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -11,7 +10,7 @@ use super::builder::Settings;
 use super::intake::Intake;
 use super::ledger::Ledger;
 use super::lookups::Lookups;
-use super::route::Route;
+use super::routes::Routes;
 use super::spares::Spares;
 use super::transaction::Gate;
 use crate::client::Cluster;
@@ -28,8 +27,8 @@ pub(super) struct Shared {
     pub(super) settings: Settings,
     pub(super) partitioner: Arc<dyn Partitioner>,
     pub(super) on_undelivered: Option<Arc<OnUndelivered>>,
-    /// Every send reads it, and only the router replaces it.
-    pub(super) routes: ArcSwap<BTreeMap<Arc<str>, Arc<Route>>>,
+    /// Every send reads it, and only the producer's task replaces it.
+    pub(super) routes: ArcSwap<Routes>,
     /// Over all routes.
     pub(super) intake_count: AtomicUsize,
     pub(super) lookups: Lookups,
@@ -91,6 +90,13 @@ impl Shared {
         let buffer = self.settings.buffer_bytes;
         let share = buffer / 4 / self.intake_count.load(Ordering::Relaxed).max(1);
         share.max(self.memory.available_permits().saturating_sub(buffer / 4 * 3) / 32)
+    }
+
+    /// A partition that holds more than this has a backlog. Those of a slow broker then hold about a quarter
+    /// of the buffer at most, unless keys force more on them.
+    pub(super) fn backlog_bytes(&self) -> usize {
+        let share = self.settings.buffer_bytes / 4 / self.intake_count.load(Ordering::Relaxed).max(1);
+        share.max(32 << 10)
     }
 
     /// An empty buffer, for memory that the caller has reserved.

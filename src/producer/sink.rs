@@ -11,16 +11,20 @@ use tokio::time::Instant;
 use super::Acks;
 use super::lane::{Lane, Workshop};
 use super::pipeline::Depth;
-use crate::client::{Backoff, Broker};
+use super::shared::Shared;
+use crate::client::{Backoff, Bandwidth, Broker};
 use crate::net::Connection;
-use crate::topic::group_by_topic;
+use crate::topic::{Uuid, group_by_topic};
 use crate::wire::messages::{ProducePartition, ProduceRequest, ProduceResponse, ProduceTopic};
-use crate::{Compression, Error, Result, wire};
+use crate::{Compression, Error, ErrorKind, Result, wire};
 
-/// A request takes no more batches once it holds this much. Compression happens on the runtime's
-/// thread, so there the bound is what other tasks may have to wait for.
-const REQUEST_BYTES: usize = 4 << 20;
+/// Compression happens on the runtime's thread, so this bounds what other tasks may have to wait for.
 const COMPRESSED_REQUEST_BYTES: usize = 1 << 20;
+/// What a request carries before the link to its broker has been timed.
+const FIRST_REQUEST_BYTES: usize = 512 << 10;
+/// The most that a request spends on itself, and on each batch, beside ids, names and records.
+const FRAMING_BYTES: usize = 48;
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
 
 /// The lanes of a producer, by the ids of their intakes.
 pub(super) type Lanes = std::collections::BTreeMap<usize, Lane>;
@@ -29,13 +33,16 @@ enum Link {
     Down,
     Connecting(BoxFuture<'static, Result<Connection>>),
     Up(Connection),
+    /// The round trip is being timed. See [`Depth`].
+    Probing(BoxFuture<'static, (Connection, Duration)>),
 }
 
 struct InFlight {
-    /// Each batch's lane and attempt.
-    batches: Vec<(usize, u64)>,
+    /// Each batch's lane, topic id and attempt.
+    batches: Vec<(usize, Uuid, u64)>,
     response: BoxFuture<'static, Result<Option<ProduceResponse>>>,
     sent: Instant,
+    bytes: usize,
 }
 
 pub(super) enum Progress {
@@ -43,7 +50,7 @@ pub(super) enum Progress {
     CannotConnect(Error),
     /// The response is `None` when acks are off.
     Answered {
-        batches: Vec<(usize, u64)>,
+        batches: Vec<(usize, Uuid, u64)>,
         response: Result<Option<ProduceResponse>>,
     },
 }
@@ -57,13 +64,22 @@ pub(super) struct Sink {
     backoff: Backoff,
     in_flight: VecDeque<InFlight>,
     depth: Depth,
+    bandwidth: Bandwidth,
+    last_response: Instant,
+    round_trip: Duration,
     /// Where the last full request stopped, so that every lane gets its turn.
     resume_at: usize,
 }
 
 impl Sink {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(shared: &Shared) -> Self {
         Self {
+            bandwidth: Bandwidth::new(
+                shared.cluster.request_timeout.min(shared.settings.delivery_timeout),
+                FIRST_REQUEST_BYTES,
+            ),
+            last_response: Instant::now(),
+            round_trip: Duration::ZERO,
             lanes: BTreeSet::new(),
             due: None,
             link: Link::Down,
@@ -99,11 +115,15 @@ impl Sink {
         self.due = None;
         match &self.link {
             Link::Up(connection) if connection.is_open() => {
-                if self.in_flight.len() < self.depth.get() {
+                if self.depth.needs_probe(now) {
+                    if self.is_idle() {
+                        self.link = Link::Probing(probe(connection.clone(), &workshop.shared));
+                    }
+                } else if self.in_flight.len() < self.depth.get() {
                     self.send_if_ready(now, connection.clone(), lanes, workshop);
                 }
             }
-            Link::Connecting(_) => {}
+            Link::Connecting(_) | Link::Probing(_) => {}
             // The failures of the old connection come first, or a new batch could overtake them.
             _ if !self.is_idle() => {}
             _ => self.connect(now, broker, lanes, workshop),
@@ -157,29 +177,48 @@ impl Sink {
         let (settings, limit) = (&shared.settings, shared.cluster.request_timeout);
         // A request is leaving anyway, so open batches come along, unless the user wants them to wait.
         let linger = settings.linger.unwrap_or_default();
-        let mut room =
-            if settings.compression == Compression::None { REQUEST_BYTES } else { COMPRESSED_REQUEST_BYTES };
-        let mut shipments = Vec::new();
+        let mut room = settings.max_request_bytes().min(self.bandwidth.transfer_bytes());
+        if settings.compression != Compression::None {
+            room = room.min(COMPRESSED_REQUEST_BYTES);
+        }
+        let ids =
+            shared.cluster.client_id().len() + shared.transaction.as_ref().map_or(0, |gate| gate.id.len());
+        room = room.saturating_sub(FRAMING_BYTES + ids);
+        let (mut shipments, mut bytes) = (Vec::new(), 0);
         for &id in self.lanes.range(self.resume_at..).chain(self.lanes.range(..self.resume_at)) {
             let Some(lane) = lanes.get_mut(&id) else { continue };
-            if room == 0 {
+            if lane.ready_at(now, linger, workshop).is_none_or(|ready_at| ready_at > now) {
+                continue;
+            }
+            room = room.saturating_sub(FRAMING_BYTES + lane.intake.partition.topic().len());
+            // The first batch goes whatever its size.
+            let Some(shipment) =
+                lane.ship(now, if shipments.is_empty() { usize::MAX } else { room }, workshop)
+            else {
                 self.resume_at = id;
                 break;
-            }
-            let is_ready = lane.ready_at(now, linger, workshop).is_some_and(|ready_at| ready_at <= now);
-            if is_ready && let Some(shipment) = lane.ship(now, workshop) {
-                room = room.saturating_sub(shipment.raw_size);
-                shipments.push((id, shipment));
-            }
+            };
+            room = room.saturating_sub(shipment.raw_size.max(shipment.bytes.len()));
+            bytes += shipment.bytes.len();
+            shipments.push((id, shipment));
         }
         if shipments.is_empty() {
             return;
         }
         shipments.sort_by_key(|(id, _)| &lanes[id].intake.partition);
-        let batches = shipments.iter().map(|(id, shipment)| (*id, shipment.attempt)).collect();
+        let batches =
+            shipments.iter().map(|(id, shipment)| (*id, lanes[id].topic_id.uuid, shipment.attempt)).collect();
         let partitions = shipments.into_iter().map(|(id, shipment)| {
-            let partition = &lanes[&id].intake.partition;
-            (partition, ProducePartition { index: partition.partition(), records: Some(shipment.bytes) })
+            let (partition, topic_id) = (&lanes[&id].intake.partition, lanes[&id].topic_id.uuid);
+            (
+                partition,
+                (topic_id, ProducePartition { index: partition.partition(), records: Some(shipment.bytes) }),
+            )
+        });
+        let topics = group_by_topic(partitions).map(|(name, batches)| ProduceTopic {
+            name,
+            topic_id: batches[0].0,
+            partitions: batches.into_iter().map(|(_, batch)| batch).collect(),
         });
         let request = ProduceRequest {
             transactional_id: shared.transaction.as_ref().map(|gate| gate.id.clone()),
@@ -190,22 +229,36 @@ impl Sink {
                 Acks::All => -1,
             },
             timeout_ms: wire::broker_timeout_millis(limit),
-            topics: group_by_topic(partitions)
-                .map(|(name, partitions)| ProduceTopic { name, partitions, ..Default::default() })
-                .collect(),
+            topics: topics.collect(),
         };
+        workshop.sends_by_name |=
+            connection.version_for(&request).is_ok_and(|version| version < FIRST_VERSION_WITH_TOPIC_IDS);
+        // Only where a retry cannot cause a duplicate is it worth giving up early on a silent connection.
+        let limit = if settings.is_idempotent() {
+            limit.min(connection.attempt_timeout(settings.delivery_timeout))
+        } else {
+            limit
+        };
+        let limit = limit + self.bandwidth.extra_time(bytes).min(settings.delivery_timeout);
         let response = match settings.acks {
             Acks::None => connection.send_unanswered(&request, limit).map(|sent| sent.map(|()| None)).boxed(),
             _ => connection.send(&request, limit).map(|response| response.map(Some)).boxed(),
         };
-        self.in_flight.push_back(InFlight { batches, response, sent: now });
+        self.in_flight.push_back(InFlight { batches, response, sent: now, bytes });
     }
 
     /// Only the oldest request is polled, so that answers are handled in order.
     pub(super) fn poll(&mut self, context: &mut Context<'_>, workshop: &Workshop) -> Poll<Progress> {
+        if let Link::Probing(probe) = &mut self.link {
+            let (connection, round_trip) = ready!(probe.poll_unpin(context));
+            self.link = Link::Up(connection);
+            self.depth.on_probe(round_trip);
+            return Poll::Ready(Progress::Connected);
+        }
         let progress = if let Link::Connecting(connecting) = &mut self.link {
             let connected = ready!(connecting.poll_unpin(context));
             self.link = connected.clone().map_or(Link::Down, Link::Up);
+            self.round_trip = connected.as_ref().map_or(self.round_trip, |connection| connection.round_trip);
             self.depth = Depth::default();
             // Even a connection that opens may be dropped at once, so only an answer ends the backoff.
             self.backoff.fail(Instant::now(), workshop.shared.cluster.random());
@@ -213,7 +266,19 @@ impl Sink {
         } else {
             let Some(oldest) = self.in_flight.front_mut() else { return Poll::Pending };
             let response = ready!(oldest.response.poll_unpin(context));
-            self.depth.on_answer(oldest.sent.elapsed());
+            let now = Instant::now();
+            let (took, since_turn) = (now - oldest.sent, now - oldest.sent.max(self.last_response));
+            self.last_response = now;
+            self.depth.on_answer(now, took);
+            match &response {
+                Ok(_) => {
+                    self.bandwidth.on_transfer(oldest.bytes, took, since_turn.saturating_sub(self.round_trip))
+                }
+                Err(error) if error.kind() == ErrorKind::Timeout => {
+                    self.bandwidth.on_timeout(oldest.bytes, since_turn)
+                }
+                Err(_) => {}
+            }
             let batches = self.in_flight.pop_front().map(|request| request.batches).unwrap_or_default();
             if response.is_ok() {
                 self.backoff.reset();
@@ -222,4 +287,14 @@ impl Sink {
         };
         Poll::Ready(progress)
     }
+}
+
+fn probe(connection: Connection, shared: &Shared) -> BoxFuture<'static, (Connection, Duration)> {
+    let limit =
+        shared.cluster.request_timeout.min(connection.attempt_timeout(shared.settings.delivery_timeout));
+    let (sent, response) = (Instant::now(), connection.ask_cluster_id(limit));
+    Box::pin(async move {
+        let round_trip = response.await.map_or(Duration::ZERO, |_| sent.elapsed());
+        (connection, round_trip)
+    })
 }

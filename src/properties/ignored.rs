@@ -23,7 +23,7 @@ const TUNING: &str = "
     auto.include.jmx.reporter batch.num.messages block.on.buffer.full bootstrap.resolve.timeout.ms
     broker.address.family broker.address.ttl broker.version.fallback buffer.memory.allocation.strategy
     builtin.features check.crcs client.dns.lookup compression.gzip.level compression.level
-    compression.lz4.level compression.zstd.level connections.max.idle.ms consume.callback.max.messages
+    compression.lz4.level compression.zstd.level consume.callback.max.messages
     coordinator.query.interval.ms default.api.timeout.ms delivery.report.only.error enable.partition.eof
     enable.random.seed exclude.internal.topics fetch.error.backoff.ms fetch.max.bytes fetch.max.wait.ms
     fetch.message.max.bytes fetch.min.bytes fetch.queue.backoff.ms fetch.wait.max.ms

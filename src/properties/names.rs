@@ -20,6 +20,7 @@ settings! {
     CLIENT_ID "client.id"
     CONNECT_TIMEOUT "socket.connection.setup.timeout.ms"
     REQUEST_TIMEOUT "request.timeout.ms"
+    CONNECTION_MAX_IDLE "connections.max.idle.ms"
     METADATA_MAX_AGE "metadata.max.age.ms"
     METADATA_REFRESH "topic.metadata.refresh.interval.ms"
 

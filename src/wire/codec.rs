@@ -3,6 +3,7 @@
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 
 use crate::ErrorCode;
+use crate::topic::Uuid;
 
 /// Byte strings from this size up join a message by reference.
 const SPLICE_BYTES: usize = 2048;
@@ -31,19 +32,6 @@ pub(crate) trait Wire {
     fn read(input: &mut Reader) -> Result<Self, Malformed>
     where
         Self: Sized;
-}
-
-/// A topic's id. All zeroes means none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Uuid(pub(crate) u128);
-
-impl Uuid {
-    pub(crate) const NONE: Self = Self(0);
-
-    /// Whether the two are known to name different topics.
-    pub(crate) fn differs_from(self, other: Self) -> bool {
-        self != other && self != Self::NONE && other != Self::NONE
-    }
 }
 
 /// How wide a length is in the versions before the flexible ones.

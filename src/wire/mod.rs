@@ -16,7 +16,9 @@ pub use api::ApiKey;
 #[cfg(feature = "testing")]
 pub(crate) use api::RequestHeader;
 pub(crate) use api::{Request, decode_response, encode_request};
-pub(crate) use codec::{MAX_DECODED_BYTES, Malformed, Nullable, Reader, Uuid, Wire, Writer};
+pub(crate) use codec::{MAX_DECODED_BYTES, Malformed, Nullable, Reader, Wire, Writer};
+
+pub(crate) use crate::topic::Uuid;
 
 /// A duration in the protocol's unit.
 pub(crate) fn millis(duration: std::time::Duration) -> i32 {

@@ -44,7 +44,7 @@ impl Context {
         self.properties.get(name).filter(|value| !value.is_empty())
     }
 
-    /// Drops settings that a flag stands in for, so that it wins even over a value that would be refused.
+    /// Drops settings that are right for another client, that ottla cannot honour, and that a flag stands in for.
     pub(crate) fn overrule(&mut self, names: &[&str]) {
         self.properties = names.iter().copied().fold(mem::take(&mut self.properties), Properties::remove);
     }

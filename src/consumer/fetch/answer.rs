@@ -1,10 +1,11 @@
 //! What a fetch response means for each partition.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::on_failure;
 use super::plan::{Ask, Read};
 use crate::batch::BatchError;
 use crate::consumer::StartAt;
@@ -42,7 +43,7 @@ impl Reception<'_> {
     /// `asks` are in the order of their names. Any record keeps all `size` bytes of the response alive.
     pub(super) fn receive(&mut self, asks: &[Ask<Read>], response: FetchResponse, size: usize) {
         let by_topic = || asks.chunk_by(|one, next| one.name.topic() == next.name.topic());
-        let by_id: BTreeMap<_, _> = by_topic().map(|asks| (asks[0].what.topic_id, asks)).collect();
+        let by_id: BTreeMap<_, _> = by_topic().map(|asks| (asks[0].what.topic_id.uuid, asks)).collect();
         let by_name: BTreeMap<_, _> = by_topic().map(|asks| (asks[0].name.topic(), asks)).collect();
         let lease = self.shared.memory.lease(size);
         let is_filtered = self.shared.settings.isolation == Isolation::ReadCommitted;
@@ -73,6 +74,15 @@ impl Reception<'_> {
             }
         }
         self.shared.with(|state| {
+            // A response within a session leaves out the partitions that have neither records nor an error.
+            let failed = answers.iter().filter(|(_, answer, _)| answer.error_code.is_error());
+            let failed = BTreeSet::from_iter(failed.map(|(ask, ..)| ask.slot));
+            for ask in asks.iter().filter(|ask| !failed.contains(&ask.slot)) {
+                state.update_if(ask.slot, ask.generation, |partition| {
+                    partition.fetching.on_success();
+                    partition.fetching.answered_at = Some(self.now);
+                });
+            }
             for (ask, answer, scan) in answers {
                 self.apply(state, ask, &answer, scan);
             }
@@ -144,6 +154,17 @@ impl Reception<'_> {
         };
         let reached = ask.what.from.offset;
         let agreed = Position { offset: end.end_offset.min(reached), epoch: end.epoch };
+        let has_lost_position =
+            partition.progress.position.filter(|position| position.offset > agreed.offset);
+        if let Some(position) = has_lost_position.filter(|_| self.shared.settings.fails_on_out_of_range) {
+            state.restart(ask.slot, |_| ());
+            state.update(ask.slot, |partition| {
+                partition.halt_out_of_range(position.offset, agreed.offset);
+                // The log may have grown past the position again, and only its epoch shows the loss.
+                partition.cursor = Cursor::At(position);
+            });
+            return;
+        }
         match partition.progress.position {
             Some(position) if position.offset >= agreed.offset => state.rewind(ask.slot, agreed),
             _ if agreed.offset < reached => state.restart(ask.slot, |_| ()),
@@ -183,11 +204,12 @@ impl Reception<'_> {
             state.update(ask.slot, |partition| {
                 partition.halt_at(Unreadable { offset, next_offset: None, cause })
             });
-        } else if !code.is_retriable() {
-            let error = Error::broker(code, None)
-                .context(format_args!("cannot fetch {} at offset {offset}", ask.name));
-            state.report(error.at(&ask.name, offset));
+            return;
         }
+        let error =
+            Error::broker(code, None).context(format_args!("cannot fetch {} at offset {offset}", ask.name));
+        let event = on_failure(self.shared, state, ask.slot, self.now, error.at(&ask.name, offset));
+        self.aftermath.events.extend(event);
     }
 
     fn back_off(&self, partition: &mut Partition) {

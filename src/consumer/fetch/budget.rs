@@ -17,6 +17,15 @@ pub(super) fn fetch_bytes(round_trip: Duration, cap: usize) -> usize {
     millis.saturating_mul(BYTES_PER_MILLISECOND_AWAY).min(cap / 3).clamp(NEAR_FETCH_BYTES, MAX_FETCH_BYTES)
 }
 
+/// What a fetch asks for before the link to its broker has been timed.
+pub(super) const FIRST_FETCH_BYTES: usize = 128 << 10;
+
+/// A broker cuts the last batch short at the limit, and those bytes are sent for nothing. So a limit that
+/// the link sets is a whole number of batches.
+pub(super) fn in_whole_batches(link_bytes: usize, batch_bytes: usize) -> usize {
+    (link_bytes - link_bytes % batch_bytes.max(1)).max(batch_bytes)
+}
+
 /// The free memory that a fetch needs. A message in the user's hands keeps its whole response alive
 /// without being counted, so a large fetch also leaves room for what it adds to that.
 pub(super) fn room_for(fetch_bytes: usize) -> usize {

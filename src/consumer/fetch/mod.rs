@@ -17,16 +17,18 @@ use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, timeout};
 
 use self::answer::{Aftermath, Reception};
-use self::budget::{Budget, fetch_bytes, largest_within, room_for};
+use self::budget::{Budget, FIRST_FETCH_BYTES, fetch_bytes, in_whole_batches, largest_within, room_for};
 use self::plan::{Ask, Plan, Read};
 use self::session::{Session, Wish};
 use super::StartAt;
 use super::shared::Shared;
-use super::state::{LANE_PATIENCE, State};
-use crate::client::{Backoff, Broker, Pool};
+use super::state::{LANE_PATIENCE, Slot, State};
+use crate::client::{Backoff, Bandwidth, Broker, Cluster, Pool};
 use crate::sync::{Alarm, keep_earliest};
 use crate::wire::messages::{FetchPartition, FetchRequest, FetchResponse};
-use crate::{Error, Result, wire};
+use crate::{Error, ErrorCode, Event, Result, wire};
+
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
 
 /// How long a broker may hold a fetch while it has nothing new.
 const LONG_POLL: Duration = Duration::from_millis(500);
@@ -39,8 +41,8 @@ const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
 const EMPTY_ANSWERS_TO_PACE: u32 = 8;
 
 /// One broker that we fetch from.
-#[derive(Default)]
 struct Source {
+    bandwidth: Bandwidth,
     session: Session,
     backoff: Backoff,
     /// The memory that is set aside for the fetch under way, if there is one.
@@ -51,6 +53,21 @@ struct Source {
     silence: Option<Silence>,
     /// Answers in a row that have brought no records.
     empty_answers: u32,
+}
+
+impl Source {
+    fn new(cluster: &Cluster) -> Self {
+        Self {
+            bandwidth: Bandwidth::new(cluster.request_timeout, FIRST_FETCH_BYTES),
+            session: Session::default(),
+            backoff: Backoff::default(),
+            reserved: None,
+            last_asked: None,
+            round_trip: Duration::ZERO,
+            silence: None,
+            empty_answers: 0,
+        }
+    }
 }
 
 /// Fetches in a row that have failed without an answer.
@@ -69,13 +86,14 @@ struct Limits {
 struct Fetched {
     response: FetchResponse,
     size: usize,
+    took: Duration,
     /// Of the connection.
     round_trip: Duration,
 }
 
 enum Done {
     Fetch(Broker, Vec<Ask<Read>>, Result<Fetched>),
-    Lookup(Vec<Ask<StartAt>>, Result<Vec<i64>>),
+    Lookup(Vec<Ask<StartAt>>, Vec<Result<i64>>),
 }
 
 pub(super) struct Fetcher<'a> {
@@ -87,13 +105,16 @@ pub(super) struct Fetcher<'a> {
     /// A response can exceed its limit by one batch, so this much is set aside at least.
     largest_batch: usize,
     leaders_only_until: Option<Instant>,
+    /// To be told once the state's lock is released.
+    events: Vec<Event>,
 }
 
 impl<'a> Fetcher<'a> {
     pub(super) fn new(shared: &'a Shared) -> Self {
         Self {
             shared,
-            connections: Arc::default(),
+            connections: Arc::new(Pool::single()),
+            events: Vec::new(),
             sources: BTreeMap::new(),
             jobs: FuturesUnordered::new(),
             responses: 0,
@@ -107,6 +128,7 @@ impl<'a> Fetcher<'a> {
         let (shared, mut alarm) = (self.shared, Alarm::new());
         loop {
             let due = shared.with(|state| self.start_jobs(Instant::now(), state));
+            self.events.drain(..).for_each(|event| shared.cluster.tell(event));
             tokio::select! {
                 biased;
                 Some(done) = self.jobs.next() => match done {
@@ -147,7 +169,16 @@ impl<'a> Fetcher<'a> {
         let is_busy =
             |broker: &Broker| self.sources.get(broker).is_some_and(|source| source.reserved.is_some());
         let plan = Plan::draw(now, state, &shared.topics.lock(), &shared.cluster, budget.buffers, is_busy);
-        let Plan { errands, share, mut due, needs_metadata, needs_room, is_behind } = plan;
+        let Plan { errands, share, mut due, needs_metadata, leaderless, needs_room, is_behind } = plan;
+        for slot in leaderless {
+            self.events.extend(on_failure(
+                shared,
+                state,
+                slot,
+                now,
+                Error::broker(ErrorCode::LEADER_NOT_AVAILABLE, None),
+            ));
+        }
         if needs_metadata {
             shared.refresher.request();
         }
@@ -162,12 +193,14 @@ impl<'a> Fetcher<'a> {
         let is_tight = is_behind && self.largest_batch > poll_bytes;
         for (broker, mut errands) in errands {
             self.start_lookup(state, std::mem::take(&mut errands.lookups));
-            let source = self.sources.entry(broker.clone()).or_default();
+            let source =
+                self.sources.entry(broker.clone()).or_insert_with(|| Source::new(&self.shared.cluster));
             if errands.reads.is_empty() || source.reserved.is_some() {
                 continue;
             }
             let wanted_bytes = fetch_bytes(source.round_trip, shared.settings.buffer_bytes);
-            let max_bytes = wanted_bytes.min(largest_within(poll_bytes));
+            let link_bytes = in_whole_batches(source.bandwidth.transfer_bytes(), self.largest_batch);
+            let max_bytes = wanted_bytes.min(largest_within(poll_bytes)).min(link_bytes);
             let partition_bytes = wanted_bytes.min(share.max(budget.least_for_a_partition));
             let mut ready_at = source.backoff.ready_at(now);
             let is_quiet = (errands.more_is_coming || is_tight) && !errands.has_backlog;
@@ -224,7 +257,7 @@ impl<'a> Fetcher<'a> {
         mark_asked(state, &asks, true);
         let wanted = asks.iter().map(|ask| Wish {
             name: ask.name.clone(),
-            topic_id: ask.what.topic_id,
+            topic_id: ask.what.topic_id.uuid,
             fetch: FetchPartition {
                 partition: ask.name.partition(),
                 current_leader_epoch: ask.what.leader_epoch,
@@ -235,7 +268,7 @@ impl<'a> Fetcher<'a> {
             },
             last_served: ask.what.last_served,
         });
-        let source = self.sources.entry(broker.clone()).or_default();
+        let source = self.sources.entry(broker.clone()).or_insert_with(|| Source::new(&self.shared.cluster));
         (source.reserved, source.last_asked) = (Some(max_bytes.max(self.largest_batch)), Some(now));
         let trusts_followers = self.leaders_only_until.is_none_or(|until| now >= until);
         let request = FetchRequest {
@@ -251,8 +284,17 @@ impl<'a> Fetcher<'a> {
             let limit = cluster.request_timeout + LONG_POLL;
             let response = async {
                 let connection = connections.get(cluster, &broker.address).await?;
+                let is_by_id = connection.version_for(&request)? >= FIRST_VERSION_WITH_TOPIC_IDS;
+                // A topic that is deleted between two fetches in a row fails the second.
+                let is_unchanged = is_by_id || !asks.iter().any(|ask| ask.what.is_after_pause);
+                let topics = asks.chunk_by(|one, next| one.name.topic() == next.name.topic());
+                let topics = Vec::from_iter(topics.map(|asks| (asks[0].name.topic(), asks[0].what.topic_id)));
+                if !cluster.outdated_topics(&connection, is_unchanged, topics).await?.is_empty() {
+                    return Err(Error::broker(ErrorCode::UNKNOWN_TOPIC_ID, None));
+                }
+                let sent = Instant::now();
                 let (response, size) = connection.send_sized(&request, limit).await?;
-                Ok(Fetched { response, size, round_trip: connection.round_trip })
+                Ok(Fetched { response, size, took: sent.elapsed(), round_trip: connection.round_trip })
             };
             let response = response.await;
             Done::Fetch(broker, asks, response)
@@ -261,7 +303,7 @@ impl<'a> Fetcher<'a> {
 
     fn on_fetch(&mut self, broker: &Broker, asks: &[Ask<Read>], answer: Result<Fetched>) {
         let (shared, now) = (self.shared, Instant::now());
-        let source = self.sources.entry(broker.clone()).or_default();
+        let source = self.sources.entry(broker.clone()).or_insert_with(|| Source::new(&self.shared.cluster));
         source.reserved = None;
         source.round_trip = answer.as_ref().map_or(source.round_trip, |fetched| fetched.round_trip);
         let (silence, patience) =
@@ -276,34 +318,42 @@ impl<'a> Fetcher<'a> {
             shared.cluster.tell_of_silence(&broker.address, error);
         }
         shared.with(|state| mark_asked(state, asks, false));
-        let aftermath =
-            match answer.and_then(|fetched| Error::check(fetched.response.error_code).map(|()| fetched)) {
-                Ok(Fetched { response, size, .. }) => {
-                    source.backoff.reset();
-                    source.session.on_response(response.session_id);
-                    self.responses += 1;
-                    let mut reception =
-                        Reception { shared, now, serial: self.responses, aftermath: Aftermath::default() };
-                    reception.receive(asks, response, size);
-                    reception.aftermath
-                }
-                Err(error) => {
-                    source.backoff.fail(now, shared.cluster.random());
-                    source.session.restart();
-                    let follower_failed = error.is_silence() && asks.iter().any(|ask| ask.what.at_follower);
-                    shared.with(|state| {
+        let aftermath = match answer
+            .and_then(|fetched| Error::check(fetched.response.error_code).map(|()| fetched))
+        {
+            Ok(Fetched { response, size, took, round_trip }) => {
+                source.bandwidth.on_transfer(size, took, took.saturating_sub(round_trip + LONG_POLL));
+                source.backoff.reset();
+                source.session.on_response(response.session_id);
+                self.responses += 1;
+                let mut reception =
+                    Reception { shared, now, serial: self.responses, aftermath: Aftermath::default() };
+                reception.receive(asks, response, size);
+                reception.aftermath
+            }
+            Err(error) => {
+                source.backoff.fail(now, shared.cluster.random());
+                source.session.restart();
+                let follower_failed = error.is_silence() && asks.iter().any(|ask| ask.what.at_follower);
+                shared.with(|state| {
                         for ask in asks.iter().filter(|_| follower_failed) {
                             state.update_if(ask.slot, ask.generation, |partition| {
                                 partition.fetching.replica = None
                             });
                         }
-                        if !error.is_retriable() {
-                            state.report(error.context("cannot fetch"));
+                        let error = error.context("cannot fetch");
+                        for ask in asks {
+                            if state.update_if(ask.slot, ask.generation, |p| p.fetching.answered_at = None).is_some()
+                                // A silent broker has an event of its own.
+                                && !error.is_silence()
+                            {
+                                self.events.extend(on_failure(shared, state, ask.slot, now, error.clone()));
+                            }
                         }
                     });
-                    Aftermath { needs_metadata: true, follower_failed, ..Aftermath::default() }
-                }
-            };
+                Aftermath { needs_metadata: true, follower_failed, ..Aftermath::default() }
+            }
+        };
         source.empty_answers = if aftermath.bytes == 0 { source.empty_answers.saturating_add(1) } else { 0 };
         // One outsize batch must not throttle fetching for ever.
         self.largest_batch = aftermath.largest_batch.max(self.largest_batch - self.largest_batch / 8);
@@ -328,26 +378,41 @@ impl<'a> Fetcher<'a> {
         }));
     }
 
-    fn on_lookup(&mut self, asks: &[Ask<StartAt>], offsets: Result<Vec<i64>>) {
-        let cluster = &self.shared.cluster;
-        let events: Vec<_> = self.shared.with(|state| {
+    fn on_lookup(&mut self, asks: &[Ask<StartAt>], offsets: Vec<Result<i64>>) {
+        let (shared, now) = (self.shared, Instant::now());
+        shared.with(|state| {
             mark_asked(state, asks, false);
-            let offsets = offsets.unwrap_or_else(|error| {
-                for ask in asks {
-                    state.update_if(ask.slot, ask.generation, |p| {
-                        p.fetching.backoff.fail(Instant::now(), cluster.random())
-                    });
+            for (ask, offset) in asks.iter().zip(offsets) {
+                let error = match offset {
+                    Ok(offset) => {
+                        self.events.extend(locate::arrive(state, &shared.settings, ask, offset));
+                        continue;
+                    }
+                    Err(error) => error.context("cannot look up offsets"),
+                };
+                shared.refresher.request();
+                let draw = shared.cluster.random();
+                if state.update_if(ask.slot, ask.generation, |p| p.fetching.backoff.fail(now, draw)).is_some()
+                {
+                    self.events.extend(on_failure(shared, state, ask.slot, now, error));
                 }
-                self.shared.refresher.request();
-                if !error.is_retriable() {
-                    state.report(error);
-                }
-                Vec::new()
-            });
-            asks.iter().zip(offsets).filter_map(|(ask, offset)| locate::arrive(state, ask, offset)).collect()
+            }
         });
-        events.into_iter().for_each(|event| cluster.tell(event));
     }
+}
+
+/// Every failure is retried. One with a known cause that can pass becomes an event if it lasts for a request
+/// timeout, and one without a known cause then becomes an error. Any other is an error at once.
+fn on_failure(shared: &Shared, state: &mut State, slot: Slot, now: Instant, error: Error) -> Option<Event> {
+    let patience = shared.cluster.request_timeout;
+    let is_unexplained = error.code().is_some_and(ErrorCode::is_unexplained);
+    if error.is_retriable() && !is_unexplained {
+        return state.update(slot, |partition| partition.on_failure(now, patience, error))?;
+    }
+    if state.update(slot, |partition| partition.fetching.has_failed_for(now, patience))? || !is_unexplained {
+        state.report(error);
+    }
+    None
 }
 
 fn mark_asked<T>(state: &mut State, asks: &[Ask<T>], is_under_way: bool) {

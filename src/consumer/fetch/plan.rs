@@ -1,6 +1,7 @@
 //! Which partitions could be asked for now, and of whom. Pure.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -10,7 +11,10 @@ use crate::consumer::StartAt;
 use crate::consumer::state::{Cursor, Partition, Position, Slot, State};
 use crate::consumer::topics::Topics;
 use crate::sync::keep_earliest;
-use crate::wire::Uuid;
+use crate::topic::TopicId;
+
+/// Longer than a long poll.
+const FETCH_PAUSE: Duration = Duration::from_secs(1);
 
 /// One partition in one request.
 #[derive(Clone)]
@@ -24,7 +28,9 @@ pub(super) struct Ask<T> {
 #[derive(Clone, Copy)]
 pub(super) struct Read {
     pub(super) from: Position,
-    pub(super) topic_id: Uuid,
+    pub(super) topic_id: TopicId,
+    /// No fetch of it has succeeded just now, so its topic may have been deleted unseen.
+    pub(super) is_after_pause: bool,
     pub(super) leader_epoch: i32,
     pub(super) at_follower: bool,
     pub(super) last_served: u64,
@@ -49,6 +55,7 @@ pub(super) struct Plan {
     pub(super) share: usize,
     pub(super) due: Option<Instant>,
     pub(super) needs_metadata: bool,
+    pub(super) leaderless: Vec<Slot>,
     pub(super) needs_room: bool,
     /// Some broker has more than we have fetched.
     pub(super) is_behind: bool,
@@ -78,10 +85,12 @@ impl Plan {
             }
             plan.is_behind |= partition.fetching.is_behind;
             let topic = topics.known.get(partition.name.topic());
+            let topic = topic.filter(|topic| topic.id.cluster_epoch == cluster.epoch());
             let Some((topic, (leader, leader_epoch))) =
                 topic.and_then(|t| Some((t, t.leader(partition.name.partition())?)))
             else {
                 plan.needs_metadata = true;
+                plan.leaderless.extend(topic.map(|_| slot));
                 continue;
             };
             let follower = partition.fetching.replica.filter(|(_, until)| now < *until && !wants_lookup);
@@ -94,6 +103,7 @@ impl Plan {
             let read = |from| Read {
                 from,
                 topic_id: topic.id,
+                is_after_pause: partition.fetching.answered_at.is_none_or(|at| now > at + FETCH_PAUSE),
                 leader_epoch,
                 at_follower: follower.is_some(),
                 last_served: partition.fetching.last_served,

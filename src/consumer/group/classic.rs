@@ -18,9 +18,9 @@ use crate::client::{Backoff, Coordinator, Wanted};
 use crate::consumer::shared::Shared;
 use crate::sync::Mutex;
 use crate::wire::messages::{
-    DescribeGroupsRequest, DescribeGroupsResponse, DescribedMember, JoinGroupMember, JoinGroupProtocol,
-    JoinGroupRequest, JoinGroupResponse, LeaveGroupRequest, LeavingMember, SyncGroupAssignment,
-    SyncGroupRequest,
+    ConsumerHeartbeatRequest, DescribeGroupsRequest, DescribeGroupsResponse, DescribedMember,
+    JoinGroupMember, JoinGroupProtocol, JoinGroupRequest, JoinGroupResponse, LeaveGroupRequest,
+    LeavingMember, SyncGroupAssignment, SyncGroupRequest,
 };
 use crate::{Error, ErrorCode, ErrorKind, Result, wire};
 
@@ -38,10 +38,22 @@ pub(super) async fn run(ownership: &Ownership<'_>, coordinator: &Coordinator) ->
         assignors = vec![Arc::new(CooperativeSticky), Arc::new(Range), Arc::new(RoundRobin)];
     }
     let (identity, claimed) = (Identity::default(), Partitions::new());
-    let mut member = Classic { shared, ownership, coordinator, assignors, identity, claimed, latest: None };
+    let mut member = Classic {
+        shared,
+        ownership,
+        coordinator,
+        assignors,
+        identity,
+        claimed,
+        latest: None,
+        last_confirmed: None,
+    };
+    shared.with(|state| state.forget_assigned_ids());
     let ending = member.take_part().await;
     // A static member keeps its place through a restart.
-    if shared.settings.instance_id.is_none() || matches!(ending, Ending::Left(Exit::Stalled, _)) {
+    if shared.settings.instance_id.is_none()
+        || matches!(ending, Ending::Left(Exit::Stalled | Exit::Rejoin, _))
+    {
         member.leave().await;
     }
     ending
@@ -59,6 +71,8 @@ struct Classic<'a> {
     /// What we list as owned when we join.
     claimed: Partitions,
     latest: Option<Place>,
+    /// When we sent the latest request that showed us to be a member.
+    last_confirmed: Option<Instant>,
 }
 
 /// How we took part in a generation.
@@ -66,6 +80,8 @@ struct Place {
     member_id: String,
     /// See [`Generation::inherited`].
     was_inherited: bool,
+    /// Whether it was a KIP-848 group, in which the coordinator assigns.
+    was_kip848: bool,
 }
 
 /// The outcome of one rebalance.
@@ -98,11 +114,13 @@ impl Classic<'_> {
             let rebalancing = Notify::new();
             let last_heard = Mutex::new(Instant::now());
             let pulse = Pulse::new(self.shared, ownership.offsets, &self.identity, &last_heard);
+            let may_be_downgraded = self.latest.as_ref().is_some_and(|latest| latest.was_kip848);
             let served = tokio::select! {
                 biased;
-                error = pulse.keep_alive(self.coordinator, &rebalancing) => Err(error),
+                error = pulse.keep_alive(self.coordinator, &rebalancing, may_be_downgraded) => Err(error),
                 ending = self.serve(&generation, exit, &rebalancing) => Ok(ending),
             };
+            self.last_confirmed = Some(*last_heard.lock());
             match served {
                 Ok(Some(ending)) => return ending,
                 Ok(None) if generation.is_cooperative => self.claimed = generation.share.partitions,
@@ -154,13 +172,14 @@ impl Classic<'_> {
     async fn join(&mut self) -> Result<Generation> {
         let (offsets, session) = (self.ownership.offsets, self.shared.settings.session_timeout());
         let (mut backoff, last_heard) = (Backoff::default(), Mutex::new(Instant::now()));
+        self.confirm_membership().await?;
         loop {
             let gate = offsets.gate.lock().await;
             let (coordinator, generation) = (self.coordinator, self.identity.generation);
             let pulse = Pulse::new(self.shared, offsets, &self.identity, &last_heard);
             let attempt = tokio::select! {
                 biased;
-                attempt = self.join_once() => attempt,
+                attempt = self.join_once(backoff.is_clear()) => attempt,
                 error = pulse.watch_join(coordinator) => Err(error),
             };
             drop(gate);
@@ -193,7 +212,59 @@ impl Classic<'_> {
         }
     }
 
-    async fn join_once(&mut self) -> Result<Generation> {
+    /// A KIP-848 group takes back a member that it has expelled as if nothing had happened. So before we
+    /// join with partitions, a heartbeat must show that they are still ours.
+    async fn confirm_membership(&mut self) -> Result<()> {
+        let keeps_something = self.shared.with(|state| state.partition_count() > 0);
+        let Some(last_confirmed) = self.last_confirmed.filter(|_| keeps_something) else { return Ok(()) };
+        if self
+            .coordinator
+            .supports(&ConsumerHeartbeatRequest::default())
+            .await
+            .is_ok_and(|has_kip848| !has_kip848)
+        {
+            return Ok(());
+        }
+        let last_heard = Mutex::new(last_confirmed);
+        let pulse = Pulse::new(self.shared, self.ownership.offsets, &self.identity, &last_heard);
+        let error = match pulse.beat(self.coordinator).await {
+            Ok(ErrorCode::NONE | ErrorCode::REBALANCE_IN_PROGRESS | ErrorCode::ILLEGAL_GENERATION) => {
+                self.last_confirmed = Some(*last_heard.lock());
+                return Ok(());
+            }
+            Ok(code) => Error::broker(code, None),
+            Err(error) => error,
+        };
+        if !self.is_setback(&error) {
+            return Err(error);
+        }
+        self.lose_all(&error).await;
+        Ok(())
+    }
+
+    /// What we kept is good only if nobody else can have owned it since the generation `previous`.
+    fn check_continuity(&self, previous: i32, joined: &JoinGroupResponse, is_first_try: bool) -> Result<()> {
+        let is_kip848 =
+            joined.leader.is_empty() || self.latest.as_ref().is_some_and(|latest| latest.was_kip848);
+        let is_unbroken = if is_kip848 {
+            // There the generation is the member epoch, which skips numbers. But a partition leaves us
+            // only when we join without it, or when our session ends.
+            if !is_first_try {
+                self.ownership.forget_released(&Partitions::new());
+            }
+            self.last_confirmed.is_some_and(|at| at.elapsed() < self.shared.settings.session_timeout())
+                || !joined.leader.is_empty()
+        } else {
+            matches!(joined.generation_id.checked_sub(previous), Some(0 | 1))
+        };
+        if is_unbroken || self.shared.with(|state| state.partition_count() == 0) {
+            return Ok(());
+        }
+        Err(Error::broker(ErrorCode::ILLEGAL_GENERATION, None))
+    }
+
+    async fn join_once(&mut self, is_first_try: bool) -> Result<Generation> {
+        let asked = Instant::now();
         let subscribed = self.shared.topics.lock().subscribed();
         let joined = self.send_join(&subscribed).await?;
         if matches!(joined.error_code, ErrorCode::NONE | ErrorCode::MEMBER_ID_REQUIRED) {
@@ -209,22 +280,25 @@ impl Classic<'_> {
             )
         })?;
 
-        // What we kept is good only if nobody else can have owned it in between.
         let previous = std::mem::replace(&mut self.identity.generation, joined.generation_id);
-        let keeps_something = self.shared.with(|state| state.partition_count() > 0);
-        if keeps_something && !matches!(joined.generation_id.checked_sub(previous), Some(0 | 1)) {
-            return Err(Error::broker(ErrorCode::ILLEGAL_GENERATION, None));
-        }
+        self.check_continuity(previous, &joined, is_first_try)?;
+        self.last_confirmed = Some(asked);
+        let is_kip848 = joined.leader.is_empty();
         *self.ownership.offsets.identity.lock() = self.identity.clone();
         self.shared.with(|state| state.is_between_generations = true);
-        let (share, counts) = self.sync(&*assignor, joined).await?;
+        let (mut share, counts) = self.sync(&*assignor, joined).await?;
+        // Such a coordinator gives away nothing that a member lists as owned.
+        share.leader_is_careful |= is_kip848;
 
         let member_id = self.identity.member_id.clone();
         let is_back = self.shared.settings.instance_id.is_some()
             && self.latest.as_ref().is_none_or(|latest| latest.member_id != member_id);
-        let inherited =
-            if is_back && counts.is_none() { self.counts_in_force(&*assignor).await? } else { None };
-        self.latest = Some(Place { member_id, was_inherited: inherited.is_some() });
+        let inherited = if is_back && counts.is_none() && !is_kip848 {
+            self.counts_in_force(&*assignor).await?
+        } else {
+            None
+        };
+        self.latest = Some(Place { member_id, was_inherited: inherited.is_some(), was_kip848: is_kip848 });
         Ok(Generation { share, is_cooperative: assignor.is_cooperative(), subscribed, counts, inherited })
     }
 
@@ -250,9 +324,12 @@ impl Classic<'_> {
             protocols: protocols.collect::<Result<_>>()?,
             reason: None,
         };
-        self.coordinator
-            .ask(&request, settings.max_poll_interval + JOIN_MARGIN, |response| response.error_code)
-            .await
+        if request.group_instance_id.is_some() && !self.coordinator.supports(&request).await? {
+            let text = "instance_id needs a broker with static membership (JoinGroup 5, Kafka 2.3); upgrade, or drop it";
+            return Err(Error::new(ErrorKind::Unsupported, text));
+        }
+        let limit = settings.max_poll_interval + JOIN_MARGIN;
+        self.coordinator.ask_and_wait(&request, limit, |response| response.error_code).await
     }
 
     async fn sync(
@@ -281,7 +358,7 @@ impl Classic<'_> {
             assignments,
         };
         let limit = settings.max_poll_interval + JOIN_MARGIN;
-        let synced = self.coordinator.ask(&request, limit, |response| response.error_code).await?;
+        let synced = self.coordinator.ask_and_wait(&request, limit, |response| response.error_code).await?;
         Error::check(synced.error_code)?;
         let counts =
             if joined.skip_assignment { self.counts_in_force(assignor).await?.or(counts) } else { counts };
@@ -308,7 +385,8 @@ impl Classic<'_> {
     }
 
     async fn count_partitions(&self, roster: &Roster) -> Result<Counts> {
-        let survey = self.shared.cluster.survey(Wanted { names: roster.topics(), pattern: None }).await?;
+        let survey =
+            self.coordinator.cluster().survey(Wanted { names: roster.topics(), pattern: None }).await?;
         self.shared.learn(survey);
         Ok(self.shared.topics.lock().counts_for_the_group())
     }

@@ -1,31 +1,37 @@
 //! Commits, one at a time, so that an older one never lands after a newer.
 
-use std::collections::BTreeMap;
+use std::time::Duration;
 
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::offsets::{Commit, CommitRequest, Offsets};
+use super::retention;
 use crate::client::Backoff;
 use crate::consumer::shared::Shared;
-use crate::consumer::state::{Partition, Position, Progress, Slot, State, not_assigned};
-use crate::topic::group_by_topic;
-use crate::wire::messages::{
-    OffsetCommitPartition, OffsetCommitRequest, OffsetCommitResponse, OffsetCommitTopic,
-};
+use crate::consumer::state::{Position, Progress, Slot, State, not_assigned};
+use crate::topic::TopicId;
 use crate::{Error, ErrorCode, ErrorKind, Event, Result, TopicPartition};
+
+/// Renewing offsets matters less than giving partitions up on time.
+const LAST_REFRESH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One partition in one commit.
 pub(crate) struct Entry {
     pub(crate) name: TopicPartition,
+    pub(super) topic_id: TopicId,
     pub(crate) position: Position,
+    pub(super) metadata: String,
     slot: Slot,
     tenure: u64,
 }
 
 impl Entry {
-    fn new(slot: Slot, partition: &Partition, position: Position) -> Self {
-        Self { name: partition.name.clone(), position, slot, tenure: partition.tenure }
+    pub(super) fn new(state: &State, slot: Slot, position: Position) -> Option<Self> {
+        let partition = state.get(slot)?;
+        let (name, tenure) = (partition.name.clone(), partition.tenure);
+        let topic_id = state.topic_id(name.topic())?;
+        Some(Self { name, topic_id, position, metadata: String::new(), slot, tenure })
     }
 
     /// Whatever the guarantee allows by now.
@@ -33,16 +39,25 @@ impl Entry {
         let at_most_once = state.mode.loss_limit.is_some();
         let slots = Vec::from_iter(state.partitions().filter(|(_, p)| p.is_ours()).map(|(slot, _)| slot));
         let due = slots.into_iter().filter_map(|slot| {
-            state.update(slot, |partition| {
-                partition.progress.begin_commit(at_most_once).map(|at| Self::new(slot, partition, at))
-            })?
+            let position =
+                state.update(slot, |partition| partition.progress.begin_commit(at_most_once))??;
+            Self::new(state, slot, position)
         });
         due.collect()
     }
 
-    /// Changes the partition's progress, unless it has left us since.
+    pub(crate) fn confirm(&self, state: &mut State) {
+        self.apply(state, |progress| {
+            progress.confirm_commit(self.position.offset);
+            progress.committed_at = Some(Instant::now());
+        });
+    }
+
+    /// Changes the partition's progress, unless it has left us or its topic has been replaced since.
     pub(crate) fn apply(&self, state: &mut State, change: impl FnOnce(&mut Progress)) {
-        if state.get(self.slot).is_some_and(|partition| partition.tenure == self.tenure) {
+        let is_same_topic =
+            state.topic_id(self.name.topic()).is_some_and(|id| !id.differs_from(self.topic_id));
+        if is_same_topic && state.get(self.slot).is_some_and(|partition| partition.tenure == self.tenure) {
             state.update(self.slot, |partition| change(&mut partition.progress));
         }
     }
@@ -60,6 +75,7 @@ impl Committer<'_> {
         let Some(mut inbox) = self.offsets.inbox.lock().take() else { return };
         let mut due = Instant::now() + shared.settings.round_interval();
         let (mut backoff, mut failing_since) = (Backoff::default(), None);
+        let (mut refresh_due, mut refresh_failing_since) = (Instant::now() + retention::CHECK_INTERVAL, None);
         loop {
             tokio::select! {
                 biased;
@@ -68,6 +84,11 @@ impl Committer<'_> {
                     continue;
                 }
                 () = shared.wake_committer.notified(), if backoff.is_clear() => {}
+                () = sleep_until(refresh_due) => {
+                    self.keep_offsets_alive(&mut refresh_failing_since).await;
+                    refresh_due = Instant::now() + retention::CHECK_INTERVAL;
+                    continue;
+                }
                 () = sleep_until(due) => {}
             }
             let (outcome, now) = (self.attempt(&Commit::Progress).await, Instant::now());
@@ -88,6 +109,27 @@ impl Committer<'_> {
         }
     }
 
+    /// Offsets last for days, so only a failure that lasts is worth an event.
+    async fn keep_offsets_alive(&self, failing_since: &mut Option<Instant>) {
+        let (outcome, now) = (self.refresh().await, Instant::now());
+        let Err(error) = outcome else { return *failing_since = None };
+        if now >= *failing_since.get_or_insert(now) + self.shared.cluster.request_timeout {
+            *failing_since = Some(now);
+            let error = error.context("cannot keep the offsets from expiring");
+            self.shared.cluster.tell(Event::CommitFailed { group: self.offsets.group.clone(), error });
+        }
+    }
+
+    async fn refresh(&self) -> Result<()> {
+        if self.shared.settings.commits_in_transactions() {
+            let is_needed = retention::refresh_in_next_transaction(self.shared);
+            return if is_needed { self.ask_for_transaction().await } else { Ok(()) };
+        }
+        // A join holds the lock, and user's commits must not queue behind a refresh that waits for it.
+        let Ok(_gate) = self.offsets.gate.try_lock() else { return Ok(()) };
+        retention::refresh(self.shared, self.offsets).await
+    }
+
     fn complain(&self, error: Error, is_routine: bool) {
         if self.shared.settings.loss_limit().is_some() && !is_routine {
             // At most once hands nothing over without a commit, so the reader would only wait.
@@ -101,6 +143,11 @@ impl Committer<'_> {
     async fn serve(&self, request: CommitRequest) {
         let mut backoff = Backoff::default();
         let mut outcome = Ok(());
+        let (is_last, is_transactional) =
+            (matches!(request.commit, Commit::Last), self.shared.settings.commits_in_transactions());
+        if is_last && is_transactional {
+            retention::refresh_in_next_transaction(self.shared);
+        }
         while !request.reply.is_closed() {
             outcome = self.attempt(&request.commit).await;
             if !outcome.as_ref().is_err_and(Error::is_retriable) {
@@ -112,6 +159,9 @@ impl Committer<'_> {
                 break;
             }
             sleep_until(next_try).await;
+        }
+        if is_last && !is_transactional && outcome.is_ok() {
+            let _ = timeout(LAST_REFRESH_TIMEOUT, self.refresh()).await;
         }
         let _ = request.reply.send(outcome);
     }
@@ -126,22 +176,19 @@ impl Committer<'_> {
         if entries.is_empty() {
             return Ok(());
         }
-        let response = self.send(&entries).await.map_err(|error| error.context("cannot commit"))?;
-        let codes: BTreeMap<_, _> = (response.topics.iter())
-            .flat_map(|topic| {
-                topic.partitions.iter().map(|p| ((&*topic.name, p.partition_index), p.error_code))
-            })
-            .collect();
+        let codes = self.offsets.send_commit(self.shared, &entries).await;
+        let codes = codes.map_err(|error| error.context("cannot commit"))?;
         let mut outcome = Ok(());
         self.shared.with(|state| {
-            for entry @ Entry { name, position, .. } in &entries {
-                let code = codes.get(&(name.topic(), name.partition())).copied();
-                match code.unwrap_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) {
-                    ErrorCode::NONE => entry.apply(state, |progress| match commit {
-                        Commit::Progress => progress.confirm_commit(position.offset),
-                        Commit::Offsets(_) => progress.overrule_commit(position.offset),
+            for (entry, code) in entries.iter().zip(codes) {
+                match (code, commit) {
+                    (ErrorCode::NONE, Commit::Progress | Commit::Last) => entry.confirm(state),
+                    (ErrorCode::NONE, Commit::Offsets(_)) => entry.apply(state, |progress| {
+                        progress.overrule_commit(entry.position.offset);
+                        progress.committed_at = Some(Instant::now());
                     }),
-                    code => outcome = outcome.clone().and_then(|()| Err(self.on_refusal(name, code))),
+                    _ if outcome.is_ok() => outcome = Err(self.on_refusal(&entry.name, code)),
+                    _ => {}
                 }
             }
         });
@@ -165,40 +212,17 @@ impl Committer<'_> {
             return Ok(if state.mode.needs_acks { Entry::due(state) } else { Vec::new() });
         };
         let explicit = offsets.iter().map(|(name, offset)| {
-            let (slot, partition) =
+            let (slot, _) =
                 state.find(name).filter(|(_, p)| p.is_ours()).ok_or_else(|| not_assigned(name))?;
-            Ok(Entry::new(slot, partition, Position::at(*offset)))
+            state.check_same_topic(slot)?;
+            Entry::new(state, slot, Position::at(*offset)).ok_or_else(|| not_assigned(name))
         });
         explicit.collect()
     }
 
-    async fn send(&self, entries: &[Entry]) -> Result<OffsetCommitResponse> {
-        let partitions = entries.iter().map(|Entry { name, position, .. }| {
-            let partition = OffsetCommitPartition {
-                partition_index: name.partition(),
-                committed_offset: position.offset,
-                committed_leader_epoch: position.epoch,
-                committed_metadata: Some(String::new()),
-            };
-            (name, partition)
-        });
-        let identity = self.offsets.identity.lock().clone();
-        let request = OffsetCommitRequest {
-            group_id: self.offsets.group.clone(),
-            generation_id: identity.generation,
-            member_id: identity.member_id,
-            group_instance_id: self.shared.settings.instance_id.clone(),
-            topics: group_by_topic(partitions)
-                .map(|(name, partitions)| OffsetCommitTopic { name, partitions, ..Default::default() })
-                .collect(),
-            ..Default::default()
-        };
-        let code_of = OffsetCommitResponse::coordinator_code;
-        self.offsets.coordinator.ask(&request, self.shared.cluster.request_timeout, code_of).await
-    }
-
     fn on_refusal(&self, partition: &TopicPartition, code: ErrorCode) -> Error {
         let error = Error::broker(code, None)
+            .retriable_if_unknown()
             .context(format_args!("cannot commit {partition}"))
             .in_partition(partition);
         if code.outdates_leader() {

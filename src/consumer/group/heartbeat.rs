@@ -36,14 +36,21 @@ impl<'a> Pulse<'a> {
         Self { shared, offsets, request, last_heard }
     }
 
-    /// Beats until this generation has no place for us.
-    pub(super) async fn keep_alive(&self, coordinator: &Coordinator, rebalancing: &Notify) -> Error {
+    /// Beats until this generation has no place for us. A KIP-848 group that turns classic takes its epoch
+    /// as its generation, so if it `may_be_downgraded`, another generation only means that we must join.
+    pub(super) async fn keep_alive(
+        &self,
+        coordinator: &Coordinator,
+        rebalancing: &Notify,
+        may_be_downgraded: bool,
+    ) -> Error {
         loop {
             let due = *self.last_heard.lock() + self.shared.settings.heartbeat_interval();
             let _ = timeout_at(due, self.offsets.heartbeat_now.notified()).await;
             match self.beat(coordinator).await {
                 Ok(ErrorCode::NONE) => {}
                 Ok(ErrorCode::REBALANCE_IN_PROGRESS) => rebalancing.notify_one(),
+                Ok(ErrorCode::ILLEGAL_GENERATION) if may_be_downgraded => rebalancing.notify_one(),
                 Ok(code) => return Error::broker(code, None),
                 Err(error) => return error,
             }
@@ -71,13 +78,13 @@ impl<'a> Pulse<'a> {
     }
 
     /// Retries for what is left of the session.
-    async fn beat(&self, coordinator: &Coordinator) -> Result<ErrorCode> {
+    pub(super) async fn beat(&self, coordinator: &Coordinator) -> Result<ErrorCode> {
         let session = self.shared.settings.session_timeout();
         // Half a session for each attempt leaves time to find a coordinator that has moved.
         let attempt = || async {
             let sent = Instant::now();
             let response =
-                coordinator.ask(&self.request, session / 2, |response| response.error_code).await?;
+                coordinator.ask_and_wait(&self.request, session / 2, |response| response.error_code).await?;
             *self.last_heard.lock() = sent;
             Ok(response.error_code)
         };

@@ -8,8 +8,9 @@ use tokio::time::{Instant, timeout_at};
 use super::offsets::Identity;
 use super::ownership::{Exit, Ownership, Partitions, check_assigned};
 use super::{Ending, LEAVE_TIMEOUT, session_expired};
-use crate::client::{Backoff, Coordinator};
+use crate::client::{Backoff, Coordinator, NEW_TOPIC_GRACE};
 use crate::consumer::shared::Shared;
+use crate::consumer::state::State;
 use crate::sync::Mutex;
 use crate::wire::messages::{
     ConsumerHeartbeatRequest, ConsumerHeartbeatResponse, JOIN_EPOCH, LEAVE_EPOCH, PartitionsOfTopic,
@@ -30,7 +31,8 @@ type Id = (Uuid, u32);
 pub(super) async fn run(ownership: &Ownership<'_>, coordinator: &Coordinator) -> Ending {
     let shared = &**ownership.shared;
     let member_id = format!("{:016x}{:016x}", shared.cluster.random(), shared.cluster.random());
-    let member = Member { shared, ownership, coordinator, member_id, view: Mutex::default() };
+    let (view, denial) = Default::default();
+    let member = Member { shared, ownership, coordinator, member_id, view, denial };
     let (mut backoff, mut joining_since) = (Backoff::default(), Instant::now());
     let ending = loop {
         *member.view.lock() = View::default();
@@ -88,6 +90,8 @@ struct Member<'a> {
     member_id: String,
     /// Take it after the state's and the topics' locks.
     view: Mutex<View>,
+    /// Since when the coordinator has denied us a subscribed topic, and whether the user has been told.
+    denial: Mutex<Option<(Instant, bool)>>,
 }
 
 struct View {
@@ -112,7 +116,7 @@ impl Member<'_> {
         loop {
             let attempt = || async {
                 let (sent, request) = (Instant::now(), self.request());
-                Ok((sent, self.send(&request, session / 3).await?, request))
+                Ok((sent, self.heartbeat(&request, session / 3).await?, request))
             };
             let left = (last_heard + session).saturating_duration_since(Instant::now());
             let (sent, response, request) = match shared.cluster.retry(left, attempt).await {
@@ -174,12 +178,41 @@ impl Member<'_> {
         }
     }
 
+    /// The broker refuses a whole heartbeat that names a topic which we may not describe. The ACL may be
+    /// on its way or may come back, so we stay in the group under the subscription that it already has.
+    async fn heartbeat(
+        &self,
+        request: &ConsumerHeartbeatRequest,
+        limit: Duration,
+    ) -> Result<ConsumerHeartbeatResponse> {
+        let error = match self.send(request, limit).await {
+            Err(error) if error.code() == Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED) => error,
+            outcome => return outcome.inspect(|_| *self.denial.lock() = None),
+        };
+        let is_news = {
+            let mut denial = self.denial.lock();
+            let (since, was_told) = denial.get_or_insert((Instant::now(), false));
+            since.elapsed() >= NEW_TOPIC_GRACE && !std::mem::replace(was_told, true)
+        };
+        if is_news {
+            let error = error.clone().context(format_args!("group {:?}", request.group_id));
+            self.shared.with(|state| state.report(error));
+        }
+        if request.member_epoch == JOIN_EPOCH {
+            return Err(error.retriable());
+        }
+        let unchanged = ConsumerHeartbeatRequest { subscribed_topic_names: None, ..request.clone() };
+        self.send(&unchanged, limit)
+            .await
+            .map_err(|again| if again.code() == error.code() { again.retriable() } else { again })
+    }
+
     async fn send(
         &self,
         request: &ConsumerHeartbeatRequest,
         limit: Duration,
     ) -> Result<ConsumerHeartbeatResponse> {
-        let response = self.coordinator.ask(request, limit, |response| response.error_code).await?;
+        let response = self.coordinator.ask_and_wait(request, limit, |response| response.error_code).await?;
         let assigned = response.assignment.0.iter().flat_map(|assignment| &assignment.topic_partitions);
         check_assigned(assigned.map(|topic| topic.partitions.len()).sum())?;
         match response.error_code {
@@ -216,12 +249,12 @@ impl Member<'_> {
             let change = tokio::select! {
                 biased;
                 exit = ownership.exit_wanted() => return Ending::Left(exit, ownership.revoke_all(exit).await),
-                change = shared.wait_for(|_| self.next_change()) => change,
+                change = shared.wait_for(|state| self.next_change(state)) => change,
             };
             match change {
                 Change::Take(partitions) => ownership.assign(&partitions).await,
                 Change::Release(ids, partitions) => {
-                    self.look_for_recreated_topics(&ids).await;
+                    self.look_for_deleted_topics(&ids).await;
                     ownership.revoke(&partitions).await;
                     ownership.forget_released(&Partitions::new());
                     shared.note_assignment();
@@ -232,7 +265,7 @@ impl Member<'_> {
         }
     }
 
-    fn next_change(&self) -> Option<Change> {
+    fn next_change(&self, state: &mut State) -> Option<Change> {
         let topics = self.shared.topics.lock();
         let mut view = self.view.lock();
         let going = view.owned.iter().filter(|(id, _)| !view.target.contains(id));
@@ -240,11 +273,14 @@ impl Member<'_> {
         if !ids.is_empty() {
             return Some(Change::Release(ids, partitions));
         }
-        let names: BTreeMap<_, _> = topics.known.values().map(|topic| (topic.id, &topic.name)).collect();
+        let names: BTreeMap<_, _> = topics.known.values().map(|topic| (topic.id.uuid, &topic.name)).collect();
         let mut coming = BTreeMap::new();
         for id in view.target.iter().filter(|id| !view.owned.contains_key(id)) {
             match names.get(&id.0) {
-                Some(name) => drop(coming.insert(*id, TopicPartition::of(name, id.1))),
+                Some(name) => {
+                    state.set_assigned_id(name, id.0);
+                    coming.insert(*id, TopicPartition::of(name, id.1));
+                }
                 // It stays in the target until the metadata has caught up.
                 None => self.shared.refresher.request(),
             }
@@ -254,11 +290,11 @@ impl Member<'_> {
         (!partitions.is_empty()).then_some(Change::Take(partitions))
     }
 
-    /// Commits go by name, so if a whole topic is taken from us, we check that its name is still its own.
-    async fn look_for_recreated_topics(&self, going: &BTreeSet<Id>) {
+    /// A whole topic is often taken from us because it was deleted, and then there is nothing to commit.
+    async fn look_for_deleted_topics(&self, going: &BTreeSet<Id>) {
         let staying: BTreeSet<_> = self.view.lock().target.iter().map(|(topic, _)| *topic).collect();
         if going.iter().any(|(topic, _)| !staying.contains(topic))
-            && let Ok(survey) = self.shared.cluster.survey(self.shared.wanted()).await
+            && let Ok(survey) = self.coordinator.cluster().survey(self.shared.wanted()).await
         {
             self.shared.learn(survey);
         }

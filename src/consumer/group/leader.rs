@@ -11,13 +11,18 @@ use crate::sync::call_user;
 use crate::topic::group_by_topic;
 use crate::wire::MAX_DECODED_BYTES;
 use crate::wire::messages::{
-    JoinGroupMember, MemberAssignment, MemberSubscription, MemberTopic, SyncGroupAssignment,
-    decode_member_data, decode_member_data_within, encode_member_data,
+    CONSUMER_PROTOCOL_VERSION, JoinGroupMember, MemberAssignment, MemberSubscription, MemberTopic,
+    SyncGroupAssignment, decode_member_data, decode_member_data_within, encode_member_data,
 };
 use crate::{Error, ErrorKind, Result, TopicPartition};
 
-/// User data by which ottla's members know each other. Under an eager assignor, a member with it
-/// may still be reading what it lists as owned, and a leader with it allows for that.
+/// User data by which an ottla leader knows an ottla member. Under an eager assignor, such a member may
+/// still be reading what it lists as owned.
+///
+/// Kafka refuses to upgrade a group to KIP-848 while an assignment has user data. So a leader shows that
+/// it allows for those members by user data that is empty and not null, under the newest version of the
+/// assignment. Other clients' leaders write null there, or an older version. Members of ottla 0.1.0 know
+/// only this signature, and they need it only in a round that takes a partition from them while they read.
 const SIGNATURE: &[u8] = b"ottla";
 
 /// What a member says when it joins.
@@ -57,11 +62,14 @@ pub(super) struct Share {
 
 impl Share {
     pub(super) fn decode(bytes: Bytes) -> Result<Self> {
+        let is_newest_version = bytes.starts_with(&CONSUMER_PROTOCOL_VERSION.to_be_bytes());
         let assignment: MemberAssignment = decode_member_data(bytes).map_err(|fault| {
             Error::new(ErrorKind::Protocol, format!("the leader's assignment is malformed: {fault}"))
         })?;
         check_assigned(assignment.assigned_partitions.iter().map(|topic| topic.partitions.len()).sum())?;
-        let leader_is_careful = assignment.user_data.as_deref() == Some(SIGNATURE);
+        let leader_is_careful = assignment
+            .user_data
+            .is_some_and(|data| data == SIGNATURE || data.is_empty() && is_newest_version);
         Ok(Self { partitions: flatten(&assignment.assigned_partitions).collect(), leader_is_careful })
     }
 }
@@ -121,10 +129,14 @@ impl Roster {
                 shares.entry(owner).or_default().push(partition);
             }
         }
-        let encode = |(member, _): &(JoinGroupMember, _)| {
-            let assigned_partitions = by_topic(shares.remove(&*member.member_id).unwrap_or_default());
-            let share =
-                MemberAssignment { assigned_partitions, user_data: Some(Bytes::from_static(SIGNATURE)) };
+        let encode = |(member, subscription): &(JoinGroupMember, MemberSubscription)| {
+            let partitions = shares.remove(&*member.member_id).unwrap_or_default();
+            let must_sign = subscription.user_data.as_deref() == Some(SIGNATURE) && {
+                let given = BTreeSet::from_iter(partitions.iter().copied());
+                flatten(&subscription.owned_partitions).any(|owned| !given.contains(&owned))
+            };
+            let user_data = Some(if must_sign { Bytes::from_static(SIGNATURE) } else { Bytes::new() });
+            let share = MemberAssignment { assigned_partitions: by_topic(partitions), user_data };
             let assignment = encode_member_data(&share).map_err(Error::invalid)?;
             Ok(SyncGroupAssignment { member_id: member.member_id.clone(), assignment })
         };

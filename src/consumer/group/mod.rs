@@ -9,6 +9,8 @@ mod kip848;
 mod leader;
 mod offsets;
 mod ownership;
+mod retention;
+mod start;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -65,14 +67,14 @@ pub(super) async fn run(shared: &Arc<Shared>, listener: Option<Arc<dyn Rebalance
         biased;
         outcome = life => outcome?,
         () = committer.run() => {}
-        () = offsets.load(shared) => {}
+        () = start::load_offsets(shared, offsets) => {}
     }
     shared.with(|state| state.closing.then(|| state.take_unacked_error())).flatten().map_or(Ok(()), Err)
 }
 
 async fn be_member(ownership: &Ownership<'_>) -> Result<()> {
     let (shared, group) = (ownership.shared, &ownership.offsets.group);
-    let coordinator = Coordinator::new(shared.cluster.clone(), group);
+    let coordinator = Coordinator::for_consumer(ownership.offsets.cluster.clone(), group);
     let mut required = shared.settings.required_protocol();
     let (mut refusals, mut backoff) = (0, Backoff::default());
     loop {
@@ -89,6 +91,7 @@ async fn be_member(ownership: &Ownership<'_>) -> Result<()> {
         match ending {
             Ending::Left(Exit::Closed, outcome) => return outcome,
             Ending::Left(Exit::Stalled, _) => wait_for_reader(shared, group).await,
+            Ending::Left(Exit::Rejoin, _) => *ownership.offsets.refresh_guard.lock() = Arc::default(),
             Ending::Refused(error) => {
                 ownership.lose_all(&error).await;
                 refusals += 1;

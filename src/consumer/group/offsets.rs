@@ -1,20 +1,29 @@
 //! A group's committed offsets: asking for them, and asking to change them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
-use crate::client::{Backoff, Cluster, Coordinator};
-use crate::consumer::Keeping;
+use super::committer::Entry;
+use crate::client::{Cluster, Coordinator};
 use crate::consumer::shared::Shared;
-use crate::consumer::state::{Cursor, Phase, Position};
+use crate::consumer::state::Position;
+use crate::membership::RefreshGuard;
+use crate::net::Connection;
+use crate::runtime::Runtime;
 use crate::sync::Mutex;
-use crate::topic::group_by_topic;
-use crate::wire::messages::{OffsetFetchRequest, OffsetFetchResponse, OffsetFetchTopic};
+use crate::topic::{TopicId, Uuid, group_by_topic};
+use crate::wire::ApiKey;
+use crate::wire::messages::{
+    OffsetCommitPartition, OffsetCommitRequest, OffsetCommitResponse, OffsetCommitTopic, OffsetFetchRequest,
+    OffsetFetchResponse, OffsetFetchTopic,
+};
 use crate::{Error, ErrorCode, ErrorKind, Membership, Result, TopicPartition};
 
+/// Of both OffsetCommit and OffsetFetch.
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
 const MAX_QUEUED_COMMITS: usize = 64;
 
 /// The consumer wants its progress committed now, as before a revocation, and to hear the outcome.
@@ -23,7 +32,17 @@ pub(crate) type CommitWish = oneshot::Sender<Result<()>>;
 pub(crate) enum Commit {
     /// Whatever the guarantee allows by now.
     Progress,
+    /// The same, before partitions are given up. Offsets that are growing old are renewed too.
+    Last,
     Offsets(BTreeMap<TopicPartition, i64>),
+}
+
+#[derive(Clone)]
+pub(crate) struct CommittedOffset {
+    pub(crate) position: Position,
+    pub(crate) metadata: String,
+    /// Whether the coordinator has checked that it belongs to the topic id that we asked about.
+    pub(crate) is_by_topic_id: bool,
 }
 
 pub(super) struct CommitRequest {
@@ -45,22 +64,15 @@ impl Default for Identity {
     }
 }
 
-impl Identity {
-    pub(super) fn membership(self, group: &str, instance_id: Option<String>) -> Membership {
-        Membership {
-            group: group.to_owned(),
-            member_id: self.member_id,
-            generation: self.generation,
-            instance_id,
-            loss: Default::default(),
-        }
-    }
-}
-
 pub(crate) struct Offsets {
     pub(super) group: String,
+    /// The cluster, with the connections of the runtime that the group's work runs on.
+    pub(super) cluster: Arc<Cluster>,
     /// Not the membership's connection, which a JoinGroup can block for minutes.
     pub(super) coordinator: Coordinator,
+    /// For questions from the user's runtime.
+    outsider: Coordinator,
+    pub(super) refresh_guard: Mutex<Arc<RefreshGuard>>,
     pub(super) identity: Mutex<Identity>,
     /// Held by each commit, and from JoinGroup to SyncGroup, when a commit would be refused.
     pub(super) gate: tokio::sync::Mutex<()>,
@@ -72,17 +84,36 @@ pub(crate) struct Offsets {
 }
 
 impl Offsets {
-    pub(crate) fn new(cluster: &Arc<Cluster>, group: &str) -> Self {
+    pub(crate) fn new(users_cluster: &Arc<Cluster>, background: Option<Runtime>, group: &str) -> Self {
+        let cluster = match background {
+            Some(runtime) => Arc::new(users_cluster.for_runtime(runtime)),
+            None => users_cluster.clone(),
+        };
         let (requests, inbox) = mpsc::channel(MAX_QUEUED_COMMITS);
         Self {
             group: group.to_owned(),
-            coordinator: Coordinator::new(cluster.clone(), group),
+            coordinator: Coordinator::for_consumer(cluster.clone(), group),
+            outsider: Coordinator::for_outsider(users_cluster.clone(), group),
+            refresh_guard: Mutex::default(),
+            cluster,
             identity: Mutex::default(),
             gate: tokio::sync::Mutex::default(),
             heartbeat_now: Notify::new(),
             delegate: OnceLock::new(),
             requests,
             inbox: Mutex::new(Some(inbox)),
+        }
+    }
+
+    pub(super) fn membership(&self, identity: Identity, instance_id: Option<String>) -> Membership {
+        Membership {
+            group: self.group.clone(),
+            member_id: identity.member_id,
+            generation: identity.generation,
+            instance_id,
+            loss: Default::default(),
+            topic_ids: Arc::default(),
+            refresh_guard: self.refresh_guard.lock().clone(),
         }
     }
 
@@ -111,86 +142,132 @@ impl Offsets {
         }
     }
 
+    /// One attempt, for whichever topics have these names now.
+    pub(crate) async fn fetch_by_name(
+        &self,
+        partitions: &[TopicPartition],
+    ) -> Result<Vec<Result<Option<CommittedOffset>>>> {
+        let any_id = TopicId { cluster_epoch: self.cluster.epoch(), uuid: Uuid::NONE };
+        self.fetch(&self.outsider, &Vec::from_iter(partitions.iter().map(|name| (name.clone(), any_id))))
+            .await
+    }
+
     /// One attempt. Returns a result for each partition, in order. Only `None` means that nothing is committed.
     pub(crate) async fn fetch(
         &self,
-        cluster: &Cluster,
-        partitions: &[TopicPartition],
-    ) -> Result<Vec<Result<Option<Position>>>> {
-        let topics = group_by_topic(partitions.iter().map(|partition| (partition, partition.partition())));
-        let topics = topics.map(|(name, partition_indexes)| OffsetFetchTopic {
+        coordinator: &Coordinator,
+        partitions: &[(TopicPartition, TopicId)],
+    ) -> Result<Vec<Result<Option<CommittedOffset>>>> {
+        let naming = Naming::find(
+            coordinator,
+            ApiKey::OffsetFetch,
+            partitions.iter().map(|(name, id)| (name.topic(), *id)).collect(),
+        )
+        .await?;
+        let current = partitions.iter().filter(|(name, _)| naming.is_current(name));
+        let topics = group_by_topic(current.map(|(name, id)| (name, (id.uuid, name.partition()))));
+        let topics = topics.map(|(name, numbers)| OffsetFetchTopic {
             name,
-            partition_indexes,
-            ..Default::default()
+            topic_id: numbers[0].0,
+            partition_indexes: numbers.into_iter().map(|(_, number)| number).collect(),
         });
         let request = OffsetFetchRequest {
             // Or we would repeat the input that an open transaction is about to commit.
             require_stable: true,
             ..OffsetFetchRequest::of_group(&self.group, Some(topics.collect()))
         };
-        let code_of = OffsetFetchResponse::group_code;
-        let response = self.coordinator.ask(&request, cluster.request_timeout, code_of).await?;
+        let (limit, code_of) = (self.cluster.request_timeout, OffsetFetchResponse::group_code);
+        let response = coordinator.ask_on(&naming.connection, &request, limit, code_of).await?;
         Error::check(response.group_code())
-            .map_err(|error| error.context(format_args!("group {:?}", self.group)))?;
-
+            .map_err(|error| error.retriable_if_unknown().context(format_args!("group {:?}", self.group)))?;
         let topics = Vec::from_iter(response.into_topics());
         let stored: BTreeMap<_, _> = topics
             .iter()
-            .flat_map(|topic| topic.partitions.iter().map(|p| ((&*topic.name, p.partition_index), p)))
+            .flat_map(|topic| {
+                topic.partitions.iter().map(|p| ((&*topic.name, topic.topic_id, p.partition_index), p))
+            })
             .collect();
-        let position_of = |partition: &TopicPartition| {
-            let stored = stored.get(&(partition.topic(), partition.partition()));
+        let offset_of = |(name, id): &(TopicPartition, TopicId)| {
+            let stored = stored.get(&naming.key(name, *id));
             Error::check(stored.map_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, |stored| stored.error_code))
                 .map_err(|error| {
-                    error.context(format_args!("cannot read the committed offset of {partition}"))
+                    error
+                        .retriable_if_unknown()
+                        .context(format_args!("cannot read the committed offset of {name}"))
                 })?;
-            let position = stored.map(|stored| Position {
-                offset: stored.committed_offset,
-                epoch: stored.committed_leader_epoch,
-            });
-            Ok(position.filter(|position| position.offset >= 0))
+            Ok(stored.filter(|stored| stored.committed_offset >= 0).map(|stored| CommittedOffset {
+                position: Position { offset: stored.committed_offset, epoch: stored.committed_leader_epoch },
+                metadata: stored.metadata.clone().unwrap_or_default(),
+                is_by_topic_id: naming.is_by_id,
+            }))
         };
-        Ok(partitions.iter().map(position_of).collect())
+        Ok(partitions.iter().map(offset_of).collect())
     }
 
-    /// Gives each partition that lacks a position its committed one, until it is dropped.
-    pub(super) async fn load(&self, shared: &Shared) {
-        if matches!(shared.settings.keeping, Keeping::InStore(_)) {
-            // Each partition's lane asks the store.
-            return std::future::pending().await;
-        }
-        let mut backoff = Backoff::default();
-        loop {
-            let waiting = shared.wait_for(|state| {
-                let waiting = state
-                    .partitions()
-                    .filter(|(_, p)| p.cursor == Cursor::Committed && p.phase != Phase::Released);
-                let (names, stamps): (Vec<_>, Vec<_>) =
-                    waiting.map(|(slot, p)| (p.name.clone(), (slot, p.generation))).unzip();
-                (!names.is_empty()).then_some((names, stamps))
+    /// One attempt. Returns the code for each entry, in order.
+    pub(super) async fn send_commit(&self, shared: &Shared, entries: &[Entry]) -> Result<Vec<ErrorCode>> {
+        let named = entries.iter().map(|entry| (entry.name.topic(), entry.topic_id)).collect();
+        let naming = Naming::find(&self.coordinator, ApiKey::OffsetCommit, named).await?;
+        let current = entries.iter().filter(|entry| naming.is_current(&entry.name));
+        let topics = group_by_topic(current.map(|entry| (&entry.name, entry))).map(|(name, entries)| {
+            let partitions = entries.iter().map(|entry| OffsetCommitPartition {
+                partition_index: entry.name.partition(),
+                committed_offset: entry.position.offset,
+                committed_leader_epoch: entry.position.epoch,
+                committed_metadata: Some(entry.metadata.clone()),
             });
-            let (names, stamps) = waiting.await;
-            let answers = self.fetch(&shared.cluster, &names).await.unwrap_or_else(|error| vec![Err(error)]);
-            let has_failures = answers.iter().any(Result::is_err);
-            shared.with(|state| {
-                for ((name, (slot, generation)), answer) in names.iter().zip(stamps).zip(answers) {
-                    let start = state.bounds.start(name);
-                    match answer {
-                        Ok(committed) => {
-                            state.update_if(slot, generation, |partition| match committed {
-                                Some(position) => partition.resume(position),
-                                None => partition.start(start),
-                            });
-                        }
-                        Err(error) if error.is_retriable() => {
-                            tracing::debug!(%error, "committed offsets are not ready")
-                        }
-                        Err(error) => state.report(error),
-                    }
-                }
-                state.wake_all();
-            });
-            if has_failures { backoff.pause(&shared.cluster).await } else { backoff.reset() }
-        }
+            OffsetCommitTopic { name, topic_id: entries[0].topic_id.uuid, partitions: partitions.collect() }
+        });
+        let identity = self.identity.lock().clone();
+        let request = OffsetCommitRequest {
+            group_id: self.group.clone(),
+            generation_id: identity.generation,
+            member_id: identity.member_id,
+            group_instance_id: shared.settings.instance_id.clone(),
+            topics: topics.collect(),
+            ..Default::default()
+        };
+        let (limit, code_of) = (self.cluster.request_timeout, OffsetCommitResponse::coordinator_code);
+        let response = self.coordinator.ask_on(&naming.connection, &request, limit, code_of).await?;
+        let codes: BTreeMap<_, _> = (response.topics.iter())
+            .flat_map(|topic| {
+                topic
+                    .partitions
+                    .iter()
+                    .map(|p| ((&*topic.name, topic.topic_id, p.partition_index), p.error_code))
+            })
+            .collect();
+        let code_of = |entry: &Entry| codes.get(&naming.key(&entry.name, entry.topic_id)).copied();
+        Ok(entries
+            .iter()
+            .map(|entry| code_of(entry).unwrap_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
+            .collect())
+    }
+}
+
+/// How one request names its topics, and which it must leave out because their ids are out of date.
+struct Naming {
+    connection: Connection,
+    is_by_id: bool,
+    outdated: BTreeSet<Arc<str>>,
+}
+
+impl Naming {
+    async fn find(coordinator: &Coordinator, api: ApiKey, topics: Vec<(&str, TopicId)>) -> Result<Self> {
+        let connection = coordinator.connection().await?;
+        let is_by_id = connection.versions.newest(api) >= FIRST_VERSION_WITH_TOPIC_IDS
+            && topics.iter().all(|(_, id)| id.uuid != Uuid::NONE);
+        let outdated = coordinator.cluster().outdated_topics(&connection, is_by_id, topics).await?;
+        Ok(Self { connection, is_by_id, outdated })
+    }
+
+    fn is_current(&self, partition: &TopicPartition) -> bool {
+        !self.outdated.contains(partition.topic())
+    }
+
+    /// The partition as the response names it.
+    fn key<'a>(&self, partition: &'a TopicPartition, id: TopicId) -> (&'a str, Uuid, u32) {
+        let (name, uuid) = if self.is_by_id { ("", id.uuid) } else { (partition.topic(), Uuid::NONE) };
+        (name, uuid, partition.partition())
     }
 }

@@ -12,6 +12,7 @@ use super::offsets::{Commit, Identity, Offsets};
 use crate::consumer::shared::Shared;
 use crate::consumer::state::{Partition, Phase};
 use crate::consumer::{Control, RebalanceListener};
+use crate::runtime::spawn_for_user;
 use crate::sync::Mutex;
 use crate::{Error, ErrorKind, Event, Membership, Result, TopicPartition};
 
@@ -37,6 +38,8 @@ pub(super) fn check_assigned(count: usize) -> Result<()> {
 pub(super) enum Exit {
     Closed,
     Stalled,
+    /// To get a new member id. See [`RefreshGuard`](crate::membership::RefreshGuard).
+    Rejoin,
 }
 
 #[derive(Clone, Copy)]
@@ -85,7 +88,7 @@ impl<'a> Ownership<'a> {
 
     /// From now on, all that we hold is ours under `identity`.
     pub(super) fn act_as(&self, identity: Identity) {
-        let membership = identity.membership(&self.offsets.group, self.shared.settings.instance_id.clone());
+        let membership = self.offsets.membership(identity, self.shared.settings.instance_id.clone());
         self.shared.with(|state| {
             state.wake.watchers |= std::mem::take(&mut state.is_between_generations);
             let loss = state.membership.take().map(|old| old.loss).filter(|loss| !loss.has_happened());
@@ -138,7 +141,7 @@ impl<'a> Ownership<'a> {
             self.tell_listener(Change::Revoked, partitions).await;
             tokio::join!(biased; self.wait_for_acks(patience), shared.seeks_found(patience))
         };
-        let committed = self.offsets.commit(&shared.cluster, Commit::Progress).await.and(sought);
+        let committed = self.offsets.commit(&shared.cluster, Commit::Last).await.and(sought);
         shared.with(|state| {
             // A transaction may still be about to send their offsets. If they come back first, the group
             // need never have seen them go, and would accept offsets for what is by then read again.
@@ -213,7 +216,7 @@ impl<'a> Ownership<'a> {
         let limit = self.shared.settings.max_poll_interval;
         let mut latest = self.listener_call.lock().await;
         let earlier = latest.take();
-        let call = latest.insert(tokio::spawn(async move {
+        let call = latest.insert(spawn_for_user(async move {
             if let Some(earlier) = earlier {
                 let _ = earlier.await;
             }
@@ -237,12 +240,12 @@ impl<'a> Ownership<'a> {
         tokio::select! {
             biased;
             () = self.shared.wait_until(|state| state.closing) => Exit::Closed,
-            () = self.stalled() => Exit::Stalled,
+            exit = self.watch_user() => exit,
         }
     }
 
     /// Heartbeats go on whatever the user does, so it is up to us to notice one that is stuck.
-    async fn stalled(&self) {
+    async fn watch_user(&self) -> Exit {
         let limit = self.shared.settings.max_poll_interval;
         loop {
             let (activity, has_work, grace) = self.shared.with(|state| {
@@ -261,7 +264,10 @@ impl<'a> Ownership<'a> {
                 last.1.elapsed()
             };
             if idle_for >= limit + grace {
-                return;
+                return Exit::Stalled;
+            }
+            if self.offsets.refresh_guard.lock().needs_rejoin() {
+                return Exit::Rejoin;
             }
             sleep((limit / 8).min(Duration::from_secs(1))).await;
         }

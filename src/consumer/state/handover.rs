@@ -177,6 +177,7 @@ impl State {
         self.update(slot, |partition| {
             partition.run.iter_mut().for_each(|run| run.taken += count);
             partition.progress.position = Some(end);
+            partition.has_only_delivered_deleted = false;
             if needs_acks {
                 partition.progress.hand_over(handed);
             }

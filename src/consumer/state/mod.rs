@@ -10,6 +10,7 @@ mod lanes;
 mod outstanding;
 mod partition;
 mod progress;
+mod topic_ids;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -23,6 +24,7 @@ pub(crate) use lanes::Scope;
 pub(super) use lanes::{Cut, Lanes};
 pub(super) use partition::{Cursor, LANE_PATIENCE, Partition, Phase};
 pub(super) use progress::{Position, Progress};
+use topic_ids::TopicIds;
 
 use super::StartAt;
 use crate::{Error, ErrorKind, Membership, Result, TopicPartition};
@@ -45,6 +47,7 @@ pub(super) struct Wake {
 pub(super) struct Mode {
     pub(super) commits: bool,
     pub(super) needs_acks: bool,
+    pub(super) keeps_offsets_in_store: bool,
     /// `Some` under at most once.
     pub(super) loss_limit: Option<usize>,
     pub(super) until_end: bool,
@@ -76,6 +79,7 @@ pub(super) struct State {
     pub(super) handed_over: u64,
     /// Set while the fetcher waits for buffers to drain.
     pub(super) fetcher_needs_room: bool,
+    topic_ids: TopicIds,
     table: Vec<Option<Partition>>,
     free_slots: Vec<Slot>,
     slots: BTreeMap<TopicPartition, Slot>,
@@ -105,6 +109,7 @@ impl State {
             activity: 0,
             handed_over: 0,
             fetcher_needs_room: false,
+            topic_ids: TopicIds::default(),
             table: Vec::new(),
             free_slots: Vec::new(),
             slots: BTreeMap::new(),
@@ -205,6 +210,7 @@ impl State {
         }
         let until = if self.mode.until_end { self.bounds.end(name) } else { i64::MAX };
         let mut partition = Partition::new(name.clone(), self.next_serial(), until);
+        partition.is_replaced = self.topic_ids.is_replaced(name.topic());
         if !self.mode.commits {
             partition.start(self.bounds.start(name));
         }
@@ -277,6 +283,7 @@ impl State {
     pub(super) fn seek(&mut self, slot: Slot, to: StartAt) {
         self.restart(slot, |partition| {
             partition.was_sought = true;
+            partition.has_only_delivered_deleted = false;
             partition.start(to);
         });
     }

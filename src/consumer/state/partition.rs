@@ -11,7 +11,7 @@ use super::{Position, Progress};
 use crate::batch::BatchError;
 use crate::client::Backoff;
 use crate::consumer::StartAt;
-use crate::{Error, ErrorKind, TopicPartition};
+use crate::{Error, ErrorCode, ErrorKind, Event, TopicPartition};
 
 /// A lane that leaves fetched bytes untouched for this long is slow.
 pub(crate) const LANE_PATIENCE: Duration = Duration::from_millis(250);
@@ -49,8 +49,14 @@ pub(crate) struct Partition {
     pub(crate) paused: bool,
     /// The cluster does not list its topic. Its offsets must not reach another that takes the name.
     pub(crate) is_missing: bool,
+    /// The group gave it to us under the id of a topic that has since been deleted and created again.
+    pub(super) is_replaced: bool,
+    /// Its topic was created again, and its committed offset has not been read since.
+    pub(crate) was_recreated: bool,
+    /// Its topic was created again, and the user has seen no message of the new one and has not sought.
+    pub(super) has_only_delivered_deleted: bool,
     /// The user has moved it, so a position that is still being looked up is worth waiting for.
-    pub(super) was_sought: bool,
+    pub(crate) was_sought: bool,
     /// It cannot be read further, until the user seeks or resumes.
     pub(crate) halted: bool,
     /// Why, to be told after the messages before that point.
@@ -85,6 +91,22 @@ pub(crate) struct Fetching {
     pub(crate) replica: Option<(i32, Instant)>,
     /// How many fetches in a row followers have refused.
     pub(crate) follower_refusals: u8,
+    /// When a fetch of it last succeeded, unless one has failed since.
+    pub(crate) answered_at: Option<Instant>,
+    /// Since when every request for it has failed, and whether the user has been told.
+    failing: Option<(Instant, bool)>,
+}
+
+impl Fetching {
+    pub(crate) fn on_success(&mut self) {
+        self.failing = None;
+    }
+
+    /// Counts a failure, and says whether failures have lasted for `patience`.
+    pub(crate) fn has_failed_for(&mut self, now: Instant, patience: Duration) -> bool {
+        self.answered_at = None;
+        now >= self.failing.get_or_insert((now, false)).0 + patience
+    }
 }
 
 impl Partition {
@@ -97,6 +119,9 @@ impl Partition {
             phase: Phase::Arriving,
             paused: false,
             is_missing: false,
+            is_replaced: false,
+            was_recreated: false,
+            has_only_delivered_deleted: false,
             was_sought: false,
             halted: false,
             fault: None,
@@ -115,12 +140,26 @@ impl Partition {
     /// Whether the user may be given its messages.
     #[inline]
     pub(crate) fn is_flowing(&self) -> bool {
-        self.phase == Phase::Active && !self.paused && !self.is_missing
+        self.phase == Phase::Active && !self.paused && self.exists()
+    }
+
+    /// Whether the topic that we own it in is there.
+    #[inline]
+    pub(crate) fn exists(&self) -> bool {
+        !self.is_missing && !self.is_replaced
+    }
+
+    /// For a failure that is retried without end. Gives an event once failures have lasted for `patience`.
+    pub(crate) fn on_failure(&mut self, now: Instant, patience: Duration, error: Error) -> Option<Event> {
+        let is_lasting = self.fetching.has_failed_for(now, patience);
+        let (_, was_told) = self.fetching.failing.as_mut()?;
+        let is_news = is_lasting && !std::mem::replace(was_told, true);
+        is_news.then(|| Event::PartitionStalled { partition: self.name.clone(), error })
     }
 
     /// Whether we may commit its offset.
     pub(crate) fn is_ours(&self) -> bool {
-        self.phase != Phase::Released && !self.is_missing
+        self.phase != Phase::Released && self.exists()
     }
 
     /// A lane that waits for a commit is not slow, and would not ask again for what it has lost.
@@ -218,6 +257,26 @@ impl Partition {
 
     pub(crate) fn halt(&mut self, fault: Error) {
         (self.halted, self.fault) = (true, Some(fault));
+    }
+
+    pub(crate) fn halt_without_offset(&mut self) {
+        let text = format!(
+            "the group has no committed offset for {}; commit one, seek, or choose where to start",
+            self.name
+        );
+        self.halt(Error::new(ErrorKind::NoCommittedOffset, text).in_partition(&self.name));
+    }
+
+    /// The position stays, and nothing is fetched from it until the leader is asked again.
+    pub(crate) fn halt_out_of_range(&mut self, wanted: i64, nearest: i64) {
+        let text = format!(
+            "{} does not hold offset {wanted}, and its nearest is {nearest}; the partition waits there until \
+             you seek, or reset the group's offset",
+            self.name
+        );
+        self.cursor = Cursor::Find(StartAt::Offset(wanted));
+        let error = Error::new(ErrorKind::OffsetOutOfRange, text).with_code(ErrorCode::OFFSET_OUT_OF_RANGE);
+        self.halt(error.at(&self.name, wanted));
     }
 
     pub(crate) fn halt_at(&mut self, unreadable: Unreadable) {

@@ -1,5 +1,7 @@
 //! How far one partition has been handed over, acked and committed. Pure.
 
+use tokio::time::Instant;
+
 use super::Cut;
 use super::outstanding::{Outstanding, Unacked};
 
@@ -29,6 +31,8 @@ pub(crate) struct Progress {
     /// `None` while it is being looked up.
     pub(crate) position: Option<Position>,
     pub(crate) claim: Option<Claim>,
+    /// When we last committed it, or saw that there is no offset to keep from expiring.
+    pub(crate) committed_at: Option<Instant>,
     outstanding: Unacked,
     /// The point that the coordinator is known to have, or that the user has overruled.
     committed_point: Option<i64>,
@@ -135,6 +139,11 @@ impl Progress {
         if let Some(claim) = self.claim.as_mut().filter(|claim| claim.until.offset == offset) {
             claim.is_committed = true;
         }
+    }
+
+    /// Has the next commit send the position even if it has not moved.
+    pub(crate) fn forget_commit(&mut self) {
+        self.committed_point = None;
     }
 
     /// The user's offset stands until acks move past it.

@@ -25,6 +25,8 @@ impl Enlistment {
     pub(crate) fn new(source: &Source) -> (Self, mpsc::Receiver<CommitWish>) {
         let (wishes, inbox) = mpsc::channel(1);
         source.0.offsets.iter().for_each(|offsets| offsets.delegate(wishes.clone()));
+        // A start may be waiting to be committed.
+        source.0.wake_committer.notify_one();
         (Self { shared: source.0.clone(), touched: BTreeSet::new(), offered: Vec::new() }, inbox)
     }
 
@@ -56,7 +58,7 @@ impl Enlistment {
             if !self.touched.iter().all(is_ours) {
                 return Some(Err(gone()));
             }
-            let membership = state.membership.clone().filter(|_| !state.is_between_generations)?;
+            let membership = state.membership().filter(|_| !state.is_between_generations)?;
             Some(Ok((membership, Entry::due(state))))
         });
         let (membership, entries) = timeout(shared.cluster.request_timeout, offered)
@@ -74,7 +76,7 @@ impl Enlistment {
         self.touched.clear();
         self.shared.with(|state| {
             for entry in self.offered.drain(..) {
-                entry.apply(state, |progress| progress.confirm_commit(entry.position.offset));
+                entry.confirm(state);
             }
         });
     }
@@ -90,7 +92,8 @@ impl Enlistment {
                 }
             }
         });
-        // If the group has moved on without us, this is how we find out.
+        // If the group has moved on without us, or a topic is gone, this is how we find out.
+        self.shared.refresher.request();
         self.shared.offsets.iter().for_each(|offsets| offsets.heartbeat_now.notify_one());
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 
 use super::{Lot, Scope, Source};
+use crate::StartAt;
 use crate::consumer::reader::Reader;
 use crate::consumer::state::{Position, Step};
 
@@ -73,10 +74,28 @@ impl Feed {
             let Some((slot, partition)) = state.in_scope(self.scope) else { return };
             let start = state.bounds.start(&partition.name);
             state.restart(slot, |partition| match offset {
-                Some(offset) => partition.start(crate::StartAt::Offset(offset)),
+                Some(offset) => partition.start(StartAt::Offset(offset)),
+                None if self.reader.shared.settings.requires_committed_offset => {}
                 None => partition.start(start),
             });
+            state.update(slot, |partition| {
+                if offset.is_none() && self.reader.shared.settings.requires_committed_offset {
+                    partition.halt_without_offset();
+                }
+            });
         });
+    }
+
+    /// Where the lane's one partition starts, once that is known. `None` if it starts at its first record.
+    pub(crate) async fn start_to_store(&self) -> Option<i64> {
+        let start = self.reader.shared.wait_for(|state| {
+            let Some((_, partition)) = state.in_scope(self.scope) else { return Some(None) };
+            if state.bounds.start(&partition.name) == StartAt::Earliest {
+                return Some(None);
+            }
+            partition.progress.position.map(|position| Some(position.offset))
+        });
+        start.await
     }
 
     /// Where the lane's one partition ends, once it has been read to there and while it is ours to commit.

@@ -18,8 +18,9 @@ use super::shared::Shared;
 pub(crate) use super::state::Scope;
 use super::state::{Lanes, Phase, State};
 use crate::client::Cluster;
+use crate::runtime::Runtime;
 use crate::setting::require;
-use crate::{Client, Consumer, Error, Result, TopicPartition};
+use crate::{Client, Consumer, Control, Error, Result, TopicPartition};
 
 /// Owns the consumer. Dropping it closes that in the background.
 pub(crate) struct Supply {
@@ -144,6 +145,22 @@ impl Source {
 
     pub(crate) fn cluster(&self) -> &Cluster {
         &self.0.cluster
+    }
+
+    /// Where heartbeats run, if not on the user's runtime.
+    pub(crate) fn background(&self) -> Option<&Runtime> {
+        self.0.background.as_ref()
+    }
+
+    /// Whether we saw the partition's topic being created again, and no member has committed in the new one.
+    pub(crate) async fn is_untouched_since_recreation(&self, partition: &TopicPartition) -> Result<bool> {
+        let has_seen = self.0.with(|state| state.has_seen_recreated(partition.topic()));
+        Ok(has_seen && Control::new(self.0.clone()).committed(partition).await?.is_none())
+    }
+
+    /// Commits the positions to Kafka now.
+    pub(crate) async fn commit(&self) -> Result<()> {
+        Control::new(self.0.clone()).commit().await
     }
 
     pub(crate) fn group(&self) -> Option<&str> {

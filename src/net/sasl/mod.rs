@@ -149,7 +149,12 @@ impl Exchange<'_> {
         let response = self.connection.send(&request, self.limit).await?;
         if response.error_code.is_error() {
             let error = Error::broker(response.error_code, response.error_message.as_deref());
-            return Err(if error.is_retriable() {
+            // Amazon MSK limits the rate of new connections, and says so with the code for a wrong password.
+            let is_rate_limit =
+                response.error_message.is_some_and(|text| text.to_lowercase().contains("too many connects"));
+            return Err(if is_rate_limit {
+                error.with_kind(ErrorKind::Network)
+            } else if error.is_retriable() {
                 error
             } else {
                 error.with_kind(ErrorKind::Authentication)

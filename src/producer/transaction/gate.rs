@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 
 use crate::batch::Sequence;
 use crate::sync::{Mutex, wait_for};
-use crate::{Error, Result, TopicPartition};
+use crate::{Error, ErrorKind, Result, TopicPartition};
 
 pub(in crate::producer) struct Gate {
     pub(in crate::producer) id: String,
@@ -80,6 +80,17 @@ impl Gate {
 
     pub(in crate::producer) fn spoil_epoch(&self) {
         self.state().epoch_is_spoiled = true;
+    }
+
+    /// What the open transaction has written is in the old cluster, so it must not commit in the new one.
+    pub(in crate::producer) fn on_cluster_replaced(&self) {
+        let mut state = self.state();
+        state.epoch_is_spoiled = true;
+        if state.progress.may_be_open {
+            let error =
+                Error::new(ErrorKind::Aborted, "the cluster was replaced by another during the transaction");
+            state.blocker.get_or_insert(error);
+        }
     }
 
     /// Whether a batch may leave for this partition. Under version 1 a write that the coordinator

@@ -17,6 +17,9 @@ use crate::{Error, ErrorCode, ErrorKind, Membership, Result, TopicPartition};
 /// However short the transaction timeout, a coordinator gets this long to answer.
 const SHORTEST_WAIT: Duration = Duration::from_secs(2);
 
+/// Of TxnOffsetCommit.
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 6;
+
 /// A partition, the next offset to read, and the leader epoch of the record before it.
 pub(super) type Position = (TopicPartition, i64, i32);
 
@@ -28,12 +31,24 @@ pub(super) struct Requests {
     group_coordinator: Option<(String, Arc<Coordinator>)>,
     /// What the coordinator said when we last connected to it.
     offers_v2: AtomicBool,
+    is_apache_kafka: AtomicBool,
 }
 
 impl Requests {
     pub(super) fn new(cluster: Arc<Cluster>, gate: Arc<Gate>) -> Self {
         let coordinator = Coordinator::of_transactions(cluster.clone(), &gate.id);
-        Self { cluster, gate, coordinator, group_coordinator: None, offers_v2: AtomicBool::new(false) }
+        Self {
+            cluster,
+            gate,
+            coordinator,
+            group_coordinator: None,
+            offers_v2: false.into(),
+            is_apache_kafka: false.into(),
+        }
+    }
+
+    pub(super) fn is_apache_kafka(&self) -> bool {
+        self.is_apache_kafka.load(Ordering::Relaxed)
     }
 
     pub(super) fn offers_v2(&self) -> bool {
@@ -86,13 +101,20 @@ impl Requests {
             (state.producer, state.v2)
         };
         let (transactional_id, group_id) = (self.gate.id.clone(), member.group);
+        let _no_refresh = member.refresh_guard.lock.lock().await;
+        if !member.refresh_guard.admits_transaction() {
+            let cause =
+                "a commit that renews the member's offsets went unanswered, so the member joins again";
+            return Err(Error::broker(ErrorCode::ILLEGAL_GENERATION, None).context(cause));
+        }
         if !v2 {
             let (transactional_id, group_id) = (transactional_id.clone(), group_id.clone());
             let request = AddOffsetsToTxnRequest { transactional_id, producer_id, producer_epoch, group_id };
             self.extend(&self.coordinator, &request, |response| response.error_code).await?;
         }
         let known = self.group_coordinator.take().filter(|(group, _)| *group == group_id);
-        let found = || (group_id.clone(), Arc::new(Coordinator::new(self.cluster.clone(), &group_id)));
+        let found =
+            || (group_id.clone(), Arc::new(Coordinator::for_producer(self.cluster.clone(), &group_id)));
         let coordinator = self.group_coordinator.insert(known.unwrap_or_else(found)).1.clone();
         let partitions = positions.iter().map(|(partition, offset, leader_epoch)| {
             let entry = TxnOffsetCommitPartition {
@@ -103,6 +125,12 @@ impl Requests {
             };
             (partition, entry)
         });
+        let id_of = |name: &str| member.topic_ids.get(name).copied();
+        let topics = group_by_topic(partitions).map(|(name, partitions)| TxnOffsetCommitTopic {
+            topic_id: id_of(&name).unwrap_or_default().uuid,
+            name,
+            partitions,
+        });
         let request = TxnOffsetCommitRequest {
             transactional_id,
             group_id,
@@ -111,11 +139,24 @@ impl Requests {
             generation_id: member.generation,
             member_id: member.member_id,
             group_instance_id: member.instance_id,
-            topics: group_by_topic(partitions)
-                .map(|(name, partitions)| TxnOffsetCommitTopic { name, partitions, ..Default::default() })
-                .collect(),
+            topics: topics.collect(),
             v2,
         };
+        let check_topics = || async {
+            let connection = coordinator.connection().await?;
+            let is_by_id = connection.version_for(&request)? >= FIRST_VERSION_WITH_TOPIC_IDS;
+            let topics = Vec::from_iter(
+                request.topics.iter().filter_map(|topic| Some((&*topic.name, id_of(&topic.name)?))),
+            );
+            self.cluster.outdated_topics(&connection, is_by_id, topics).await
+        };
+        if let Some(name) =
+            self.cluster.retry(self.gate.timeout.max(SHORTEST_WAIT), check_topics).await?.first()
+        {
+            return Err(for_old_topic(
+                Error::broker(ErrorCode::UNKNOWN_TOPIC_ID, None).context(format_args!("topic {name:?}")),
+            ));
+        }
         let response = self
             .extend(&coordinator, &request, |response| first_error(committed_partitions(response)))
             .await?;
@@ -160,9 +201,14 @@ impl Requests {
             self.gate.check().map_err(Error::definite)?;
             self.gate.state().progress.may_be_open = true;
             let response = self.ask(coordinator, request, code_of).await;
-            // The same epoch would be just as stale the next time.
-            let is_stale = |error: &Error| error.code() == Some(ErrorCode::STALE_MEMBER_EPOCH);
-            response.map_err(|error| if is_stale(&error) { error.definite() } else { error })
+            response.map_err(|error| match error.code() {
+                // Before version 6 of TxnOffsetCommit, brokers said ILLEGAL_GENERATION for both, and users match on that.
+                Some(ErrorCode::STALE_MEMBER_EPOCH | ErrorCode::GROUP_ID_NOT_FOUND) => {
+                    error.with_code(ErrorCode::ILLEGAL_GENERATION).definite()
+                }
+                Some(ErrorCode::UNKNOWN_TOPIC_ID) => for_old_topic(error),
+                _ => error,
+            })
         };
         let response = self.cluster.retry(self.gate.timeout.max(SHORTEST_WAIT), attempt).await?;
         self.gate.state().progress.was_opened = true;
@@ -170,8 +216,10 @@ impl Requests {
     }
 
     async fn connect(&self) -> Result<()> {
-        let version = self.coordinator.transaction_version().await?;
-        self.offers_v2.store(version >= 2, Ordering::Relaxed);
+        // Brokers offer the requests of version 2 even while the cluster has it off.
+        let versions = self.coordinator.connection().await?.versions;
+        self.offers_v2.store(versions.transaction_version >= 2, Ordering::Relaxed);
+        self.is_apache_kafka.store(versions.is_apache_kafka(), Ordering::Relaxed);
         Ok(())
     }
 
@@ -184,7 +232,7 @@ impl Requests {
         // Short enough to try again, at another coordinator, before the transaction times out.
         let limit = (self.gate.timeout / 2).max(SHORTEST_WAIT).min(self.cluster.request_timeout / 3);
         let mut unanswered = Unanswered(Some(&self.gate));
-        let response = coordinator.ask(request, limit, code_of).await;
+        let response = coordinator.ask_and_wait(request, limit, code_of).await;
         if !response.as_ref().is_err_and(|error| error.code().is_none()) {
             unanswered.0 = None;
         }
@@ -199,6 +247,11 @@ impl Drop for Unanswered<'_> {
     fn drop(&mut self) {
         self.0.inspect(|gate| gate.spoil_epoch());
     }
+}
+
+/// The offsets are of a topic that is gone. The next transaction can succeed, once the consumer has noticed.
+fn for_old_topic(error: Error) -> Error {
+    error.with_kind(ErrorKind::NotAssigned).definite()
 }
 
 /// Whether the coordinator refused before it wrote to its log. "Not the coordinator" can come after.

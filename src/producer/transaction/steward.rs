@@ -44,13 +44,15 @@ pub(super) struct Steward {
     gate: Arc<Gate>,
     requests: Requests,
     debt: Debt,
+    /// The cluster epoch that the producer id belongs to.
+    cluster_epoch: u32,
 }
 
 impl Steward {
     /// Takes the transactional id from whoever holds it.
     pub(super) async fn start(shared: Arc<Shared>, gate: Arc<Gate>) -> Result<Self> {
         let requests = Requests::new(shared.cluster.clone(), gate.clone());
-        let steward = Self { shared, gate, requests, debt: Debt::None };
+        let mut steward = Self { shared, gate, requests, debt: Debt::None, cluster_epoch: 0 };
         steward.renew_epoch().await?;
         Ok(steward)
     }
@@ -72,7 +74,7 @@ impl Steward {
     async fn obey(&mut self, Command { action, reply, _turn }: Command) {
         let is_an_end = matches!(action, Action::Commit | Action::Abort);
         let outcome = match action {
-            Action::Begin => self.abort().await.inspect(|()| self.gate.state().blocker = None),
+            Action::Begin => self.begin().await,
             Action::SendOffsets(member, positions) => self.send_offsets(member, &positions).await,
             Action::Commit => self.commit().await,
             Action::Abort | Action::Close => self.abort().await,
@@ -82,6 +84,17 @@ impl Steward {
         if let (Err(Err(error)), true) = (reply.send(outcome), is_an_end) {
             self.shared.cluster.tell(Event::TransactionFailed { error });
         }
+    }
+
+    async fn begin(&mut self) -> Result<()> {
+        self.abort().await?;
+        if self.cluster_epoch != self.shared.cluster.epoch() {
+            // Our producer id is of the old cluster, and may be another producer's in this one.
+            self.debt = Debt::NewEpoch;
+            self.settle().await?;
+        }
+        self.gate.state().blocker = None;
+        Ok(())
     }
 
     async fn add_partitions(&self) {
@@ -216,9 +229,12 @@ impl Steward {
     async fn ask_to_abort(&mut self) -> Result<()> {
         let current = self.gate.producer();
         let mut outcome = self.requests.end(current, false).await;
-        if outcome.as_ref().is_err_and(is_stale_epoch) && self.only_the_coordinator_can_have_ended_it() {
-            // A coordinator that ends a transaction raises the epoch by one, and gives that epoch to
-            // nobody: a successor gets the one after. So if it stands there, this was a timeout.
+        let may_have_timed_out =
+            outcome.as_ref().is_err_and(is_stale_epoch) && self.only_the_coordinator_can_have_ended_it();
+        if may_have_timed_out && self.requests.is_apache_kafka() {
+            // When Apache Kafka ends a transaction, it raises the epoch by one and gives that epoch to
+            // nobody: a successor gets the one after. So if it stands there, this was a timeout. Other
+            // brokers give that very epoch to the successor, and using it would take the id back.
             // InitProducerId is no way to ask, as it would abort a successor's open transaction.
             let fence = Sequence { epoch: current.epoch.saturating_add(1), ..current };
             outcome = self.requests.end(fence, false).await;
@@ -250,8 +266,9 @@ impl Steward {
         if is_spoiled || changes_version { Debt::NewEpoch } else { Debt::None }
     }
 
-    async fn renew_epoch(&self) -> Result<()> {
+    async fn renew_epoch(&mut self) -> Result<()> {
         let producer = self.requests.new_epoch(self.gate.producer()).await?;
+        self.cluster_epoch = self.shared.cluster.epoch();
         let mut state = self.gate.state();
         (state.producer, state.v2, state.epoch_is_spoiled) = (producer, self.requests.offers_v2(), false);
         drop(state);
@@ -264,6 +281,8 @@ impl Steward {
         let Progress { was_opened, may_be_ended, .. } = state.progress;
         let doubt = if state.epoch_is_spoiled && !state.v2 && (may_be_ended || !was_opened) {
             ", or a transaction timed out while its coordinator was out of reach"
+        } else if !self.requests.is_apache_kafka() {
+            ", or its transaction timed out, which this broker reports in the same way"
         } else {
             ""
         };

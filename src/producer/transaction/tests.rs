@@ -18,7 +18,7 @@ async fn ask<R: Request>(
     request: R,
     code_of: fn(&R::Response) -> ErrorCode,
 ) -> R::Response {
-    let coordinator = Coordinator::new(client.cluster.clone(), group);
+    let coordinator = Coordinator::for_producer(client.cluster.clone(), group);
     client.cluster.retry(LIMIT, || coordinator.ask(&request, LIMIT, code_of)).await.unwrap()
 }
 
@@ -36,6 +36,8 @@ async fn join_classic(client: &Client, group: &str) -> Membership {
     let instance_id = Some("static".to_owned());
     Membership {
         loss: Default::default(),
+        topic_ids: Default::default(),
+        refresh_guard: Default::default(),
         group: group.to_owned(),
         member_id: joined.member_id,
         generation: joined.generation_id,
@@ -59,6 +61,8 @@ async fn join_kip848(client: &Client, group: &str) -> Membership {
         generation,
         instance_id: None,
         loss: Default::default(),
+        topic_ids: Default::default(),
+        refresh_guard: Default::default(),
     }
 }
 

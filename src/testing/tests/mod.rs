@@ -47,10 +47,12 @@ async fn connect(cluster: &TestCluster, broker: i32) -> Result<Connection> {
         spares: Arc::default(),
         client_id: "test".into(),
         connect_timeout: LIMIT,
+        max_idle: std::time::Duration::from_secs(3600),
+        contact: Default::default(),
         tls: None,
         sasl: None,
     };
-    Connection::open(&address(cluster, broker), &settings).await
+    Connection::open(&address(cluster, broker), None, &settings).await
 }
 
 async fn ask<R: Request>(connection: &Connection, request: R) -> R::Response {

@@ -44,12 +44,14 @@ impl Secured {
             connector: Arc::new(self.gateway()),
             client_id: "test".into(),
             connect_timeout: 10 * SECOND,
+            max_idle: std::time::Duration::from_secs(3600),
+            contact: Default::default(),
             traffic: Arc::new(crate::monitoring::Traffic::new("test")),
             spares: Arc::default(),
             tls: None,
             sasl: Some(password()),
         };
-        Connection::open(&address(&self.cluster, 1), &settings).await.unwrap()
+        Connection::open(&address(&self.cluster, 1), None, &settings).await.unwrap()
     }
 
     /// Connections, renewals and violations.

@@ -7,7 +7,7 @@ use crate::wire::schema::schema;
 use crate::wire::{MAX_DECODED_BYTES, Malformed, Reader, Wire, Writer};
 
 /// The newest version of [`MemberSubscription`] and [`MemberAssignment`] that we know.
-const CONSUMER_PROTOCOL_VERSION: i16 = 3;
+pub(crate) const CONSUMER_PROTOCOL_VERSION: i16 = 3;
 
 schema! {
     struct JoinGroupRequest {

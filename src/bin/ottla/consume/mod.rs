@@ -104,11 +104,7 @@ impl Consume {
         if self.guarantee.is_some() && self.group.is_none() {
             return Err(Failure::usage("--guarantee is about a group's commits; add --group, or drop it"));
         }
-        if self.start().is_some() {
-            context.overrule(&["auto.offset.reset"]);
-        }
-        let start =
-            self.start().or(context.setting("auto.offset.reset").is_none().then_some(StartAt::Latest));
+        let start = self.start(context.setting("auto.offset.reset"));
         let sink = Sink::open()?;
         let client = context.connect().await?;
         if !self.until_end {
@@ -141,10 +137,20 @@ impl Consume {
         closed
     }
 
-    fn start(&self) -> Option<StartAt> {
-        (self.offset.map(StartAt::Offset))
+    /// `None` leaves it to `reset`, the value of `auto.offset.reset`. A flag chooses only where to start, so
+    /// that setting still says what happens at an offset that is out of range.
+    fn start(&self, reset: Option<&str>) -> Option<StartAt> {
+        let chosen = (self.offset.map(StartAt::Offset))
             .or(self.since.map(StartAt::Timestamp))
-            .or((self.from_beginning || self.until_end).then_some(StartAt::Earliest))
+            .or(self.from_beginning.then_some(StartAt::Earliest));
+        let must_fail = reset.is_some_and(|value| ["none", "error"].contains(&&*value.to_ascii_lowercase()));
+        if chosen.is_some() || must_fail && self.group.is_some() {
+            chosen
+        } else if self.until_end {
+            Some(StartAt::Earliest)
+        } else {
+            (reset.is_none() || must_fail).then_some(StartAt::Latest)
+        }
     }
 
     fn settings(&self, client: &Client, start: Option<StartAt>) -> ConsumerBuilder {

@@ -95,10 +95,7 @@ impl Produce {
             files => files.iter().map(|path| Source::named(path)).collect::<Result<_>>()?,
         };
         if self.partitioner.is_some() || self.partition.is_some() {
-            context.overrule(&["partitioner", "partitioner.class", "partitioner.ignore.keys"]);
-        }
-        if self.compression.is_some() {
-            context.overrule(&["compression.type"]);
+            context.overrule(&["partitioner.class"]);
         }
         let client = context.connect().await?;
         let producer = self.settings(&client).await?;
