@@ -5,10 +5,13 @@ use ottla::testing::ApiKey;
 
 use crate::history::{Fact, Journal};
 
+/// OffsetCommit and OffsetFetch name a topic by its id from here on.
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
+
 /// A request whose response is of interest.
 #[derive(Clone, Copy)]
 pub(super) enum Question {
-    Commit { ticket: u32 },
+    Commit { ticket: u32, version: i16 },
     Read { ticket: u32, version: i16 },
     Sync { generation: i32 },
     Heartbeat,
@@ -26,13 +29,13 @@ pub(super) fn request(
     let question = if is(ApiKey::OffsetCommit) {
         input.skip_to_generation()?;
         input.skip_strings(2)?;
-        let offsets = input.partitions(|input| {
+        let offsets = input.partitions(version, |input| {
             let (number, offset, _epoch) = (input.i32()?, input.i64()?, input.i32()?);
             input.skip_strings(1).map(|()| Some((number as u32, offset)))
         })?;
         let ticket = ticket();
         journal.note(Fact::CommitAsked { ticket, offsets });
-        Question::Commit { ticket }
+        Question::Commit { ticket, version }
     } else if is(ApiKey::OffsetFetch) {
         let ticket = ticket();
         journal.note(Fact::ReadAsked { ticket });
@@ -53,8 +56,8 @@ pub(super) fn response(question: Question, frame: &[u8], journal: &Journal) -> O
     input.skip_tags()?;
     let _throttle = input.i32()?;
     match question {
-        Question::Commit { ticket } => {
-            let partitions = input.partitions(|input| {
+        Question::Commit { ticket, version } => {
+            let partitions = input.partitions(version, |input| {
                 let (number, error) = (input.i32()?, input.i16()?);
                 Some((error == 0).then_some(number as u32))
             })?;
@@ -65,7 +68,7 @@ pub(super) fn response(question: Question, frame: &[u8], journal: &Journal) -> O
                 let _groups = input.varint()?;
                 input.skip_strings(1)?;
             }
-            let offsets = input.partitions(|input| {
+            let offsets = input.partitions(version, |input| {
                 let (number, offset, _epoch) = (input.i32()?, input.i64()?, input.i32()?);
                 input.skip_strings(1)?;
                 Some((input.i16()? == 0).then_some((number as u32, offset.max(0))))
@@ -132,10 +135,14 @@ impl Input<'_> {
     }
 
     /// Reads a list of topics, of which the workload has one. `partition` may leave an item out.
-    fn partitions<T>(&mut self, partition: impl Fn(&mut Self) -> Option<Option<T>>) -> Option<Vec<T>> {
+    fn partitions<T>(
+        &mut self,
+        version: i16,
+        partition: impl Fn(&mut Self) -> Option<Option<T>>,
+    ) -> Option<Vec<T>> {
         let mut items = Vec::new();
         for _ in 1..self.varint()? {
-            self.skip_strings(1)?;
+            if version >= FIRST_VERSION_WITH_TOPIC_IDS { self.skip(16) } else { self.skip_strings(1) }?;
             for _ in 1..self.varint()? {
                 items.extend(partition(self)?);
                 self.skip_tags()?;
