@@ -136,6 +136,30 @@ impl TestClusterBuilder {
         self
     }
 
+    /// How long committed offsets are kept, as with Kafka's `offsets.retention.minutes`. The default is
+    /// 7 days.
+    ///
+    /// An offset never expires while a member subscribes to its topic. The time counts from the offset's
+    /// last commit, but in a classic group that has had members, from when the last one left.
+    pub fn offsets_retention(mut self, time: Duration) -> Self {
+        self.policies.offsets_retention = time;
+        self
+    }
+
+    /// How long a partition remembers the sequences of a producer that no longer writes to it, as with
+    /// Kafka's `producer.id.expiration.ms`. The default is 1 day.
+    pub fn producer_id_expiration(mut self, time: Duration) -> Self {
+        self.policies.producer_id_expiration = time;
+        self
+    }
+
+    /// How long a coordinator remembers a transactional id that has no open transaction, as with Kafka's
+    /// `transactional.id.expiration.ms`. The default is 7 days.
+    pub fn transactional_id_expiration(mut self, time: Duration) -> Self {
+        self.policies.transactional_id_expiration = time;
+        self
+    }
+
     fn has_transactions_v2(&self) -> bool {
         let offers = |(api, version)| self.max_versions.get(&api).is_none_or(|limit| *limit >= version);
         let needed = [(ApiKey::Produce, 12), (ApiKey::EndTxn, 5), (ApiKey::TxnOffsetCommit, 5)];
@@ -146,6 +170,14 @@ impl TestClusterBuilder {
         check_range("transaction_version", self.transaction_version, 1..=2)?;
         check_range("default_partitions", self.policies.default_partitions, 1..=10_000)?;
         check_id("cluster id", &self.policies.cluster_id)?;
+        let retentions = [
+            ("offsets_retention", self.policies.offsets_retention),
+            ("producer_id_expiration", self.policies.producer_id_expiration),
+            ("transactional_id_expiration", self.policies.transactional_id_expiration),
+        ];
+        if let Some((name, time)) = retentions.iter().find(|(_, time)| time.as_millis() == 0) {
+            return Err(Error::invalid(format!("{name} cannot be {time:?}; choose 1 ms or more")));
+        }
         let Timing { heartbeat, session } = self.consumer_group_timing;
         if !(Duration::from_millis(1)..session).contains(&heartbeat) || session > MAX_TIMEOUT {
             return Err(Error::invalid(format!(

@@ -6,19 +6,19 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::consumer_group::ConsumerGroup;
+use super::consumer_group::{ConsumerGroup, FindTopic};
 use super::group::{ClassicGroup, Reply, Ticket};
 use super::refusal::Refusal;
+use super::retention::Commit;
 use super::state::Shared;
+use crate::TopicPartition;
 use crate::sync::Alarm;
-use crate::wire::messages::OffsetCommitPartition;
-use crate::{ErrorCode, TopicPartition};
 
 pub(super) struct HostedGroup {
     /// The last commits, by topic and partition.
-    pub(super) offsets: BTreeMap<String, BTreeMap<u32, OffsetCommitPartition>>,
+    pub(super) offsets: BTreeMap<String, BTreeMap<u32, Commit>>,
     /// Those of open transactions, by producer id. `None` if a plain commit has come since.
-    pub(super) pending_offsets: BTreeMap<i64, BTreeMap<TopicPartition, Option<OffsetCommitPartition>>>,
+    pub(super) pending_offsets: BTreeMap<i64, BTreeMap<TopicPartition, Option<Commit>>>,
     coordinator: Option<i32>,
     machine: ClassicGroup,
     /// While this is set, the group is of the KIP-848 type and the classic machine is blank.
@@ -49,6 +49,10 @@ impl HostedGroup {
         self.consumer_group.is_some() || self.machine.was_ever_joined() || !self.offsets.is_empty()
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.machine.is_empty() && self.consumer_group.as_ref().is_none_or(ConsumerGroup::is_empty)
+    }
+
     /// `None` unless the group is of the KIP-848 type.
     pub(super) fn consumer_group(&self) -> Option<&ConsumerGroup> {
         self.consumer_group.as_ref()
@@ -59,17 +63,34 @@ impl HostedGroup {
         (self.exists() && self.consumer_group.is_none()).then_some(&self.machine)
     }
 
-    /// The group that a KIP-848 heartbeat goes to. A join converts an empty classic group.
-    pub(super) fn consumer_group_for(&mut self, is_join: bool) -> Result<&mut ConsumerGroup, Refusal> {
-        if !self.machine.is_empty() {
-            let text = "the group has classic members, and the test cluster does not mix protocols";
-            return Err(Refusal::new(ErrorCode::GROUP_ID_NOT_FOUND, text));
-        }
-        if is_join && self.consumer_group.is_none() {
+    /// Makes it a KIP-848 group, as the join of such a member does. Classic members stay in it.
+    pub(super) fn upgrade(&mut self, now: Instant, find_topic: FindTopic<'_>) -> Result<(), Refusal> {
+        if self.consumer_group.is_none() {
+            self.consumer_group = Some(if self.machine.is_empty() {
+                ConsumerGroup::default()
+            } else {
+                self.drive(|group| ConsumerGroup::upgraded(now, group, find_topic))?
+            });
             self.machine = ClassicGroup::default();
-            self.consumer_group = Some(ConsumerGroup::default());
         }
-        self.consumer_group.as_mut().ok_or_else(|| ErrorCode::GROUP_ID_NOT_FOUND.into())
+        Ok(())
+    }
+
+    /// Gives a KIP-848 group an input, and downgrades it if that leaves only classic members. `None` if
+    /// the group is classic.
+    pub(super) fn drive_consumer_group<T>(
+        &mut self,
+        now: Instant,
+        input: impl FnOnce(&mut ConsumerGroup) -> T,
+    ) -> Option<T> {
+        let group = self.consumer_group.as_mut()?;
+        let count = group.member_count();
+        let outcome = input(group);
+        if group.has_only_classic_members() {
+            self.machine = group.downgraded(now, group.member_count() < count);
+            self.consumer_group = None;
+        }
+        Some(outcome)
     }
 
     pub(super) fn move_to(&mut self, now: Instant, coordinator: Option<i32>) {
@@ -109,8 +130,8 @@ impl HostedGroup {
     /// Returns the next deadline. Time stands still for a group without a coordinator.
     fn tick(&mut self, now: Instant) -> Option<Instant> {
         self.coordinator?;
-        if let Some(group) = &mut self.consumer_group {
-            group.tick(now);
+        self.drive_consumer_group(now, |group| group.tick(now));
+        if let Some(group) = &self.consumer_group {
             return group.deadline();
         }
         self.drive(|group| group.tick(now));

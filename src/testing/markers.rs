@@ -11,6 +11,14 @@ impl State {
         choose_coordinator(id, &self.running_brokers())
     }
 
+    /// Forgets a transactional id that has been idle for too long. Each request for it asks first.
+    pub(super) fn expire_transactional_id(&mut self, now: Instant, id: &str) {
+        let expiration = self.policies.transactional_id_expiration;
+        if self.transactions.get(id).is_some_and(|known| known.idle_time(now) >= expiration) {
+            self.transactions.remove(id);
+        }
+    }
+
     /// Writes the markers that this transactional id owes, if any.
     pub(super) fn write_markers(&mut self, shared: &Shared, id: &str) {
         let markers = self.transactions.get_mut(id).and_then(|known| known.markers.take());
@@ -38,7 +46,7 @@ impl State {
         let mut late = Vec::new();
         for (id, known) in &mut self.transactions {
             if known.deadline().is_some_and(|deadline| deadline <= now) {
-                known.fence(self.has_transactions_v2);
+                known.fence(now, self.has_transactions_v2);
                 late.push(id.clone());
             }
         }

@@ -29,9 +29,12 @@
 //!   as with Kafka's `RackAwareReplicaSelector`.
 //! - There are no internal topics, TLS or SASL.
 //! - A transaction's markers are written at once, and it is aborted the moment that it times out.
-//!   Transactional ids never expire, and their coordinators change whenever a broker stops or starts.
-//! - Topics are created on first use only with [`TestClusterBuilder::auto_create_topics`]. Committed
-//!   offsets never expire, and records only beyond [`TestClusterBuilder::max_log_bytes`].
+//!   The coordinators of transactional ids change whenever a broker stops or starts.
+//! - Committed offsets, producer ids and transactional ids expire the moment that their time is up,
+//!   where Kafka checks every ten minutes or every hour. A producer id's time counts from its last
+//!   write, and not from that record's timestamp. An empty group that has never committed can stay.
+//! - Topics are created on first use only with [`TestClusterBuilder::auto_create_topics`]. Records
+//!   expire only beyond [`TestClusterBuilder::max_log_bytes`].
 //!   A log is compacted only by [`TestCluster::compact`], and then right up to its end, or to
 //!   its first open transaction.
 //! - The topic configs that take effect are `max.message.bytes`, `message.timestamp.type`,
@@ -45,8 +48,8 @@
 //! - KIP-848 groups have short timers (see [`TestClusterBuilder::consumer_group_timing`]), and refuse
 //!   a server-side regex. Their assignors keep the promises of Kafka's, but may place a partition
 //!   elsewhere.
-//! - Classic and KIP-848 members cannot share a group, as with
-//!   `group.consumer.migration.policy=disabled`. An empty group takes either kind.
+//! - Classic and KIP-848 members can always share a group, as with Kafka's default of
+//!   `group.consumer.migration.policy=bidirectional`.
 
 mod builder;
 mod cluster;
@@ -60,6 +63,7 @@ mod markers;
 mod network;
 mod refusal;
 mod requests;
+mod retention;
 mod state;
 mod storage;
 #[cfg(test)]

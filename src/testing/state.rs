@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
@@ -23,6 +24,8 @@ use crate::sync::Mutex;
 use crate::wire::Uuid;
 use crate::wire::messages::AclBinding;
 use crate::{Error, ErrorCode, Result};
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(super) struct Shared {
     pub(super) state: Mutex<State>,
@@ -90,6 +93,9 @@ pub(super) struct Policies {
     pub(super) cluster_id: String,
     pub(super) auto_creates_topics: bool,
     pub(super) default_partitions: usize,
+    pub(super) offsets_retention: Duration,
+    pub(super) producer_id_expiration: Duration,
+    pub(super) transactional_id_expiration: Duration,
 }
 
 impl Default for Policies {
@@ -98,6 +104,9 @@ impl Default for Policies {
             cluster_id: "ottla-test-cluster-000".to_owned(),
             auto_creates_topics: false,
             default_partitions: 1,
+            offsets_retention: 7 * DAY,
+            producer_id_expiration: DAY,
+            transactional_id_expiration: 7 * DAY,
         }
     }
 }

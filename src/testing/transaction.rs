@@ -50,18 +50,21 @@ pub(super) struct TransactionalId {
     previous: Option<Holder>,
     timeout: Duration,
     phase: Phase,
+    /// When it was last initialised, or last ended a transaction.
+    changed_at: Instant,
     scope: Scope,
     /// For the caller to write.
     pub(super) markers: Option<Markers>,
 }
 
 impl TransactionalId {
-    pub(super) fn new(id: i64) -> Self {
+    pub(super) fn new(now: Instant, id: i64) -> Self {
         Self {
             holder: Holder { id, epoch: -1 },
             previous: None,
             timeout: Duration::ZERO,
             phase: Phase::Empty,
+            changed_at: now,
             scope: Scope::default(),
             markers: None,
         }
@@ -70,6 +73,7 @@ impl TransactionalId {
     /// InitProducerId. `spare_id` is taken if the epochs are used up.
     pub(super) fn init(
         &mut self,
+        now: Instant,
         claim: Option<Holder>,
         timeout: Duration,
         spare_id: i64,
@@ -82,7 +86,7 @@ impl TransactionalId {
         }
         // Kafka does this before it looks at the epoch, so a zombie can abort its successor's work.
         if self.deadline().is_some() {
-            self.fence(v2);
+            self.fence(now, v2);
             return Err(ErrorCode::CONCURRENT_TRANSACTIONS);
         }
         if !is_retry {
@@ -92,7 +96,7 @@ impl TransactionalId {
             self.bump(spare_id);
             self.previous = claim;
         }
-        (self.timeout, self.phase) = (timeout, Phase::Empty);
+        (self.timeout, self.phase, self.changed_at) = (timeout, Phase::Empty, now);
         Ok(self.holder)
     }
 
@@ -112,6 +116,7 @@ impl TransactionalId {
     /// EndTxn. Under version 2 it raises the epoch, and knows a retry by the epoch before.
     pub(super) fn end(
         &mut self,
+        now: Instant,
         claim: Holder,
         committed: bool,
         spare_id: i64,
@@ -131,7 +136,7 @@ impl TransactionalId {
         if self.deadline().is_none() && (committed || !v2) {
             return Err(ErrorCode::INVALID_TXN_STATE);
         }
-        self.close(Holder { epoch: claim.epoch.saturating_add(v2.into()), ..claim }, committed);
+        self.close(now, Holder { epoch: claim.epoch.saturating_add(v2.into()), ..claim }, committed);
         if v2 {
             self.bump(spare_id);
             self.previous = Some(claim);
@@ -144,16 +149,21 @@ impl TransactionalId {
         if let Phase::Open { deadline } = self.phase { Some(deadline) } else { None }
     }
 
-    /// Aborts under an epoch that no producer is given. Under version 1 the holder cannot tell this
-    /// from a successor's arrival.
-    pub(super) fn fence(&mut self, v2: bool) {
-        self.previous = v2.then_some(self.holder);
-        self.holder.epoch = self.holder.epoch.saturating_add(1);
-        self.close(self.holder, false);
+    /// An id with an open transaction is never idle.
+    pub(super) fn idle_time(&self, now: Instant) -> Duration {
+        if self.deadline().is_some() { Duration::ZERO } else { now.duration_since(self.changed_at) }
     }
 
-    fn close(&mut self, holder: Holder, committed: bool) {
-        self.phase = Phase::Ended { committed };
+    /// Aborts under an epoch that no producer is given. Under version 1 the holder cannot tell this
+    /// from a successor's arrival.
+    pub(super) fn fence(&mut self, now: Instant, v2: bool) {
+        self.previous = v2.then_some(self.holder);
+        self.holder.epoch = self.holder.epoch.saturating_add(1);
+        self.close(now, self.holder, false);
+    }
+
+    fn close(&mut self, now: Instant, holder: Holder, committed: bool) {
+        (self.phase, self.changed_at) = (Phase::Ended { committed }, now);
         self.markers = Some(Markers { holder, committed, scope: mem::take(&mut self.scope) });
     }
 

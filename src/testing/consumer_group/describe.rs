@@ -6,6 +6,7 @@ use super::{ConsumerGroup, Member, Partitions};
 use crate::testing::group::CLIENT_HOST;
 use crate::wire::messages::*;
 
+const CLASSIC_MEMBER: i8 = 0;
 const KIP_848_MEMBER: i8 = 1;
 
 impl ConsumerGroup {
@@ -14,16 +15,11 @@ impl ConsumerGroup {
     }
 
     pub(crate) fn state(&self) -> &'static str {
-        let has_arrived = |member: &Member| {
-            member.epoch == self.target_epoch
-                && member.revoking.is_empty()
-                && member.assigned == member.target
-        };
         if self.members.is_empty() {
             "Empty"
         } else if self.target_epoch < self.epoch {
             "Assigning"
-        } else if self.members.values().all(has_arrived) {
+        } else if self.members.values().all(|member| member.is_settled(self.target_epoch)) {
             "Stable"
         } else {
             "Reconciling"
@@ -40,7 +36,7 @@ impl ConsumerGroup {
             subscribed_topic_names: member.subscription.iter().cloned().collect(),
             assignment: self.named(&member.assigned),
             target_assignment: self.named(&member.target),
-            member_type: KIP_848_MEMBER,
+            member_type: if member.classic.is_some() { CLASSIC_MEMBER } else { KIP_848_MEMBER },
             ..Default::default()
         };
         let is_range = assignors::chosen(&self.members) == Assignor::Range;
@@ -54,7 +50,7 @@ impl ConsumerGroup {
         }
     }
 
-    fn named(&self, partitions: &Partitions) -> DescribedAssignment {
+    pub(super) fn named(&self, partitions: &Partitions) -> DescribedAssignment {
         let name = |PartitionsOfTopic { topic_id, partitions }| {
             let (name, _) = self.topics.iter().find(|(_, shape)| shape.id == topic_id)?;
             Some(NamedPartitions { topic_id, topic_name: name.clone(), partitions })

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::time::Instant;
 
-use super::{ConsumerGroup, Member, Partitions, Timing, TopicShape, assignors};
+use super::{ConsumerGroup, FindTopic, Member, Partitions, Timing, assignors};
 use crate::ErrorCode;
+use crate::testing::group::Identity;
 use crate::wire::messages::*;
 use crate::wire::{self, Nullable};
 
@@ -16,7 +17,7 @@ pub(crate) struct Heartbeat<'a> {
     pub(crate) member_id: &'a str,
     pub(crate) client_id: &'a str,
     pub(crate) timing: Timing,
-    pub(crate) find_topic: &'a dyn Fn(&str) -> Option<TopicShape>,
+    pub(crate) find_topic: FindTopic<'a>,
 }
 
 impl ConsumerGroup {
@@ -36,44 +37,65 @@ impl ConsumerGroup {
         let is_new = if request.member_epoch == JOIN_EPOCH {
             self.join(now, heartbeat)?
         } else {
-            self.sender_of(request)?.check_epoch(request.member_epoch, owned.as_ref())?;
+            self.member(sender_of(request))?.check_epoch(request.member_epoch, owned.as_ref())?;
             false
         };
         let member = self.members.get_mut(member_id).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
         heartbeat.client_id.clone_into(&mut member.client_id);
-        let has_resubscribed = member.update(now, request);
-        let have_topics_changed = self.refresh_topics(heartbeat.find_topic);
-        self.epoch += i32::from(is_new || has_resubscribed || have_topics_changed);
-        if self.target_epoch < self.epoch {
-            assignors::set_targets(&mut self.members, &self.topics);
-            self.target_epoch = self.epoch;
-        }
-
-        let (id, mut member) = self.members.remove_entry(member_id).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
-        let is_free = |partition: &_| !self.members.values().any(|other| other.holds(partition));
-        let has_changed = member.reconcile(now, self.target_epoch, owned.as_ref(), is_free);
+        let has_resubscribed = member.update(now, request, timing.session);
+        self.update_targets(is_new || has_resubscribed, heartbeat.find_topic);
+        let has_changed = self.reconcile(now, member_id, owned.as_ref());
+        let member = &self.members[member_id];
         // A member states everything after an error, when it may have missed an assignment.
         let is_full = request.member_epoch == JOIN_EPOCH
             || request.rebalance_timeout_ms != -1
                 && request.subscribed_topic_names.is_some()
                 && owned.is_some();
-        let response = ConsumerHeartbeatResponse {
+        Ok(ConsumerHeartbeatResponse {
             member_epoch: member.epoch,
             heartbeat_interval_ms: wire::millis(timing.heartbeat),
             assignment: Nullable((has_changed || is_full).then(|| by_topic(&member.assigned))),
             ..response
-        };
+        })
+    }
+
+    pub(super) fn update_targets(&mut self, have_members_changed: bool, find_topic: FindTopic<'_>) {
+        let have_topics_changed = self.refresh_topics(find_topic);
+        self.epoch += i32::from(have_members_changed || have_topics_changed);
+        if self.target_epoch < self.epoch {
+            assignors::set_targets(&mut self.members, &self.topics);
+            self.target_epoch = self.epoch;
+        }
+    }
+
+    /// Takes a member one step towards its target. Returns whether its assignment changed.
+    pub(super) fn reconcile(&mut self, now: Instant, member_id: &str, owned: Option<&Partitions>) -> bool {
+        let Some((id, mut member)) = self.members.remove_entry(member_id) else { return false };
+        let is_free = |partition: &_| !self.members.values().any(|other| other.holds(partition));
+        let has_changed = member.reconcile(now, self.target_epoch, owned, is_free);
         self.members.insert(id, member);
-        Ok(response)
+        has_changed
     }
 
     /// Returns whether the group has one more member. One that was fenced joins under its old id.
     fn join(&mut self, now: Instant, heartbeat: &Heartbeat<'_>) -> Result<bool, ErrorCode> {
-        let id = heartbeat.member_id;
-        if let Some((old_id, old)) = self.holder_of(&heartbeat.request.instance_id) {
-            if old.epoch != STATIC_LEAVE_EPOCH {
-                return Err(ErrorCode::UNRELEASED_INSTANCE_ID);
-            }
+        let instance_id = heartbeat.request.instance_id.as_deref();
+        // A classic member has no way to release its instance id, so it can always be replaced.
+        let is_taken = |(_, old): (_, &Member)| old.epoch != STATIC_LEAVE_EPOCH && old.classic.is_none();
+        if self.holder_of(instance_id).is_some_and(is_taken) {
+            return Err(ErrorCode::UNRELEASED_INSTANCE_ID);
+        }
+        self.add_member(now, heartbeat.member_id, instance_id)
+    }
+
+    /// Returns whether the group has one more member. A static one takes the place of its predecessor.
+    pub(super) fn add_member(
+        &mut self,
+        now: Instant,
+        id: &str,
+        instance_id: Option<&str>,
+    ) -> Result<bool, ErrorCode> {
+        if let Some((old_id, _)) = self.holder_of(instance_id) {
             // It inherits the partitions, and the others notice nothing.
             let mut member = self.members.remove(&old_id.to_owned()).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
             (member.epoch, member.previous_epoch) = (JOIN_EPOCH, JOIN_EPOCH);
@@ -81,41 +103,40 @@ impl ConsumerGroup {
             return Ok(false);
         }
         let is_new = !self.members.contains_key(id);
-        self.members.entry(id.to_owned()).or_insert_with(|| Member::new(now, heartbeat.timing.session));
+        self.members.entry(id.to_owned()).or_insert_with(|| Member::new(now));
         Ok(is_new)
     }
 
     fn leave(&mut self, request: &ConsumerHeartbeatRequest) -> Result<(), ErrorCode> {
-        let member = self.sender_of(request)?;
+        let member = self.member(sender_of(request))?;
         if request.member_epoch == STATIC_LEAVE_EPOCH {
             // Its partitions wait for its successor until its session ends.
             member.epoch = STATIC_LEAVE_EPOCH;
             member.revoking.clear();
             member.given_in = member.assigned.iter().map(|partition| (*partition, JOIN_EPOCH)).collect();
         } else {
-            self.members.remove(&request.member_id);
-            self.epoch += 1;
+            self.remove_members(|id, _| id == request.member_id);
         }
         Ok(())
     }
 
-    fn holder_of(&self, instance_id: &Option<String>) -> Option<(&String, &Member)> {
-        instance_id.as_ref()?;
-        self.members.iter().find(|(_, member)| member.instance_id == *instance_id)
+    pub(super) fn holder_of(&self, instance_id: Option<&str>) -> Option<(&String, &Member)> {
+        instance_id?;
+        self.members.iter().find(|(_, member)| member.instance_id.as_deref() == instance_id)
     }
 
-    fn sender_of(&mut self, request: &ConsumerHeartbeatRequest) -> Result<&mut Member, ErrorCode> {
-        if request.instance_id.is_some() {
-            let (holder, _) = self.holder_of(&request.instance_id).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
-            if *holder != request.member_id {
+    pub(super) fn member(&mut self, who: Identity<'_>) -> Result<&mut Member, ErrorCode> {
+        if who.instance_id.is_some() {
+            let (holder, _) = self.holder_of(who.instance_id).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
+            if holder != who.member_id {
                 return Err(ErrorCode::FENCED_INSTANCE_ID);
             }
         }
-        self.members.get_mut(&request.member_id).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)
+        self.members.get_mut(who.member_id).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)
     }
 
     /// Returns whether a subscribed topic has appeared, grown, gone or been recreated.
-    fn refresh_topics(&mut self, find_topic: &dyn Fn(&str) -> Option<TopicShape>) -> bool {
+    pub(super) fn refresh_topics(&mut self, find_topic: FindTopic<'_>) -> bool {
         let names: BTreeSet<_> = self.members.values().flat_map(|member| &member.subscription).collect();
         let topics: BTreeMap<_, _> =
             names.into_iter().filter_map(|name| Some((name.clone(), find_topic(name)?))).collect();
@@ -123,6 +144,10 @@ impl ConsumerGroup {
         self.topics = topics;
         have_changed
     }
+}
+
+fn sender_of(request: &ConsumerHeartbeatRequest) -> Identity<'_> {
+    Identity::new(&request.member_id, &request.instance_id)
 }
 
 pub(super) fn flatten(topics: &[PartitionsOfTopic]) -> Partitions {

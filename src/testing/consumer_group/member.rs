@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::Partitions;
 use super::assignors::Assignor;
+use super::classic::ClassicMember;
 use crate::ErrorCode;
 use crate::wire::Uuid;
 use crate::wire::messages::{ConsumerHeartbeatRequest, JOIN_EPOCH};
@@ -28,12 +29,14 @@ pub(super) struct Member {
     pub(super) given_in: BTreeMap<(Uuid, u32), i32>,
     pub(super) revoking_since: Instant,
     pub(super) heard_at: Instant,
+    /// Set if it speaks the classic protocol, and then has timeouts of its own.
+    pub(super) classic: Option<ClassicMember>,
     session_timeout: Duration,
     rebalance_timeout: Duration,
 }
 
 impl Member {
-    pub(super) fn new(now: Instant, session_timeout: Duration) -> Self {
+    pub(super) fn new(now: Instant) -> Self {
         Self {
             instance_id: None,
             client_id: String::new(),
@@ -47,18 +50,27 @@ impl Member {
             given_in: BTreeMap::new(),
             revoking_since: now,
             heard_at: now,
-            session_timeout,
+            classic: None,
+            session_timeout: Duration::ZERO,
             rebalance_timeout: Duration::ZERO,
         }
     }
 
     pub(super) fn deadline(&self) -> Instant {
+        if let Some(classic) = &self.classic {
+            return classic.deadline(self.heard_at);
+        }
         let expiry = self.heard_at + self.session_timeout;
         if self.revoking.is_empty() {
             expiry
         } else {
             expiry.min(self.revoking_since + self.rebalance_timeout)
         }
+    }
+
+    /// The error for offsets that come under another epoch than its own.
+    pub(super) fn wrong_epoch_code(&self) -> ErrorCode {
+        if self.classic.is_some() { ErrorCode::ILLEGAL_GENERATION } else { ErrorCode::STALE_MEMBER_EPOCH }
     }
 
     pub(super) fn check_epoch(&self, epoch: i32, owned: Option<&Partitions>) -> Result<(), ErrorCode> {
@@ -71,14 +83,23 @@ impl Member {
     }
 
     /// Takes the fields that are not null. Returns whether the subscription changed.
-    pub(super) fn update(&mut self, now: Instant, request: &ConsumerHeartbeatRequest) -> bool {
-        self.heard_at = now;
+    pub(super) fn update(
+        &mut self,
+        now: Instant,
+        request: &ConsumerHeartbeatRequest,
+        session: Duration,
+    ) -> bool {
+        (self.heard_at, self.session_timeout, self.classic) = (now, session, None);
         self.instance_id = request.instance_id.clone().or(self.instance_id.take());
         self.assignor = request.server_assignor.as_deref().and_then(Assignor::named).or(self.assignor);
         if request.rebalance_timeout_ms != -1 {
             self.rebalance_timeout = Duration::from_millis(request.rebalance_timeout_ms.max(0) as u64);
         }
-        let Some(names) = &request.subscribed_topic_names else { return false };
+        request.subscribed_topic_names.as_ref().is_some_and(|names| self.subscribe(names))
+    }
+
+    /// Returns whether the subscription changed.
+    pub(super) fn subscribe(&mut self, names: &[String]) -> bool {
         let subscription = names.iter().cloned().collect();
         let has_changed = self.subscription != subscription;
         self.subscription = subscription;
@@ -97,17 +118,13 @@ impl Member {
         // A null list says that nothing has changed, so it releases nothing.
         let still_owns =
             |some: &Partitions| !some.is_empty() && owned.is_none_or(|owned| !owned.is_disjoint(some));
-        let is_settled =
-            self.epoch == target_epoch && self.revoking.is_empty() && self.assigned == self.target;
-        if is_settled || still_owns(&self.revoking) {
+        if self.is_settled(target_epoch) || still_owns(&self.revoking) {
             return false;
         }
         self.previous_epoch = self.epoch;
         let surplus = &self.assigned - &self.target;
         let mut next = &self.assigned & &self.target;
         if still_owns(&surplus) {
-            // One revocation has ended, and the target already calls for another.
-            self.epoch += i32::from(!self.revoking.is_empty());
             (self.revoking, self.revoking_since) = (surplus, now);
         } else {
             self.epoch = target_epoch;
@@ -119,6 +136,10 @@ impl Member {
         let given_in = |partition: &_| (*partition, *self.given_in.get(partition).unwrap_or(&self.epoch));
         self.given_in = self.assigned.union(&self.revoking).map(given_in).collect();
         has_changed
+    }
+
+    pub(super) fn is_settled(&self, target_epoch: i32) -> bool {
+        self.epoch == target_epoch && self.revoking.is_empty() && self.assigned == self.target
     }
 
     pub(super) fn holds(&self, partition: &(Uuid, u32)) -> bool {

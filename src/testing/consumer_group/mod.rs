@@ -1,9 +1,11 @@
 //! A KIP-848 group as its coordinator runs it. Pure: it is told the time and the topics.
 
 mod assignors;
+mod classic;
 mod describe;
 mod heartbeat;
 mod member;
+mod migration;
 #[cfg(test)]
 mod tests;
 mod validation;
@@ -38,6 +40,9 @@ pub(super) struct TopicShape {
     pub(super) partitions: u32,
 }
 
+/// Looks a topic up by its name.
+pub(super) type FindTopic<'a> = &'a dyn Fn(&str) -> Option<TopicShape>;
+
 #[derive(Default)]
 pub(super) struct ConsumerGroup {
     /// Rises whenever the target goes out of date.
@@ -54,6 +59,10 @@ impl ConsumerGroup {
         self.members.is_empty()
     }
 
+    pub(super) fn member_count(&self) -> usize {
+        self.members.len()
+    }
+
     /// When [`tick`](Self::tick) next has something to do.
     pub(super) fn deadline(&self) -> Option<Instant> {
         self.members.values().map(Member::deadline).min()
@@ -61,9 +70,16 @@ impl ConsumerGroup {
 
     /// Removes the members that fell silent, or were too slow to give up partitions.
     pub(super) fn tick(&mut self, now: Instant) {
+        self.remove_members(|_, member| member.deadline() <= now);
+    }
+
+    fn remove_members(&mut self, is_gone: impl Fn(&str, &Member) -> bool) {
         let count = self.members.len();
-        self.members.retain(|_, member| now < member.deadline());
-        self.epoch += (count - self.members.len()) as i32;
+        self.members.retain(|id, member| !is_gone(id, member));
+        // A downgrade keeps the epoch, so that the members can still commit under it.
+        if !self.has_only_classic_members() {
+            self.epoch += (count - self.members.len()) as i32;
+        }
     }
 
     /// The new coordinator starts every timer afresh.
@@ -71,6 +87,7 @@ impl ConsumerGroup {
         for member in self.members.values_mut() {
             member.heard_at = now;
             member.revoking_since = now;
+            member.classic.iter_mut().for_each(|classic| classic.cancel_timers());
         }
     }
 
@@ -85,7 +102,8 @@ impl ConsumerGroup {
         if epoch < 0 && self.is_empty() {
             return Ok(());
         }
-        if self.members.contains_key(member_id) && version < FIRST_COMMIT_VERSION_WITH_MEMBER_EPOCHS {
+        let speaks_kip_848 = self.members.get(member_id).is_some_and(|member| member.classic.is_none());
+        if speaks_kip_848 && version < FIRST_COMMIT_VERSION_WITH_MEMBER_EPOCHS {
             return Err(ErrorCode::UNSUPPORTED_VERSION);
         }
         self.admit_offsets(member_id, epoch, partitions)
@@ -101,7 +119,7 @@ impl ConsumerGroup {
         let member = self.members.get(member_id).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
         let was_held = |partition| member.given_in.get(partition).is_some_and(|given| *given <= epoch);
         let is_valid = epoch == member.epoch || epoch < member.epoch && partitions.iter().all(was_held);
-        if is_valid { Ok(()) } else { Err(ErrorCode::STALE_MEMBER_EPOCH) }
+        if is_valid { Ok(()) } else { Err(member.wrong_epoch_code()) }
     }
 
     /// An outsider, which states neither a member id nor an epoch, may always read the offsets.
@@ -110,6 +128,6 @@ impl ConsumerGroup {
             return Ok(());
         }
         let member = member_id.and_then(|id| self.members.get(id)).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
-        if member.epoch == epoch { Ok(()) } else { Err(ErrorCode::STALE_MEMBER_EPOCH) }
+        if member.epoch == epoch { Ok(()) } else { Err(member.wrong_epoch_code()) }
     }
 }

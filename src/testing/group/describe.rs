@@ -1,6 +1,6 @@
 //! DescribeGroups: a group as an outsider sees it.
 
-use super::{ClassicGroup, Member, Phase};
+use super::{CONSUMER_PROTOCOL_TYPE, ClassicGroup, Member, Phase};
 use crate::wire::messages::{DescribedGroup, DescribedMember, MemberSubscription, decode_member_data};
 
 /// Every client is on this machine. Kafka puts a slash before the address.
@@ -12,7 +12,8 @@ impl ClassicGroup {
         let offers = self.members.values().flat_map(|member| &member.terms.protocols);
         let mut subscriptions =
             offers.map(|offer| decode_member_data::<MemberSubscription>(offer.metadata.clone()));
-        let are_consumers = self.members.is_empty() || self.protocol_type.as_deref() == Some("consumer");
+        let are_consumers =
+            self.members.is_empty() || self.protocol_type.as_deref() == Some(CONSUMER_PROTOCOL_TYPE);
         // Like Kafka, take a subscription that cannot be read to cover everything.
         are_consumers
             .then(|| subscriptions.any(|s| s.ok().is_none_or(|s| s.topics.iter().any(|t| t == topic))))

@@ -25,6 +25,20 @@ pub(crate) struct Join<'a> {
     pub(crate) fresh_id: &'a str,
 }
 
+impl Join<'_> {
+    pub(crate) fn check_session_timeout(&self) -> Result<(), ErrorCode> {
+        let is_valid = SESSION_TIMEOUTS_MS.contains(&self.request.session_timeout_ms);
+        if is_valid { Ok(()) } else { Err(ErrorCode::INVALID_SESSION_TIMEOUT) }
+    }
+
+    /// Whether the member must ask again, with the id that the response gives it.
+    pub(crate) fn needs_an_id_first(&self) -> bool {
+        self.request.member_id.is_empty()
+            && self.request.group_instance_id.is_none()
+            && self.version >= FIRST_VERSION_TO_REQUIRE_AN_ID
+    }
+}
+
 impl ClassicGroup {
     pub(crate) fn join(&mut self, now: Instant, join: &Join<'_>) {
         match self.admit(now, join) {
@@ -40,9 +54,7 @@ impl ClassicGroup {
     /// `None` if the member now waits for a rebalance.
     fn admit(&mut self, now: Instant, join: &Join<'_>) -> Result<Option<JoinGroupResponse>, ErrorCode> {
         let request = join.request;
-        if !SESSION_TIMEOUTS_MS.contains(&request.session_timeout_ms) {
-            return Err(ErrorCode::INVALID_SESSION_TIMEOUT);
-        }
+        join.check_session_timeout()?;
         if !self.shares_a_protocol_with(request) {
             return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
         }
@@ -54,7 +66,7 @@ impl ClassicGroup {
             self.add(now, &request.member_id, join);
         } else if let Some(old_id) = self.holder_of(instance_id).map(str::to_owned) {
             return Ok(self.take_over(now, &old_id, join));
-        } else if instance_id.is_none() && join.version >= FIRST_VERSION_TO_REQUIRE_AN_ID {
+        } else if join.needs_an_id_first() {
             let member_id = join.fresh_id.to_owned();
             self.pending.insert(member_id.clone(), now + Terms::of(request).session_timeout);
             let error_code = ErrorCode::MEMBER_ID_REQUIRED;

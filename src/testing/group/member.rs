@@ -10,15 +10,16 @@ use crate::ErrorCode;
 use crate::wire::messages::{JoinGroupProtocol, JoinGroupRequest};
 
 /// What a member states each time that it joins.
-pub(super) struct Terms {
-    pub(super) session_timeout: Duration,
-    pub(super) rebalance_timeout: Duration,
+#[derive(Clone)]
+pub(crate) struct Terms {
+    pub(crate) session_timeout: Duration,
+    pub(crate) rebalance_timeout: Duration,
     /// Its favourite first.
-    pub(super) protocols: Vec<JoinGroupProtocol>,
+    pub(crate) protocols: Vec<JoinGroupProtocol>,
 }
 
 impl Terms {
-    pub(super) fn of(request: &JoinGroupRequest) -> Self {
+    pub(crate) fn of(request: &JoinGroupRequest) -> Self {
         let duration = |millis| u64::try_from(millis).map(Duration::from_millis);
         let session_timeout = duration(request.session_timeout_ms).unwrap_or_default();
         // Version 0 has one timeout for both.

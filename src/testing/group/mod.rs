@@ -3,6 +3,7 @@
 mod describe;
 mod join;
 mod member;
+mod migration;
 mod rebalance;
 mod sync;
 #[cfg(test)]
@@ -15,6 +16,8 @@ use tokio::time::Instant;
 pub(super) use self::describe::CLIENT_HOST;
 pub(super) use self::join::Join;
 use self::member::Member;
+pub(super) use self::member::Terms;
+pub(super) use self::migration::{CONSUMER_PROTOCOL_TYPE, MigratingGroup, MigratingMember};
 use crate::ErrorCode;
 use crate::wire::messages::{JoinGroupResponse, SyncGroupResponse};
 
@@ -31,8 +34,8 @@ pub(super) enum Reply {
 /// Who a request says it is from.
 #[derive(Clone, Copy)]
 pub(super) struct Identity<'a> {
-    member_id: &'a str,
-    instance_id: Option<&'a str>,
+    pub(super) member_id: &'a str,
+    pub(super) instance_id: Option<&'a str>,
 }
 
 impl<'a> Identity<'a> {
@@ -64,6 +67,8 @@ pub(super) struct ClassicGroup {
     pending: BTreeMap<String, Instant>,
     /// When the members that have not joined, or after that not synced, are removed.
     rebalance_deadline: Option<Instant>,
+    /// When its last member left.
+    emptied_at: Option<Instant>,
     replies: VecDeque<(Ticket, Reply)>,
 }
 
@@ -78,6 +83,20 @@ impl ClassicGroup {
 
     pub(super) fn was_ever_joined(&self) -> bool {
         self.protocol_type.is_some() || !self.pending.is_empty()
+    }
+
+    /// `None` if it has members, or has never had any.
+    pub(super) fn empty_since(&self) -> Option<Instant> {
+        self.emptied_at.filter(|_| self.is_empty())
+    }
+
+    /// During a rebalance it is not known what the members will subscribe to, so all offsets stay.
+    pub(super) fn keeps_offsets_of(&self, topic: &str) -> bool {
+        match self.phase {
+            Phase::Empty => false,
+            Phase::Stable => self.subscribes_to(topic).unwrap_or(true),
+            Phase::PreparingRebalance | Phase::CompletingRebalance => true,
+        }
     }
 
     pub(super) fn heartbeat(

@@ -66,6 +66,7 @@ impl ClassicGroup {
         if self.members.is_empty() {
             self.generation += 1;
             (self.phase, self.protocol, self.rebalance_deadline) = (Phase::Empty, None, None);
+            self.emptied_at = Some(now);
             return;
         }
         self.set_rebalance_deadline(now);

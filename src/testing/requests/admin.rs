@@ -129,6 +129,9 @@ fn delete_topic(state: &mut State, name: &str) -> Result<(), Refusal> {
     state.topics.remove(name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
     for group in state.groups.values_mut() {
         group.offsets.remove(name);
+        for offsets in group.pending_offsets.values_mut() {
+            offsets.retain(|partition, _| partition.topic() != name);
+        }
     }
     Ok(())
 }

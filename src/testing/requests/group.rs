@@ -1,11 +1,13 @@
-//! JoinGroup, SyncGroup, Heartbeat, LeaveGroup and DescribeGroups. The rules are in [`ClassicGroup`].
+//! JoinGroup, SyncGroup, Heartbeat, LeaveGroup and DescribeGroups. The rules are in [`ClassicGroup`],
+//! and for the classic members of a KIP-848 group in [`ConsumerGroup`].
 
 use rand::RngExt;
 use tokio::time::Instant;
 
 use super::Call;
+use super::consumer_group::shape_of;
 use crate::ErrorCode;
-use crate::testing::ApiKey;
+use crate::testing::consumer_group::{ConsumerGroup, FindTopic};
 use crate::testing::group::{ClassicGroup, Identity, Join, Reply, Ticket};
 use crate::testing::refusal::code_of;
 use crate::wire::messages::*;
@@ -17,12 +19,14 @@ pub(super) async fn join(call: &Call<'_>, request: JoinGroupRequest) -> JoinGrou
     let prefix =
         request.group_instance_id.as_ref().or(call.header.client_id.as_ref()).map_or("", |name| name);
     let fresh_id = format!("{prefix:.255}-{:032x}", call.shared.state.lock().rng.random::<u128>());
-    let reply = park(call, &request.group_id, |group, ticket| {
-        let client_id = call.header.client_id.as_deref().unwrap_or_default();
-        let join =
-            Join { request: &request, version: call.version(), client_id, ticket, fresh_id: &fresh_id };
-        group.join(Instant::now(), &join);
-    });
+    let client_id = call.header.client_id.as_deref().unwrap_or_default();
+    let join = Join { request: &request, version: call.version(), client_id, ticket: 0, fresh_id: &fresh_id };
+    let reply = park(
+        call,
+        &request.group_id,
+        |group, ticket| group.join(Instant::now(), &Join { ticket, ..join }),
+        |group, find_topic| group.classic_join(Instant::now(), &join, find_topic).map(Reply::Joined),
+    );
     let mut response = match reply.await {
         Reply::Joined(response) => response,
         other => JoinGroupResponse {
@@ -46,18 +50,29 @@ pub(super) async fn sync(call: &Call<'_>, request: SyncGroupRequest) -> SyncGrou
             ..Default::default()
         };
     }
-    match park(call, &request.group_id, |group, ticket| group.sync(Instant::now(), ticket, &request)).await {
+    let reply = park(
+        call,
+        &request.group_id,
+        |group, ticket| group.sync(Instant::now(), ticket, &request),
+        |group, _| group.classic_sync(Instant::now(), &request).map(Reply::Synced),
+    );
+    match reply.await {
         Reply::Synced(response) => response,
         other => SyncGroupResponse { error_code: refusal(other), ..Default::default() },
     }
 }
 
-/// A heartbeat only puts a deadline off, so the timer need not hear of it.
 pub(super) fn heartbeat(call: &Call<'_>, request: HeartbeatRequest) -> HeartbeatResponse {
     let who = Identity::new(&request.member_id, &request.group_instance_id);
-    let outcome = call
-        .coordinated(&mut call.shared.state.lock(), &request.group_id)
-        .and_then(|group| group.drive(|group| group.heartbeat(Instant::now(), who, request.generation_id)));
+    let (now, generation) = (Instant::now(), request.generation_id);
+    let outcome = call.coordinated(&mut call.shared.state.lock(), &request.group_id).and_then(|group| {
+        let outcome = group.drive_consumer_group(now, |group| group.classic_heartbeat(now, who, generation));
+        outcome.unwrap_or_else(|| group.drive(|group| group.heartbeat(now, who, generation)))
+    });
+    // A call to join again can start a timer. Any other answer only puts a deadline off.
+    if outcome == Err(ErrorCode::REBALANCE_IN_PROGRESS) {
+        call.shared.groups_changed.notify_one();
+    }
     HeartbeatResponse { error_code: code_of(outcome), ..Default::default() }
 }
 
@@ -67,7 +82,11 @@ pub(super) fn leave(call: &Call<'_>, request: LeaveGroupRequest) -> LeaveGroupRe
         Ok(group) => group,
         Err(error_code) => return LeaveGroupResponse { error_code, ..Default::default() },
     };
-    let mut remove = |who: Identity<'_>| code_of(group.drive(|group| group.leave(Instant::now(), who)));
+    let now = Instant::now();
+    let mut remove = |who: Identity<'_>| {
+        let outcome = group.drive_consumer_group(now, |group| group.classic_leave(who));
+        code_of(outcome.unwrap_or_else(|| group.drive(|group| group.leave(now, who))))
+    };
     let mut response = LeaveGroupResponse::default();
     // Version 3 put a list in place of the one member.
     if call.version() < 3 {
@@ -103,19 +122,32 @@ pub(super) fn describe(call: &Call<'_>, request: DescribeGroupsRequest) -> Descr
     }
 }
 
-/// Hands a request to its group, and waits for the reply.
-async fn park(call: &Call<'_>, group: &str, input: impl FnOnce(&mut ClassicGroup, Ticket)) -> Reply {
-    let parked = call.coordinated(&mut call.shared.state.lock(), group).and_then(|group| {
-        if call.api == ApiKey::JoinGroup && group.consumer_group().is_some_and(|group| !group.is_empty()) {
-            return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
+/// Hands a request to its group, and waits for the reply. A KIP-848 group that has members replies at once.
+async fn park(
+    call: &Call<'_>,
+    name: &str,
+    to_classic_group: impl FnOnce(&mut ClassicGroup, Ticket),
+    to_consumer_group: impl FnOnce(&mut ConsumerGroup, FindTopic<'_>) -> Result<Reply, ErrorCode>,
+) -> Reply {
+    let parked = {
+        let state = &mut *call.shared.state.lock();
+        // The timer needs the lock, so it sees the group only after this request.
+        call.shared.groups_changed.notify_one();
+        if let Err(code) = call.coordinated(state, name) {
+            return Reply::Refused(code);
         }
-        Ok(group.park(input))
-    });
-    call.shared.groups_changed.notify_one();
-    match parked {
-        Ok(reply) => reply.await.unwrap_or(Reply::Refused(ErrorCode::NOT_COORDINATOR)),
-        Err(code) => Reply::Refused(code),
-    }
+        let Some(group) = state.groups.get_mut(name) else {
+            return Reply::Refused(ErrorCode::NOT_COORDINATOR);
+        };
+        let input = |group: &mut _| to_consumer_group(group, &|name| shape_of(&state.topics, name));
+        if !group.is_empty()
+            && let Some(reply) = group.drive_consumer_group(Instant::now(), input)
+        {
+            return reply.unwrap_or_else(Reply::Refused);
+        }
+        group.park(to_classic_group)
+    };
+    parked.await.unwrap_or(Reply::Refused(ErrorCode::NOT_COORDINATOR))
 }
 
 fn refusal(reply: Reply) -> ErrorCode {

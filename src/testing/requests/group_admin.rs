@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use tokio::time::Instant;
+
 use super::Call;
 use crate::ErrorCode;
 use crate::testing::coordinator::HostedGroup;
@@ -16,7 +18,9 @@ pub(super) fn list(call: &Call<'_>, request: ListGroupsRequest) -> ListGroupsRes
     let passes = |filter: &[String], value: &str| {
         filter.is_empty() || filter.iter().any(|wanted| wanted.eq_ignore_ascii_case(value))
     };
-    let state = call.shared.state.lock();
+    let mut state = call.shared.state.lock();
+    let retention = state.policies.offsets_retention;
+    state.groups.values_mut().for_each(|group| group.expire_offsets(Instant::now(), retention));
     let groups = (state.groups.iter())
         .filter(|(_, group)| group.coordinator() == Some(call.broker))
         .filter_map(|(id, group)| listing_of(id, group))
@@ -62,9 +66,7 @@ pub(super) fn delete(call: &Call<'_>, request: DeleteGroupsRequest) -> DeleteGro
     let mut state = call.shared.state.lock();
     let mut delete = |id: &str| {
         let group = existing(call, &mut state, id)?;
-        if group.consumer_group().is_some_and(|group| !group.is_empty())
-            || group.classic_group().is_some_and(|group| !group.is_empty())
-        {
+        if !group.is_empty() {
             return Err(ErrorCode::NON_EMPTY_GROUP);
         }
         *group = HostedGroup::new(group.coordinator());

@@ -16,6 +16,7 @@ mod read;
 mod transaction;
 
 use bytes::Bytes;
+use tokio::time::Instant;
 
 use super::ApiKey;
 use super::coordinator::HostedGroup;
@@ -80,8 +81,13 @@ impl Call<'_> {
         {
             return Err(ErrorCode::INVALID_GROUP_ID);
         }
+        let retention = state.policies.offsets_retention;
         let group = state.group(name);
-        if group.coordinator() == Some(self.broker) { Ok(group) } else { Err(ErrorCode::NOT_COORDINATOR) }
+        if group.coordinator() != Some(self.broker) {
+            return Err(ErrorCode::NOT_COORDINATOR);
+        }
+        group.expire_offsets(Instant::now(), retention);
+        Ok(group)
     }
 
     fn encode(&self, response: &impl Wire, version: i16) -> Result<Vec<Bytes>, Malformed> {

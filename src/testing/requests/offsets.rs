@@ -9,6 +9,7 @@ use crate::testing::consumer_group::Partitions;
 use crate::testing::coordinator::HostedGroup;
 use crate::testing::group::Identity;
 use crate::testing::refusal::code_of;
+use crate::testing::retention::Commit;
 use crate::testing::state::State;
 use crate::wire::Uuid;
 use crate::wire::messages::*;
@@ -27,7 +28,7 @@ pub(super) fn commit(call: &Call<'_>, request: OffsetCommitRequest) -> OffsetCom
         let pending = state.group(&request.group_id).pending_offsets.values_mut();
         pending.filter_map(|offsets| offsets.get_mut(&partition)).for_each(|offset| *offset = None);
         let offsets = state.group(&request.group_id).offsets.entry(topic.to_owned()).or_default();
-        offsets.insert(offset.partition_index, offset);
+        offsets.insert(offset.partition_index, Commit { offset, time: Instant::now() });
         Ok(())
     };
     let topics = request.topics.into_iter().map(|OffsetCommitTopic { name, topic_id, partitions }| {
@@ -161,7 +162,7 @@ fn stored_offset(
         let is_pending = group.pending_offsets.values().any(|offsets| offsets.contains_key(&partition));
         if require_stable && is_pending { Err(ErrorCode::UNSTABLE_OFFSET_COMMIT) } else { Ok(group) }
     });
-    let offset = group.ok().and_then(|group| group.offsets.get(topic)?.get(&partition_index));
+    let offset = group.ok().and_then(|group| Some(&group.offsets.get(topic)?.get(&partition_index)?.offset));
     StoredPartition {
         partition_index,
         committed_offset: offset.map_or(-1, |offset| offset.committed_offset),

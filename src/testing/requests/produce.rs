@@ -71,7 +71,8 @@ fn write(
         return Err(ErrorCode::NOT_ENOUGH_REPLICAS.into());
     }
     let bytes = data.records.as_deref().unwrap_or_default();
-    let batch = validate_batch(bytes, &topic.config, call.version(), call.shared.clock.now_millis())?;
+    let now_millis = call.shared.clock.now_millis();
+    let batch = validate_batch(bytes, &topic.config, call.version(), now_millis)?;
     if batch.header.is_transactional() {
         let id = request.transactional_id.as_ref().ok_or(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)?;
         let (claim, partition) = (Holder::of(batch.header.sequence), TopicPartition::new(name, data.index));
@@ -80,9 +81,11 @@ fn write(
     }
     let topic = state.topics.get_mut(name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
     let partition = &mut topic.partitions[data.index as usize];
+    let producer_id = batch.header.sequence.producer_id;
+    partition.expire_producer(producer_id, now_millis, state.policies.producer_id_expiration);
     let log_start_offset = partition.log.start_offset();
     let answer = ProducedPartition { index: data.index, log_start_offset, ..Default::default() };
-    Ok(match partition.append(batch) {
+    Ok(match partition.append(batch, now_millis) {
         Ok(Appended { base_offset, timestamp }) => {
             ProducedPartition { base_offset, log_append_time_ms: timestamp, ..answer }
         }

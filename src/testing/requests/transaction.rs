@@ -9,6 +9,7 @@ use super::offsets::{by_id, check_offset};
 use crate::testing::ApiKey;
 use crate::testing::group::Identity;
 use crate::testing::refusal::code_of;
+use crate::testing::retention::Commit;
 use crate::testing::state::State;
 use crate::testing::transaction::{Holder, Scope, TransactionalId};
 use crate::wire::Uuid;
@@ -28,8 +29,11 @@ pub(super) fn init(call: &Call<'_>, id: &str, request: &InitProducerIdRequest) -
     let claim =
         Some(Holder { id: request.producer_id, epoch: request.producer_epoch }).filter(|it| it.id >= 0);
     let (spare_id, v2) = (state.new_producer_id(), state.has_transactions_v2);
-    let known = state.transactions.entry(id.to_owned()).or_insert_with(|| TransactionalId::new(spare_id));
-    let outcome = known.init(claim, timeout, spare_id, v2);
+    let now = Instant::now();
+    state.expire_transactional_id(now, id);
+    let known =
+        state.transactions.entry(id.to_owned()).or_insert_with(|| TransactionalId::new(now, spare_id));
+    let outcome = known.init(now, claim, timeout, spare_id, v2);
     state.write_markers(call.shared, id);
     outcome.map_err(|code| for_client(call, code))
 }
@@ -81,7 +85,7 @@ pub(super) fn end(call: &Call<'_>, request: EndTxnRequest) -> EndTxnResponse {
     let claim = Holder { id: request.producer_id, epoch: request.producer_epoch };
     let outcome = check_coordinator(call, &state, id).and_then(|()| {
         let spare_id = state.new_producer_id();
-        find(&mut state, id)?.end(claim, request.committed, spare_id, speaks_v2(call))
+        find(&mut state, id)?.end(Instant::now(), claim, request.committed, spare_id, speaks_v2(call))
     });
     state.write_markers(call.shared, id);
     match outcome {
@@ -104,7 +108,8 @@ pub(super) fn commit_offsets(call: &Call<'_>, request: TxnOffsetCommitRequest) -
         };
         let topic = check_offset(call, &state, name, topic_id, &offset, verdict)?;
         let pending = state.group(&request.group_id).pending_offsets.entry(request.producer_id).or_default();
-        pending.insert(TopicPartition::new(topic, offset.partition_index), Some(offset));
+        let partition = TopicPartition::new(topic, offset.partition_index);
+        pending.insert(partition, Some(Commit { offset, time: Instant::now() }));
         Ok(())
     };
     let topics = request.topics.into_iter().map(|TxnOffsetCommitTopic { name, topic_id, partitions }| {
@@ -189,6 +194,7 @@ fn open<'s>(
 }
 
 fn find<'s>(state: &'s mut State, id: &str) -> Result<&'s mut TransactionalId, ErrorCode> {
+    state.expire_transactional_id(Instant::now(), id);
     state.transactions.get_mut(id).ok_or(ErrorCode::INVALID_PRODUCER_ID_MAPPING)
 }
 

@@ -1,6 +1,8 @@
 //! A topic's partitions, and who leads them.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::TopicConfig;
 use super::log::Log;
@@ -51,6 +53,8 @@ pub(crate) struct Partition {
     pub(crate) log: Log,
     pub(crate) transactions: Transactions,
     sequences: Sequences,
+    /// When each producer id last wrote a batch or got a marker, in milliseconds since 1970.
+    last_writes: BTreeMap<i64, i64>,
 }
 
 impl Partition {
@@ -113,12 +117,23 @@ impl Partition {
         let bytes = transactions::marker(producer_id, epoch, committed, timestamp);
         let Ok(Some(marker)) = RawBatch::first_of(&bytes) else { return };
         self.sequences.on_marker(marker.header.sequence);
+        self.last_writes.insert(producer_id, timestamp);
         self.transactions.on_marker(producer_id, self.log.end_offset(), committed);
         self.log.append(marker, self.leader_epoch);
     }
 
+    /// Forgets the epoch and sequences of a producer that has been idle for too long, unless it has a
+    /// transaction open here (KIP-854).
+    pub(crate) fn expire_producer(&mut self, producer_id: i64, now_millis: i64, expiration: Duration) {
+        let idle_millis = self.last_writes.get(&producer_id).map_or(0, |last| (now_millis - last).max(0));
+        if Duration::from_millis(idle_millis as u64) >= expiration && !self.transactions.is_open(producer_id)
+        {
+            self.sequences.forget(producer_id);
+        }
+    }
+
     /// Appends a valid batch, unless it repeats one that is already there.
-    pub(crate) fn append(&mut self, batch: RawBatch<'_>) -> Result<Appended, ErrorCode> {
+    pub(crate) fn append(&mut self, batch: RawBatch<'_>, now_millis: i64) -> Result<Appended, ErrorCode> {
         let header = batch.header;
         let count = header.record_count as u32;
         if let Some(original) = self.sequences.check(header.sequence, count)? {
@@ -128,6 +143,7 @@ impl Partition {
         self.transactions.on_batch(&header, appended.base_offset);
         self.log.append(batch, self.leader_epoch);
         self.sequences.remember(header.sequence, count, appended);
+        self.last_writes.insert(header.sequence.producer_id, now_millis);
         // Kafka gives a repeat the original's time whatever the topic's timestamp type, but not this one.
         Ok(if header.has_log_append_time() { appended } else { Appended { timestamp: -1, ..appended } })
     }

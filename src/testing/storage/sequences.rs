@@ -50,6 +50,10 @@ impl Sequences {
         }
     }
 
+    pub(super) fn forget(&mut self, producer_id: i64) {
+        self.0.remove(&producer_id);
+    }
+
     pub(super) fn remember(&mut self, sequence: Sequence, count: u32, appended: Appended) {
         if sequence.producer_id < 0 {
             return;

@@ -20,6 +20,10 @@ impl Transactions {
         self.open.values().copied().min()
     }
 
+    pub(super) fn is_open(&self, producer_id: i64) -> bool {
+        self.open.contains_key(&producer_id)
+    }
+
     pub(super) fn on_batch(&mut self, header: &BatchHeader, offset: i64) {
         if header.is_transactional() {
             self.open.entry(header.sequence.producer_id).or_insert(offset);

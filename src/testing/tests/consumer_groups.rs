@@ -2,7 +2,7 @@ use super::groups::{GROUP, committed_offset, introduce};
 use super::*;
 use crate::wire::{Malformed, Reader, Wire, Writer};
 
-fn join() -> ConsumerHeartbeatRequest {
+pub(super) fn join() -> ConsumerHeartbeatRequest {
     ConsumerHeartbeatRequest {
         group_id: GROUP.to_owned(),
         member_id: "a".to_owned(),
@@ -13,13 +13,13 @@ fn join() -> ConsumerHeartbeatRequest {
     }
 }
 
-async fn describe(connection: &Connection) -> DescribedGroup {
+pub(super) async fn describe(connection: &Connection) -> DescribedGroup {
     let request = DescribeGroupsRequest { groups: vec![GROUP.to_owned()], ..Default::default() };
     ask(connection, request).await.groups.remove(0)
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_an_empty_group_changes_its_type_and_it_keeps_its_offsets() -> Result<()> {
+async fn an_empty_group_takes_either_type_and_keeps_its_offsets() -> Result<()> {
     let (cluster, connection) = with_topic(&[]).await;
     cluster.move_coordinator(GROUP, 1)?;
     assert_eq!(describe(&connection).await.group_state, "Dead");
@@ -33,14 +33,11 @@ async fn only_an_empty_group_changes_its_type_and_it_keeps_its_offsets() -> Resu
     )
     .await;
     assert_eq!(describe(&connection).await.group_state, "Dead");
-    let refused = ask(&connection, introduce(&connection).await).await;
-    assert_eq!(refused.error_code, ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
 
     sleep(SECOND * 4).await;
     assert_eq!(ask(&connection, introduce(&connection).await).await.generation_id, 1);
     let group = describe(&connection).await;
     assert_eq!((&*group.group_state, &*group.members[0].client_id), ("CompletingRebalance", "test"));
-    assert_eq!(ask(&connection, join()).await.error_code, ErrorCode::GROUP_ID_NOT_FOUND);
 
     sleep(SECOND * 11).await;
     assert_eq!(describe(&connection).await.group_state, "Empty");

@@ -2,10 +2,12 @@
 
 mod brokers;
 mod consumer_groups;
+mod expiry;
 mod fetching;
 mod groups;
 mod hostile;
 mod logs;
+mod mixed_groups;
 mod odd_answers;
 mod on_the_wire;
 mod records;
