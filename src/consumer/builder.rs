@@ -217,6 +217,14 @@ impl<G> ConsumerBuilder<G> {
         self
     }
 
+    /// Whether a member's heartbeats, commits and transactions run on a thread of their own, so that it
+    /// stays in its group while your code blocks the runtime's threads. Default: yes, unless tokio's clock
+    /// is paused or the cluster is in memory.
+    pub fn heartbeat_thread(mut self, has_thread: bool) -> Self {
+        self.settings.has_heartbeat_thread = has_thread;
+        self
+    }
+
     /// Makes this a static member: it keeps its partitions through a restart within the session
     /// timeout, with no rebalance. Each running consumer needs an id of its own.
     pub fn instance_id(mut self, id: impl Into<String>) -> Self {

@@ -41,7 +41,11 @@ async fn subscribe_and_spawn(
     // A run under paused time, or on a cluster in memory, must repeat exactly, which a thread would prevent.
     let is_real = matches!(cluster.clock, Clock::System) && !is_clock_paused();
     let joins = settings.group.is_some() && assigned.is_none();
-    let background = if joins && is_real { Some(Runtime::background("ottla-heartbeat")?) } else { None };
+    let background = if joins && is_real && settings.has_heartbeat_thread {
+        Some(Runtime::background("ottla-heartbeat")?)
+    } else {
+        None
+    };
     let shared = Arc::new(Shared::new(cluster, background, settings, Topics::assigning(assigned)));
     shared.subscribe(subscription).await?;
     let (report, outcome) = oneshot::channel();

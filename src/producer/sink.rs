@@ -24,6 +24,7 @@ const COMPRESSED_REQUEST_BYTES: usize = 1 << 20;
 const FIRST_REQUEST_BYTES: usize = 512 << 10;
 /// The most that a request spends on itself, and on each batch, beside ids, names and records.
 const FRAMING_BYTES: usize = 48;
+const SUSPECT_AFTER: Duration = Duration::from_secs(1);
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 13;
 
 /// The lanes of a producer, by the ids of their intakes.
@@ -233,13 +234,8 @@ impl Sink {
         };
         workshop.sends_by_name |=
             connection.version_for(&request).is_ok_and(|version| version < FIRST_VERSION_WITH_TOPIC_IDS);
-        // Only where a retry cannot cause a duplicate is it worth giving up early on a silent connection.
-        let limit = if settings.is_idempotent() {
-            limit.min(connection.attempt_timeout(settings.delivery_timeout))
-        } else {
-            limit
-        };
-        let limit = limit + self.bandwidth.extra_time(bytes).min(settings.delivery_timeout);
+        let limit =
+            timeout_on(connection, &shared) + self.bandwidth.extra_time(bytes).min(settings.delivery_timeout);
         let response = match settings.acks {
             Acks::None => connection.send_unanswered(&request, limit).map(|sent| sent.map(|()| None)).boxed(),
             _ => connection.send(&request, limit).map(|response| response.map(Some)).boxed(),
@@ -289,9 +285,16 @@ impl Sink {
     }
 }
 
+/// A connection that has been idle may have been dropped on the way, so it must leave time to try a new
+/// one. That is worth it only where a retry cannot cause a duplicate.
+fn timeout_on(connection: &Connection, shared: &Shared) -> Duration {
+    let (limit, settings) = (shared.cluster.request_timeout, &shared.settings);
+    let may_be_dead = connection.idle_time() >= SUSPECT_AFTER;
+    if may_be_dead && settings.is_idempotent() { limit.min(settings.delivery_timeout) / 3 } else { limit }
+}
+
 fn probe(connection: Connection, shared: &Shared) -> BoxFuture<'static, (Connection, Duration)> {
-    let limit =
-        shared.cluster.request_timeout.min(connection.attempt_timeout(shared.settings.delivery_timeout));
+    let limit = timeout_on(&connection, shared);
     let (sent, response) = (Instant::now(), connection.ask_cluster_id(limit));
     Box::pin(async move {
         let round_trip = response.await.map_or(Duration::ZERO, |_| sent.elapsed());

@@ -33,7 +33,7 @@ async fn a_flag_wins_over_x_which_wins_over_the_file() -> Outcome {
         ("", "-X partitioner=consistent --partitioner java-string", 3),
         ("", "-X partitioner.class=com.example.Own --partitioner java-string", 3),
         ("", "-X partitioner.class=com.example.Own --partition 1", 1),
-        ("", "-X compression.codec=rar --compression none", 2),
+        ("", "-X compression.codec=gzip --compression none", 2),
     ] {
         let words = format!("{before} produce {topic} --key 14103 {after} -b {} --config", kafka.bootstrap);
         let summary = format!("partition {partition}: 1");
@@ -41,6 +41,40 @@ async fn a_flag_wins_over_x_which_wins_over_the_file() -> Outcome {
     }
     let words = format!("consume {topic} -X auto.offset.reset=none --from-beginning --count 1");
     assert_eq!(Ottla::on(&kafka, &words).run().await?.text(), "a\n");
+    Ok(())
+}
+
+#[tokio::test]
+async fn no_flag_makes_a_wrong_value_acceptable() -> Outcome {
+    let kafka = Kafka::start().await?;
+    let topic = kafka.topic(1).await?;
+    for (command, setting, flag) in [
+        ("produce", "compression.codec=rar", "--compression none"),
+        ("produce", "partitioner=murmur3", "--partitioner java-string"),
+        ("consume", "auto.offset.reset=oldest", "--from-beginning"),
+        ("consume", "auto.offset.reset=oldest", "--until-end"),
+    ] {
+        let words = format!("{command} {topic} -X {setting} {flag}");
+        Ottla::on(&kafka, &words).run_with("a\n").await?.exits(2, &[setting]);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_offset_that_retention_has_removed_can_be_an_error() -> Outcome {
+    let kafka = Kafka::start().await?;
+    let (admin, topic, group) = (kafka.client.admin(), kafka.topic(1).await?, unique("group"));
+    fill(&kafka.client, &topic, 1, 0..10).await?;
+    let words = format!("consume {topic} --group {group} --until-end -X auto.offset.reset=error");
+    Ottla::on(&kafka, &words).run().await?.exits(1, &["no committed offset"]);
+
+    admin.alter_group_offsets(&group, [((&topic, 0), 2)]).await.all()?;
+    for start in [5, 10] {
+        admin.delete_records([((&topic, 0), start)]).await.all()?;
+        let ended = Ottla::on(&kafka, &words).run().await?.exits(1, &["does not hold offset 2"]);
+        assert_eq!(ended.stdout, b"");
+        assert_eq!(admin.describe_group(&group).await?.partitions[0].committed, Some(2));
+    }
     Ok(())
 }
 

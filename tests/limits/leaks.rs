@@ -1,6 +1,7 @@
-//! Clients that end leave no task, socket or memory behind.
+//! Clients that end leave no task, thread, socket or memory behind.
 //!
-//! The clients and their tasks have one thread, whose heap is counted. The cluster has another.
+//! The clients and their tasks have one thread, whose heap is counted. The cluster has another. The heap
+//! is counted for one thread only, so that part goes without heartbeat threads.
 
 use std::time::Duration;
 
@@ -25,10 +26,11 @@ enum Ending {
 }
 
 /// One client, in the role that its number gives it.
-async fn live(bootstrap: &str, number: usize, ending: Ending) -> Outcome {
+async fn live(bootstrap: &str, number: usize, ending: Ending, has_thread: bool) -> Outcome {
     let client = Client::connect(bootstrap).await?;
     let (id, record) = (format!("client-{number}"), Record::new(TOPIC).with_value("paid"));
-    let member = |protocol| client.consumer(&id).subscribe([TOPIC]).protocol(protocol);
+    let member =
+        |protocol| client.consumer(&id).subscribe([TOPIC]).protocol(protocol).heartbeat_thread(has_thread);
     match number % 5 {
         0 => {
             let producer = client.producer().await?;
@@ -79,18 +81,28 @@ fn descriptors() -> usize {
     std::fs::read_dir("/proc/self/fd").unwrap().count()
 }
 
+fn heartbeat_threads() -> usize {
+    let threads = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+    let names = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("comm")).ok());
+    names.filter(|name| name.trim() == "ottla-heartbeat").count()
+}
+
 /// Lets the clients live, and waits until all that they had is gone. A dropped handle's task still winds up.
-async fn come_and_go(bootstrap: &str, numbers: std::ops::Range<usize>, ending: Ending) {
-    let before = (0, descriptors());
+async fn come_and_go(bootstrap: &str, numbers: std::ops::Range<usize>, ending: Ending, has_thread: bool) {
+    let before = (0, descriptors(), 0);
     for first in numbers.step_by(AT_ONCE) {
-        let lives = (first..first + AT_ONCE).map(|number| live(bootstrap, number, ending));
+        let lives = (first..first + AT_ONCE).map(|number| live(bootstrap, number, ending, has_thread));
         soon(try_join_all(lives)).await.unwrap();
     }
-    let now = || (Handle::current().metrics().num_alive_tasks(), descriptors());
+    let now = || (Handle::current().metrics().num_alive_tasks(), descriptors(), heartbeat_threads());
     assert_ne!(now(), before, "nothing is counted");
     let deadline = Instant::now() + 60 * SECOND;
     while now() != before {
-        assert!(Instant::now() < deadline, "the tasks and descriptors were {before:?}, and are {:?}", now());
+        assert!(
+            Instant::now() < deadline,
+            "the tasks, descriptors and threads were {before:?}, and are {:?}",
+            now()
+        );
         sleep(SECOND / 20).await;
     }
 }
@@ -113,8 +125,9 @@ fn leaves_nothing(ending: Ending) {
     });
 
     // The first clients fill what a process makes only once.
-    runtime.block_on(come_and_go(&bootstrap, CLIENTS..CLIENTS + 2 * AT_ONCE, ending));
-    let heap = allocation_counter::measure(|| runtime.block_on(come_and_go(&bootstrap, 0..CLIENTS, ending)));
+    runtime.block_on(come_and_go(&bootstrap, CLIENTS..CLIENTS + 10 * AT_ONCE, ending, true));
+    let heap =
+        allocation_counter::measure(|| runtime.block_on(come_and_go(&bootstrap, 0..CLIENTS, ending, false)));
     eprintln!("{CLIENTS} clients took {} bytes in all, and left {}", heap.bytes_total, heap.bytes_current);
     assert!(heap.bytes_total > 0 && heap.bytes_current < SLACK_BYTES);
 }

@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 
 use super::offsets::{CommittedOffset, Offsets};
-use crate::client::Backoff;
+use crate::client::{Backoff, Coordinator};
 use crate::consumer::shared::Shared;
 use crate::consumer::state::{Cursor, Partition, Phase, Slot, State};
 use crate::consumer::{Keeping, StartAt};
@@ -21,10 +21,12 @@ pub(super) async fn load_offsets(shared: &Shared, offsets: &Offsets) {
         // Each partition's lane asks the store.
         return std::future::pending().await;
     }
+    // A connection of its own, so that a slow answer holds up no commit.
+    let coordinator = Coordinator::for_consumer(offsets.cluster.clone(), &offsets.group);
     let mut backoff = Backoff::default();
     loop {
         let (partitions, waiting) = shared.wait_for(|state| without_position(state)).await;
-        let answers = match offsets.fetch(&offsets.coordinator, &partitions).await {
+        let answers = match offsets.fetch(&coordinator, &partitions).await {
             Ok(answers) => answers,
             Err(error) => vec![Err(error); partitions.len()],
         };

@@ -152,5 +152,5 @@ fn version_1_never_uses_a_request_version_that_means_version_2() {
         [produce.versions(), end.versions(), TxnOffsetCommitRequest { v2, ..Default::default() }.versions()]
     };
     assert_eq!(newest(false), [3..=11, 0..=4, 3..=4]);
-    assert_eq!(newest(true), [12..=12, 5..=5, 5..=5]);
+    assert_eq!(newest(true), [12..=13, 5..=5, 5..=6]);
 }

@@ -79,7 +79,6 @@ async fn what_would_be_weaker_than_the_file_is_refused_even_with_unknown_names_a
         ("acks=1\n", "retries=0"),
         ("", "interceptor.classes=com.example.Encrypt"),
         ("", "config.providers=file"),
-        ("", "auto.offset.reset=none"),
         ("", "offsets.storage=zookeeper"),
         ("", "partition.assignment.strategy=org.apache.kafka.clients.consumer.StickyAssignor"),
         ("", "ssl.crl.location=revoked.pem"),

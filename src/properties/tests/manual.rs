@@ -92,6 +92,7 @@ async fn each_name_does_what_the_method_in_its_row_does() {
         "metadata.max.age.ms=7000" metadata_max_age(TIME)
         "topic.metadata.refresh.interval.ms=7000" metadata_max_age(TIME)
         "security.protocol=ssl" tls(Tls::new())
+        "connections.max.idle.ms=7000" connection_max_idle(TIME)
         "sasl.mechanism=PLAIN\nsasl.username=u\nsasl.password=p" sasl(Sasl::plain("u", "p"))
         "sasl.mechanism=SCRAM-SHA-512\nsasl.jaas.config=M required username=u password=p;" sasl(Sasl::scram_sha_512("u", "p"))
     }

@@ -49,7 +49,7 @@ async fn connect(cluster: &TestCluster, broker: i32) -> Result<Connection> {
         spares: Arc::default(),
         client_id: "test".into(),
         connect_timeout: LIMIT,
-        max_idle: std::time::Duration::from_secs(3600),
+        max_idle: crate::setting::MAX_DURATION,
         contact: Default::default(),
         tls: None,
         sasl: None,

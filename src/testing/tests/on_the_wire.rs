@@ -49,7 +49,7 @@ async fn each_connection_agrees_on_its_own_versions() -> Result<()> {
     });
     cluster.inject(Fault::drop_request(ApiKey::Produce));
     producer.send(Record::new(TOPIC)).await?.await?;
-    assert_eq!(versions(&seen), [12, 12, 7]);
+    assert_eq!(versions(&seen), [13, 13, 7]);
     Ok(())
 }
 
@@ -108,7 +108,7 @@ async fn the_transaction_protocol_changes_only_between_transactions() -> Result<
     let transaction = producer.begin().await?;
     transaction.send(Record::new(TOPIC)).await?;
     transaction.commit().await?;
-    assert_eq!((versions(&writes), versions(&ends)), (vec![11, 11, 11, 12], vec![4, 4, 5]));
+    assert_eq!((versions(&writes), versions(&ends)), (vec![11, 11, 11, 13], vec![4, 4, 5]));
     Ok(())
 }
 

@@ -224,7 +224,7 @@ async fn only_the_blamed_message_of_a_batch_is_written_off() -> Outcome {
         let run = consumer.run_batches(async move |messages: Vec<Message>| {
             match messages.iter().position(|message| [0, 4, 9].contains(&message.offset())) {
                 Some(index) if blames => return Err(Failure::permanent("poison").at(index)),
-                Some(_) => return Err(Failure::permanent("poison").at(messages.len())),
+                Some(_) => return Err(Failure::permanent("poison")),
                 None => messages.iter().for_each(|message| log.push(number_of(message.value()))),
             }
             Ok(())

@@ -85,13 +85,13 @@ async fn settings_for_a_member_do_not_stop_a_consumer_that_joins_no_group() -> O
 async fn what_cannot_be_honoured_stops_the_role_that_it_concerns() -> Outcome {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
-    let lines = "partitioner.class=com.example.Mine\nauto.offset.reset=none";
+    let lines = "partitioner.class=com.example.Mine\noffsets.storage=zookeeper";
     let properties = file(&kafka, lines)?.allow_unknown(true);
     let client = Client::from_properties(&properties).await?;
     assert_eq!(client.admin().describe_topic(&topic).await?.partitions.len(), 1);
     assert_fails(client.producer().await, ErrorKind::Unsupported, &["line 2", "com.example.Mine"]);
     let consumer = client.consumer_without_group().subscribe([&topic]);
-    assert_fails(consumer.await, ErrorKind::Unsupported, &["line 3", "auto.offset.reset=none"]);
+    assert_fails(consumer.await, ErrorKind::Unsupported, &["line 3", "offsets.storage=zookeeper"]);
 
     let client = Client::from_properties(&properties.remove("partitioner.class")).await?;
     client.producer().partitioner(RoundRobin::new()).await?.send(numbered(&topic, 0)).await?.await?;
