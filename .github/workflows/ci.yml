@@ -18,6 +18,8 @@ jobs:
     timeout-minutes: 120
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # scripts/check-api compares with an earlier commit
       - uses: actions/setup-java@v4
         with:
           distribution: temurin

@@ -219,6 +219,8 @@ impl fmt::Debug for ClientBuilder {
             .field("connect_timeout", &self.connect_timeout)
             .field("request_timeout", &self.request_timeout)
             .field("metadata_max_age", &self.metadata_max_age)
+            .field("connection_max_idle", &self.connection_max_idle)
+            .field("cluster_id", &self.cluster_id)
             .field("tls", &self.tls)
             .field("sasl", &self.sasl)
             .finish_non_exhaustive()

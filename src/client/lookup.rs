@@ -69,6 +69,9 @@ impl Cluster {
         let mut connection = self.any_connection().await?;
         let mut responses = FuturesUnordered::new();
         loop {
+            // A connection that has been idle may be dead, and the call may meet more dead ones after it.
+            let may_be_dead = connection.idle_time() >= Duration::from_secs(1);
+            let head_start = if may_be_dead { head_start / 4 } else { head_start };
             responses.push(connection.send(request, self.request_timeout));
             if let Ok(Some(response)) = timeout(head_start, responses.next()).await {
                 return response;

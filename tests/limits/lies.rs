@@ -70,6 +70,19 @@ async fn the_handshake_has_lower_limits() {
     );
 }
 
+/// Amazon MSK refuses a burst of connections with the code for a wrong password.
+#[tokio::test(start_paused = true)]
+async fn a_login_that_is_refused_for_the_rate_of_connections_is_tried_again() -> Outcome {
+    let (attempts, text) = (AtomicUsize::new(0), b"[1d4e]: Too many connects");
+    let refusal = [&[0, 58, 0, text.len() as u8][..], text, &[0; 4]].concat();
+    let brokers = Brokers::new(1, ApiKey::SaslAuthenticate, move |_| {
+        Reply::of(if attempts.fetch_add(1, Ordering::Relaxed) < 3 { refusal.clone() } else { vec![0; 16] })
+    });
+    let client = soon(brokers.client().sasl(Sasl::plain("ada", "secret"))).await?;
+    assert_eq!(client.stats().failed_connections, 3);
+    Ok(())
+}
+
 #[tokio::test(start_paused = true)]
 async fn to_an_admin() -> Outcome {
     for (reply, kind, cause) in lies() {

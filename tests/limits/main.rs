@@ -1,6 +1,7 @@
 //! What a broker that misbehaves, an input that is too large, or a cluster that is down may cost.
 
 mod broker;
+mod deleted_topics;
 #[cfg(target_os = "linux")]
 mod leaks;
 mod lies;

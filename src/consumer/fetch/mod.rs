@@ -150,12 +150,8 @@ impl<'a> Fetcher<'a> {
                 let request = source.session.farewell()?;
                 // Our own connection may be stuck behind a long poll.
                 Some(async move {
-                    cluster
-                        .pool
-                        .get(cluster, &broker.address)
-                        .await?
-                        .send(&request, cluster.request_timeout)
-                        .await
+                    let connection = cluster.pool.get(cluster, &broker.address).await?;
+                    connection.send(&request, connection.attempt_timeout(cluster.request_timeout)).await
                 })
             },
         );

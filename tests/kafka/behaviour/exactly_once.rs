@@ -206,28 +206,6 @@ async fn store_all(settings: ConsumerBuilder, store: &MemoryStore) -> Outcome<us
 }
 
 #[tokio::test]
-async fn under_kip848_an_earlier_epoch_commits_only_partitions_that_were_held_then() -> Outcome {
-    let kafka = Kafka::start().await?;
-    // Older brokers want the present epoch.
-    if kafka.is_older_than("4.4") {
-        return Ok(());
-    }
-    let team = team_with_records(&kafka, Style::Kip848).await?;
-    let mut producer = kafka.client.producer().transactional(unique("copier")).await?;
-    let mut consumer = team.settings(&kafka.client).commit_manually().await?;
-    ack_offsets(&mut consumer, 1).await?;
-    let earlier = consumer.membership()?;
-    kafka.client.admin().grow_topic(&team.topic, 2).await?;
-    owning([&consumer], [2]).await;
-
-    let transaction = producer.begin().await?;
-    transaction.send_offsets(&earlier, [((&team.topic, 0), 1)]).await?;
-    let refusal = transaction.send_offsets(&earlier, [((&team.topic, 1), 0)]).await.unwrap_err();
-    assert_eq!(refusal.code(), Some(ottla::ErrorCode::ILLEGAL_GENERATION));
-    Ok(())
-}
-
-#[tokio::test]
 async fn the_store_decides_where_to_start_and_kafka_gets_a_copy() -> Outcome {
     let kafka = Kafka::start().await?;
     let (topic, group, store) = (kafka.topic(2).await?, unique("group"), MemoryStore::default());

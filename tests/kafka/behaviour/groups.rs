@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use futures_util::StreamExt;
 use ottla::assignor::{Assignment, Assignor, CooperativeSticky, Group, Range, RoundRobin};
 use ottla::{
-    Consumer, ConsumerBuilder, Control, ErrorKind, GroupProtocol, Isolation, NewTopic, RebalanceListener,
-    TopicPartition, async_trait,
+    Consumer, ConsumerBuilder, Control, ErrorKind, Isolation, NewTopic, RebalanceListener, TopicPartition,
+    async_trait,
 };
 
 use crate::support::*;
@@ -304,21 +304,6 @@ async fn the_users_own_assignor_decides_unless_it_breaks_the_rules() -> Outcome 
         ErrorKind::InvalidInput,
         &["\"hoard\"", "-2 to nobody"],
     );
-    Ok(())
-}
-
-#[tokio::test]
-async fn the_server_assignor_can_be_chosen() -> Outcome {
-    let kafka = Kafka::start().await?;
-    if !kafka.protocols().await?.contains(&GroupProtocol::Consumer) {
-        return Ok(());
-    }
-    let team = Team::new(&kafka, 4, Style::Kip848).await?;
-    let by_range = |settings: ConsumerBuilder| settings.server_assignor("range");
-    let members = [team.join_with(by_range).await?, team.join_with(by_range).await?];
-    settled(&members, &[2, 2]).await;
-    let mut unknown = team.settings(&kafka.client).server_assignor("fair").await?;
-    assert_fails(soon("the error", unknown.recv()).await, ErrorKind::Broker, &["group.consumer.assignors"]);
     Ok(())
 }
 

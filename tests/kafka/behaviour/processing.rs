@@ -236,6 +236,19 @@ async fn only_the_blamed_message_of_a_batch_is_written_off() -> Outcome {
     Ok(())
 }
 
+#[tokio::test]
+async fn blaming_an_index_that_the_batch_lacks_stops_the_run() -> Outcome {
+    let kafka = Kafka::start().await?;
+    let (topic, group) = (kafka.topic(1).await?, unique("group"));
+    fill(&kafka.client, &topic, 1, 0..10).await?;
+    let consumer = to_the_end(&kafka, &group, &topic).await?;
+    let run = consumer.run_batches(async |messages| Err(Failure::permanent("poison").at(messages.len())));
+    let outcome = soon("the run", run.max_wait(PATIENCE).on_failure(OnFailure::Skip)).await;
+    assert_fails(outcome, ErrorKind::Handler, &["index 10", "poison"]);
+    assert_eq!(commits_of(&kafka, &group, &topic, 1).await?[0].unwrap_or(0), 0);
+    Ok(())
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn clean_stops_and_rebalances_repeat_nothing_under_per_key() -> Outcome {
     const KEYS: u32 = 60;

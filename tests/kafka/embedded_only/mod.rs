@@ -2,6 +2,7 @@
 
 mod admin;
 mod classic;
+mod clusters;
 mod commits;
 mod connections;
 mod exactly_once;
@@ -9,8 +10,10 @@ mod fetching;
 mod followers;
 mod groups;
 mod kip848;
+mod links;
 mod metadata;
 mod pacing;
+mod passing_errors;
 mod processing;
 mod processing_stress;
 mod producing;

@@ -126,10 +126,6 @@ async fn ottla_follows_kcat_in_a_cooperative_group_and_gives_up_only_what_moves(
 #[ignore = "needs real Kafka, Java and kcat"]
 async fn ottla_shares_a_kip_848_group_with_java_and_a_classic_kcat() -> Outcome {
     let kafka = real_kafka().await?;
-    // On an older broker, this asserts that the protocol is refused.
-    if !kafka.protocols().await?.contains(&GroupProtocol::Consumer) {
-        return Ok(());
-    }
     let mut group = MixedGroup::new(&kafka).await?;
     group.add_java("group.protocol=consumer").await?;
     group.settle().await;

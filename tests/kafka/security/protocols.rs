@@ -5,16 +5,12 @@ use std::fs;
 use ottla::{Client, Properties};
 
 use super::{Listener, MECHANISMS, Secure, TRUST_PEM, sasl_lines};
-use crate::support::{Outcome, script};
+use crate::support::{Outcome, is_kafka_older_than, script};
 
 async fn works_for_both(secure: &Secure, listener: Listener, lines: &str) -> Outcome {
     let (file, topic) = (secure.file(listener, lines)?, secure.topic("").await?);
     let (address, path) = (secure.address(listener), file.to_str().ok_or("a path that is not text")?);
-    let class = if std::env::var("KAFKA_VERSION").is_ok_and(|version| version.as_str() < "3") {
-        "kafka.admin.TopicCommand"
-    } else {
-        "TopicCommand"
-    };
+    let class = if is_kafka_older_than(3, 0) { "kafka.admin.TopicCommand" } else { "TopicCommand" };
     let listed =
         script(&["tool", class, "--list", "--bootstrap-server", &address, "--command-config", path]).await?;
     assert!(listed.contains(&topic), "{listed}");

@@ -1,13 +1,16 @@
 //! The cluster that a test runs on.
 
 use std::env;
+use std::sync::Arc;
+
+use ottla::net::{Connector, TcpConnector};
 
 use ottla::testing::TestCluster;
 use ottla::{Client, ClientBuilder, ErrorKind, Event, GroupProtocol, NewTopic};
 use tokio::process::Command;
 use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use super::{Log, Outcome, eventually, millis, soon, with_events};
+use super::{Flaws, Link, Log, Outcome, eventually, millis, soon, with_events};
 
 /// Tests share a real cluster, except those that break it.
 static REAL_CLUSTER: RwLock<()> = RwLock::const_new(());
@@ -74,8 +77,37 @@ impl Kafka {
         !matches!(self.backing, Backing::Embedded(_))
     }
 
-    pub(crate) fn is_older_than(&self, version: &str) -> bool {
-        self.is_real() && env::var("KAFKA_VERSION").is_ok_and(|actual| actual.as_str() < version)
+    pub(crate) fn is_older_than(&self, major: u32, minor: u32) -> bool {
+        self.is_real() && is_kafka_older_than(major, minor)
+    }
+
+    /// A network with these flaws, which leads to this cluster.
+    pub(crate) fn link(&self, flaws: Flaws) -> Link {
+        let brokers: Arc<dyn Connector> =
+            if self.is_real() { Arc::new(TcpConnector::default()) } else { self.embedded().connector() };
+        Link::new(brokers, flaws)
+    }
+
+    /// The address of a broker, as in `Flaws`.
+    pub(crate) async fn address(&self, id: i32) -> Outcome<String> {
+        let brokers = self.client.admin().describe_cluster().await?.brokers;
+        let broker = brokers.iter().find(|broker| broker.id == id).ok_or("no such broker")?;
+        Ok(format!("{}:{}", broker.host, broker.port))
+    }
+
+    /// Deletes a topic, and creates an empty one of that name.
+    pub(crate) async fn recreate(&self, topic: &str, partitions: u32) -> Outcome {
+        let admin = self.client.admin();
+        admin.delete_topic(topic).await?;
+        // A cluster with ZooKeeper goes on deleting after it has answered.
+        eventually("the name is free", async || {
+            admin
+                .create_topic(NewTopic::new(topic).partitions(partitions).replication_factor(3))
+                .await
+                .is_ok()
+        })
+        .await;
+        Ok(())
     }
 
     pub(crate) fn embedded(&self) -> &TestCluster {
@@ -108,7 +140,7 @@ impl Kafka {
 
     /// The group protocols that this cluster has. One that it lacks must be refused in so many words.
     pub(crate) async fn protocols(&self) -> Outcome<Vec<GroupProtocol>> {
-        if !self.is_older_than("4") {
+        if !self.is_older_than(4, 0) {
             return Ok(vec![GroupProtocol::Classic, GroupProtocol::Consumer]);
         }
         let builder =
@@ -166,6 +198,14 @@ fn builder_for(bootstrap: &str, backing: &Backing) -> ClientBuilder {
     let builder =
         if let Backing::Embedded(cluster) = backing { cluster.client() } else { Client::builder(bootstrap) };
     builder.metadata_max_age(millis(500))
+}
+
+/// Compares with `KAFKA_VERSION`. Without that, `scripts/kafka` runs the newest version.
+pub(crate) fn is_kafka_older_than(major: u32, minor: u32) -> bool {
+    env::var("KAFKA_VERSION").is_ok_and(|version| {
+        let numbers = version.split('.').take(2).map(|number| number.parse::<u32>().expect("KAFKA_VERSION"));
+        numbers.lt([major, minor])
+    })
 }
 
 /// Runs `scripts/kafka`, and returns what it prints.

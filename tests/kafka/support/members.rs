@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::thread;
 
-use ottla::{Client, ClientBuilder, Consumer, ConsumerBuilder, Control, TopicPartition};
+use ottla::{Client, ClientBuilder, Consumer, ConsumerBuilder, Control, RebalanceListener, TopicPartition};
 use tokio::sync::oneshot;
 
 use super::{Log, Outcome, eventually, number_of, soon};
@@ -13,6 +13,16 @@ use super::{Log, Outcome, eventually, number_of, soon};
 pub(crate) struct Handling {
     pub(crate) partition: u32,
     pub(crate) number: u32,
+}
+
+/// A listener that keeps the partitions that were lost.
+pub(crate) type Losses = Log<TopicPartition>;
+
+#[ottla::async_trait]
+impl RebalanceListener for Losses {
+    async fn lost(&self, _: &Control, partitions: &[TopicPartition]) {
+        partitions.iter().for_each(|partition| self.push(partition.clone()));
+    }
 }
 
 enum Order {

@@ -2,6 +2,7 @@
 
 mod acls;
 mod cluster;
+mod link;
 mod members;
 mod records;
 mod runs;
@@ -13,8 +14,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub(crate) use acls::check_acl_calls;
-pub(crate) use cluster::{Kafka, script, unique};
-pub(crate) use members::{Handling, Member, settled};
+pub(crate) use cluster::{Kafka, is_kafka_older_than, script, unique};
+pub(crate) use link::{Flaws, Link};
+pub(crate) use members::{Handling, Losses, Member, settled};
 use ottla::{ClientBuilder, Event};
 pub(crate) use records::{
     ack_numbers, ack_offsets, committed_numbers, fill, number_of, numbered, numbers_in, read_to_end, take,
@@ -33,6 +35,10 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
 
 pub(crate) fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
+}
+
+pub(crate) fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
 }
 
 /// Fails the test if `work` hangs.

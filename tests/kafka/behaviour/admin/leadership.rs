@@ -15,7 +15,7 @@ async fn the_cluster_names_its_brokers_their_racks_and_its_real_controller() -> 
         assert!(kafka.bootstrap.contains(&format!("{}:{}", broker.host, broker.port)));
     }
     let controller = cluster.controller.ok_or("no controller")?;
-    if kafka.is_real() && std::env::var("KAFKA_VERSION").is_ok_and(|version| version.starts_with("2.")) {
+    if kafka.is_older_than(3, 0) {
         assert!((1..=3).contains(&controller.id) && controller.epoch.is_none(), "{controller:?}");
     } else {
         assert!(controller.voters.contains(&controller.id) && controller.epoch >= Some(1), "{controller:?}");

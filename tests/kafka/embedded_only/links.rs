@@ -1,0 +1,104 @@
+//! How well a link is used, in simulated time.
+
+use ottla::{Client, ErrorKind, Record};
+use tokio::time::{Instant, sleep};
+
+use crate::support::*;
+
+async fn send_kilobytes(client: &Client, topic: &str, count: u32) -> ottla::Result<()> {
+    let producer = client.producer().await?;
+    for _ in 0..count {
+        producer.send(Record::new(topic).with_value(&[0; 1000])).await?;
+    }
+    producer.close().await
+}
+
+#[tokio::test(start_paused = true)]
+async fn over_half_of_a_link_of_any_speed_is_used() -> Outcome {
+    for rate in [8000, 100_000, 1_000_000] {
+        let kafka = Kafka::in_memory(1).await?;
+        let topic = kafka.topic(1).await?;
+        let link = kafka.link(Flaws { bytes_per_second: Some(rate), delay: millis(20), ..Flaws::default() });
+        let client = kafka.builder().connector(link).await?;
+        // The link carries these in 50 s.
+        let (count, start) = (rate / 20, Instant::now());
+        send_kilobytes(&client, &topic, count).await?;
+        let upload = start.elapsed();
+        let mut consumer = client.consumer_without_group().subscribe([&topic]).await?;
+        take(&mut consumer, count as usize).await?;
+        let download = start.elapsed() - upload;
+        assert!(upload.max(download) < seconds(100), "{upload:?} up and {download:?} down at {rate} B/s");
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_broker_that_trickles_bytes_costs_an_error() -> Outcome {
+    let kafka = Kafka::in_memory(1).await?;
+    let (topic, link) = (kafka.topic(1).await?, kafka.link(Flaws::default()));
+    let producer = kafka.builder().connector(link.clone()).on_event(drop).await?.producer().await?;
+    producer.send(Record::new(&topic)).await?.await?;
+    link.change(|flaws| flaws.bytes_per_second = Some(200));
+    let start = Instant::now();
+    let delivery = producer.send(Record::new(&topic).with_value(vec![0; 500_000])).await?;
+    assert_fails(delivery.await, ErrorKind::Timeout, &[]);
+    assert!(start.elapsed() < seconds(160), "{:?}", start.elapsed());
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_producer_regains_its_throughput_after_the_delay_has_risen() -> Outcome {
+    let kafka = Kafka::in_memory(1).await?;
+    let topic = kafka.topic(1).await?;
+    let mut times = Vec::new();
+    for first_delay in [millis(50), millis(1)] {
+        let link = kafka.link(Flaws { delay: first_delay, ..Flaws::default() });
+        let producer = kafka.builder().connector(link.clone()).await?.producer().batch_bytes(10_000).await?;
+        let burst = async || {
+            let start = Instant::now();
+            for _ in 0..5000 {
+                producer.send(Record::new(&topic).with_value(&[0; 1000])).await?;
+            }
+            producer.flush().await.map(|()| start.elapsed())
+        };
+        burst().await?;
+        link.change(|flaws| flaws.delay = millis(50));
+        burst().await?;
+        times.push(burst().await?);
+    }
+    assert!(times[1] < times[0] * 5 / 4, "{times:?}");
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn by_default_no_connection_is_idle_for_the_usual_limit_of_a_nat() -> Outcome {
+    let kafka = Kafka::in_memory(1).await?;
+    let link = kafka.link(Flaws { idle_limit: Some(seconds(240)), ..Flaws::default() });
+    let (topic, client) = (kafka.topic(1).await?, kafka.builder().connector(link).await?);
+    let producer = client.producer().await?;
+    producer.send(Record::new(&topic)).await?.await?;
+    sleep(seconds(600)).await;
+    let start = Instant::now();
+    producer.send(Record::new(&topic)).await?.await?;
+    assert!(start.elapsed() < seconds(1));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_connection_does_not_use_up_a_call() -> Outcome {
+    let kafka = Kafka::in_memory(1).await?;
+    let link = kafka.link(Flaws { idle_limit: Some(seconds(4)), ..Flaws::default() });
+    let (topic, group) = (kafka.topic(1).await?, unique("group"));
+    let client = kafka.builder().connector(link).await?;
+    fill(&client, &topic, 1, 0..2).await?;
+    let mut consumer = client.consumer(&group).assign([(&topic, 0)]).commit_interval(PATIENCE).await?;
+    ack_numbers(&mut consumer, 1).await?;
+    consumer.control().commit().await?;
+    client.admin().list_offsets([(&topic, 0)], ottla::admin::OffsetSpec::Latest).await.all()?;
+    sleep(seconds(5)).await;
+    ack_numbers(&mut consumer, 1).await?;
+    consumer.close().await?;
+    client.admin().list_offsets([(&topic, 0)], ottla::admin::OffsetSpec::Latest).await.all()?;
+    assert_eq!(commits_of(&kafka, &group, &topic, 1).await?, [Some(2)]);
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! A network with flaws, between a client and the brokers.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use ottla::net::{Connector, Stream};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, sleep_until};
+
+/// What a socket's buffer holds.
+const BUFFER_BYTES: usize = 64 << 10;
+const PACKET_BYTES: usize = 4096;
+
+#[derive(Clone, Default)]
+pub(crate) struct Flaws {
+    /// For each connection, and each way.
+    pub(crate) bytes_per_second: Option<u32>,
+    /// The address that the limit holds for, if it is not all of them.
+    pub(crate) only_at: Option<String>,
+    /// Each way.
+    pub(crate) delay: Duration,
+    /// A connection that has been idle for longer carries nothing more, and stays open, as behind a NAT.
+    pub(crate) idle_limit: Option<Duration>,
+    /// A connection is closed when a request is larger, as by Azure Event Hubs.
+    pub(crate) max_request_bytes: Option<usize>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Link {
+    brokers: Arc<dyn Connector>,
+    flaws: Arc<Mutex<Flaws>>,
+}
+
+impl Link {
+    pub(super) fn new(brokers: Arc<dyn Connector>, flaws: Flaws) -> Self {
+        Self { brokers, flaws: Arc::new(Mutex::new(flaws)) }
+    }
+
+    /// It applies to open connections too.
+    pub(crate) fn change(&self, change: impl FnOnce(&mut Flaws)) {
+        change(&mut self.flaws.lock().unwrap());
+    }
+}
+
+#[ottla::async_trait]
+impl Connector for Link {
+    async fn connect(&self, host: &str, port: u16) -> io::Result<Box<dyn Stream>> {
+        let (from_broker, to_broker) = tokio::io::split(self.brokers.connect(host, port).await?);
+        let (near, far) = tokio::io::duplex(BUFFER_BYTES);
+        let (from_client, to_client) = tokio::io::split(far);
+        let last_used = Mutex::new(Instant::now());
+        let connection = Connection { address: format!("{host}:{port}"), link: self.clone(), last_used };
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                _ = connection.carry(from_client, to_broker, true) => {}
+                _ = connection.carry(from_broker, to_client, false) => {}
+            }
+        });
+        Ok(Box::new(near))
+    }
+}
+
+struct Connection {
+    address: String,
+    link: Link,
+    last_used: Mutex<Instant>,
+}
+
+impl Connection {
+    async fn carry(
+        &self,
+        mut from: impl AsyncRead + Unpin,
+        mut to: impl AsyncWrite + Unpin,
+        has_requests: bool,
+    ) -> io::Result<()> {
+        let (sent, mut arriving) = mpsc::unbounded_channel::<(Instant, Vec<u8>)>();
+        let send = async {
+            loop {
+                let size = from.read_u32().await?;
+                let limit = self.link.flaws.lock().unwrap().max_request_bytes;
+                if has_requests && limit.is_some_and(|limit| size as usize > limit) {
+                    return Ok(());
+                }
+                let (mut packet, mut left) = (size.to_be_bytes().to_vec(), size as usize);
+                while left > 0 {
+                    let (start, length) = (packet.len(), left.min(PACKET_BYTES));
+                    packet.resize(start + length, 0);
+                    from.read_exact(&mut packet[start..]).await?;
+                    left -= length;
+                    let _ = sent.send((self.transmit(packet.len()).await, std::mem::take(&mut packet)));
+                }
+            }
+        };
+        let deliver = async {
+            while let Some((time, packet)) = arriving.recv().await {
+                if time > Instant::now() {
+                    sleep_until(time).await;
+                }
+                to.write_all(&packet).await?;
+            }
+            Ok(())
+        };
+        tokio::select! {
+            biased;
+            outcome = deliver => outcome,
+            outcome = send => outcome,
+        }
+    }
+
+    /// Takes as long as these bytes need to leave, and returns when they arrive.
+    async fn transmit(&self, bytes: usize) -> Instant {
+        let flaws = self.link.flaws.lock().unwrap().clone();
+        let idle = self.last_used.lock().unwrap().elapsed();
+        if flaws.idle_limit.is_some_and(|limit| idle > limit) {
+            std::future::pending::<()>().await;
+        }
+        *self.last_used.lock().unwrap() = Instant::now();
+        let is_limited = flaws.only_at.is_none_or(|address| address == self.address);
+        if let Some(rate) = flaws.bytes_per_second.filter(|_| is_limited) {
+            sleep(Duration::from_secs(bytes as u64) / rate).await;
+        }
+        Instant::now() + flaws.delay
+    }
+}
