@@ -160,10 +160,20 @@ impl TestClusterBuilder {
         self
     }
 
+    /// Whether a new producer's arrival aborts the open transaction under an epoch that no producer is
+    /// given, as in Kafka. The default is yes.
+    ///
+    /// Otherwise the new producer gets the very next epoch, as on some other brokers. Like those, the
+    /// cluster then offers neither `DescribeQuorum` nor version 2 of the transaction protocol.
+    pub fn reserve_abort_epoch(mut self, reserve: bool) -> Self {
+        self.policies.reserves_abort_epoch = reserve;
+        self
+    }
+
     fn has_transactions_v2(&self) -> bool {
         let offers = |(api, version)| self.max_versions.get(&api).is_none_or(|limit| *limit >= version);
         let needed = [(ApiKey::Produce, 12), (ApiKey::EndTxn, 5), (ApiKey::TxnOffsetCommit, 5)];
-        self.transaction_version == 2 && needed.into_iter().all(offers)
+        self.transaction_version == 2 && self.policies.reserves_abort_epoch && needed.into_iter().all(offers)
     }
 
     fn check(&self) -> Result<()> {
@@ -198,8 +208,11 @@ impl TestClusterBuilder {
         }
     }
 
-    async fn start(self) -> Result<TestCluster> {
+    async fn start(mut self) -> Result<TestCluster> {
         self.check()?;
+        if !self.policies.reserves_abort_epoch {
+            self.max_versions.insert(ApiKey::DescribeQuorum, -1);
+        }
         let (addresses, listeners, clock) = match self.memory_seed {
             Some(_) => {
                 (network::made_up_addresses(self.brokers), Vec::new(), Clock::Simulated(Instant::now()))

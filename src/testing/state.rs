@@ -96,6 +96,7 @@ pub(super) struct Policies {
     pub(super) offsets_retention: Duration,
     pub(super) producer_id_expiration: Duration,
     pub(super) transactional_id_expiration: Duration,
+    pub(super) reserves_abort_epoch: bool,
 }
 
 impl Default for Policies {
@@ -107,6 +108,7 @@ impl Default for Policies {
             offsets_retention: 7 * DAY,
             producer_id_expiration: DAY,
             transactional_id_expiration: 7 * DAY,
+            reserves_abort_epoch: true,
         }
     }
 }

@@ -100,6 +100,13 @@ impl TransactionalId {
         Ok(self.holder)
     }
 
+    /// Aborts the open transaction, if any, and leaves the next epoch for a successor.
+    pub(super) fn abort_in_place(&mut self, now: Instant) {
+        if self.deadline().is_some() {
+            self.close(now, self.holder, false);
+        }
+    }
+
     /// Opens a transaction if none is open, and gives its scope to add to.
     pub(super) fn open(&mut self, now: Instant, claim: Holder) -> Result<&mut Scope, ErrorCode> {
         self.check(claim)?;

@@ -29,10 +29,13 @@ pub(super) fn init(call: &Call<'_>, id: &str, request: &InitProducerIdRequest) -
     let claim =
         Some(Holder { id: request.producer_id, epoch: request.producer_epoch }).filter(|it| it.id >= 0);
     let (spare_id, v2) = (state.new_producer_id(), state.has_transactions_v2);
-    let now = Instant::now();
+    let (now, reserves_abort_epoch) = (Instant::now(), state.policies.reserves_abort_epoch);
     state.expire_transactional_id(now, id);
     let known =
         state.transactions.entry(id.to_owned()).or_insert_with(|| TransactionalId::new(now, spare_id));
+    if !reserves_abort_epoch && claim.is_none_or(|claim| claim == known.holder) {
+        known.abort_in_place(now);
+    }
     let outcome = known.init(now, claim, timeout, spare_id, v2);
     state.write_markers(call.shared, id);
     outcome.map_err(|code| for_client(call, code))

@@ -23,3 +23,20 @@ async fn a_producer_adopts_a_new_id_when_its_epochs_are_used_up() -> Result<()> 
     assert_eq!(writers, [(true, i16::MAX - 2, 0), (true, i16::MAX - 1, 0), (false, 0, 0)]);
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_successor_gets_the_very_next_epoch_only_where_none_is_reserved() -> Result<()> {
+    for (reserve, successors_epoch) in [(true, 2), (false, 1)] {
+        let cluster = TestCluster::builder().brokers(1).in_memory(1).reserve_abort_epoch(reserve).await?;
+        create(&connect(&cluster, 1).await?, 1, 1, &[]).await;
+        let mut zombie = cluster.client().await?.producer().transactional("id").await?;
+        let transaction = zombie.begin().await?;
+        transaction.send(Record::new(TOPIC)).await?.await?;
+        cluster.client().await?.producer().transactional("id").await?;
+
+        assert_eq!(cluster.shared.state.lock().transactions["id"].holder.epoch, successors_epoch);
+        assert_eq!(cluster.end_offset((TOPIC, 0)), Some(2), "an abort marker follows the record");
+        assert_eq!(cluster.shared.versions(ApiKey::DescribeQuorum).is_empty(), !reserve);
+    }
+    Ok(())
+}
