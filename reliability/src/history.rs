@@ -71,10 +71,25 @@ pub(crate) enum Conclusion {
     InDoubt,
 }
 
+/// What must hold in a run whose faults give no reason for the opposite.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Expectation {
+    /// Every member joins, and none loses a partition or gets an error.
+    UndisturbedMembers,
+    /// No record fails, outside transactions.
+    NoFailedSend,
+    /// No send finds the buffer full.
+    NoBackpressure,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Fact {
     // Of senders.
     SenderStarted(Writes),
+    /// It has the transactional id of this seat, and so has fenced whoever had it before.
+    TookTransactionalId {
+        seat: u16,
+    },
     Sending(Id),
     /// The send was refused or cancelled.
     NotQueued(Id),
@@ -118,6 +133,8 @@ pub(crate) enum Fact {
     Generation(i32),
     CommitAsked {
         ticket: u32,
+        /// Older versions of the request name the topic instead.
+        topic_id: Option<[u8; 16]>,
         offsets: Vec<(u32, i64)>,
     },
     CommitAccepted {
@@ -135,11 +152,23 @@ pub(crate) enum Fact {
     // Of both.
     /// The user was told of something, or did something, that can cost what the guarantee allows.
     Upset(String),
+    /// The user was told of something that excuses no loss and no duplicate.
+    Notice(String),
     /// Something that no fault explains.
     Alarm(String),
     Ended,
 
     // Of the director.
+    Expected(Expectation),
+    /// Classic and KIP-848 members share the group.
+    MixedProtocols,
+    /// The group starts at the latest offset, and this is it.
+    StartsAt {
+        partition: u32,
+        offset: i64,
+    },
+    /// These records must have been delivered by now, although a fault lasts.
+    Due(Vec<Id>),
     Fault(String),
     Killed {
         process: u16,
@@ -153,10 +182,26 @@ pub(crate) enum Fact {
         partition: u32,
         end: i64,
     },
+    /// The input topic is gone.
+    TopicDeleted,
+    /// A new one is about to take its name.
+    TopicCreated,
+    /// Long enough for offsets and producer ids to expire, nothing has been sent.
+    QuietEnded,
+    /// A broker's address has led to another cluster, which has taken up so many writes and reads.
+    ForeignBroker {
+        requests: usize,
+    },
     Healed,
     /// What the drain, or a member that cannot join, still waits for.
     Waiting(String),
     Drained,
+}
+
+impl Fact {
+    pub(crate) fn delivers(&self, id: Id) -> bool {
+        matches!(self, Self::Delivered(rows) if rows.iter().any(|row| row.id == id))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

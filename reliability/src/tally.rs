@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::history::{Conclusion, Fact, History};
+use crate::history::{Conclusion, Expectation, Fact, History};
 
 type Counts = fn(&Fact) -> bool;
 
-const KINDS: [(&str, Counts); 13] = [
+const KINDS: [(&str, Counts); 20] = [
     ("records stored", |fact| matches!(fact, Fact::Stored { .. })),
     ("records not written", |fact| matches!(fact, Fact::Failed { may_be_written: false, .. })),
     ("records in doubt", |fact| matches!(fact, Fact::Failed { may_be_written: true, .. })),
@@ -21,6 +21,13 @@ const KINDS: [(&str, Counts); 13] = [
     ("faults", |fact| matches!(fact, Fact::Fault(_))),
     ("processes killed", |fact| matches!(fact, Fact::Killed { .. })),
     ("truncations", |fact| matches!(fact, Fact::Truncated { .. })),
+    ("runs that excuse no failure", |fact| *fact == Fact::Expected(Expectation::UndisturbedMembers)),
+    ("quiet times", |fact| matches!(fact, Fact::QuietEnded)),
+    ("topics created again", |fact| matches!(fact, Fact::TopicCreated)),
+    ("runs with a foreign broker", |fact| matches!(fact, Fact::ForeignBroker { .. })),
+    ("starts with an offline partition", |fact| matches!(fact, Fact::Due(_))),
+    ("starts at the latest offset", |fact| matches!(fact, Fact::StartsAt { partition: 0, .. })),
+    ("groups with both protocols", |fact| matches!(fact, Fact::MixedProtocols)),
 ];
 
 #[derive(Default)]

@@ -63,6 +63,7 @@ impl Cast {
                 request_timeout: Duration::from_secs(8),
                 metadata_max_age: Duration::from_secs(5),
                 cancel_odds: 20,
+                may_lose_topic: false,
             };
             let (folder, bootstrap) = (self.folder.clone(), self.bootstrap.clone());
             seat.worker = Some(Worker::start(&Posting { folder, bootstrap, orders })?);
@@ -143,6 +144,9 @@ fn roles(topic: &str, chance: &Chance) -> Vec<Role> {
         timeout: Duration::from_secs(15),
         burst: 6,
         pause: 600,
+        large_records: 0,
+        is_steady: false,
+        max_request_bytes: None,
     };
     let mut styles = [Kip848, Cooperative, Kip848, Range, Voted];
     styles.rotate_left(chance.below(5) as usize);
@@ -167,6 +171,7 @@ fn roles(topic: &str, chance: &Chance) -> Vec<Role> {
         work: 4,
         failure_odds: if matches!(promise, AtMostOnce { .. }) { 0 } else { 5000 },
         seeks: false,
+        starts_at_latest: false,
     });
     let senders = [Writes::Idempotent, Writes::Transactional].map(sender).map(Role::Sender);
     senders.into_iter().chain(members.map(Role::Member)).collect()

@@ -60,7 +60,7 @@ async fn suffer(
     let store = SqliteStore::open(folder)?;
     let mut cast = Cast::new(folder.clone(), &bootstrap, &topic, chance.clone())?;
     let survey = Survey { client: Client::connect(bootstrap).await?, topic, groups: cast.groups() };
-    survey.create_topics(PARTITIONS).await?;
+    survey.create_topics(PARTITIONS, 3).await?;
     cast.start()?;
 
     let harass_workers = async {

@@ -73,7 +73,13 @@ pub(crate) fn work(posting: &str) -> Outcome {
     }));
     thread::spawn(move || (io::stdin().lines().count(), drop(stop)));
     let (client, store) = (Client::builder(bootstrap), Arc::new(SqliteStore::open(&folder)?));
-    let around = Surroundings { client, connector: Arc::new(TcpConnector::default()), store, journal };
+    let around = Surroundings {
+        client,
+        connector: Arc::new(TcpConnector::default()),
+        store,
+        journal,
+        signals: Arc::default(),
+    };
     // The client's tasks run beside the program, on threads of their own.
     let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     runtime.block_on(workload::live(orders, around, stopped));

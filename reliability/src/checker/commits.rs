@@ -62,7 +62,7 @@ impl<'a> Commits<'a> {
         match &entry.fact {
             Fact::Sought { partition, to } => self.setbacks.add(*partition, moment, *to),
             Fact::ReadAsked { ticket } => drop(self.asked.insert((actor, *ticket), (moment, &[]))),
-            Fact::CommitAsked { ticket, offsets } => {
+            Fact::CommitAsked { ticket, offsets, .. } => {
                 self.asked.insert((actor, *ticket), (moment, offsets));
                 for (number, offset) in offsets {
                     self.of(*number).in_doubt.insert((actor, *ticket), *offset);

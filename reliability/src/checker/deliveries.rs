@@ -78,7 +78,7 @@ impl<'a> Deliveries<'a> {
                 }
             }
             Fact::Done(rows) => rows.iter().for_each(|row| self.finish(row, actor)),
-            Fact::CommitAsked { ticket, offsets } => {
+            Fact::CommitAsked { ticket, offsets, .. } => {
                 self.asked.insert((actor, *ticket), offsets);
                 offsets.iter().try_for_each(|(number, offset)| self.check_commit(*number, *offset, entry))?;
             }
@@ -183,7 +183,7 @@ impl<'a> Deliveries<'a> {
     }
 
     fn check_losses(&self) -> Verdict {
-        let rows = self.group.logs.values().flatten();
+        let rows = self.group.logs.values().copied().flatten();
         let fates = rows.zip(self.partitions.values().flat_map(|partition| &partition.fates));
         let lost = Vec::from_iter(fates.filter(|(_, fate)| fate.done.is_none()).map(|(row, _)| row));
         let (count, first) = (lost.len(), lost.first());
@@ -204,7 +204,7 @@ impl<'a> Deliveries<'a> {
 
 fn check_output(group: &Group<'_>) -> Verdict {
     let written = BTreeSet::from_iter(group.output);
-    for (number, log) in group.logs {
+    for (number, log) in &group.logs {
         let missing = log.iter().find(|row| !written.contains(row));
         demand!(missing.is_none(), OutputOnce, "there is no output for {missing:?}");
         let is_ours = |row: &&Row| row.partition == *number && group.is_firm(*number, row.offset);

@@ -10,11 +10,16 @@ pub(super) struct Group<'a> {
     pub(super) order: Order,
     /// The facts of its members. An index into these is a moment.
     pub(super) entries: Vec<&'a Entry>,
-    pub(super) logs: &'a BTreeMap<u32, Vec<Row>>,
+    /// From where the group starts.
+    pub(super) logs: BTreeMap<u32, &'a [Row]>,
     pub(super) output: &'a [Row],
     /// How often a member was upset, lost partitions or was killed.
     pub(super) upsets: usize,
     pub(super) late_starts: usize,
+    /// A group that is empty when it changes its protocol counts its generations from the start again.
+    pub(super) may_reuse_generations: bool,
+    /// Whether a partition's number can stand for the deleted topic's partition, or for the new one's.
+    pub(super) has_two_topics: bool,
     last_upset: BTreeMap<Actor, usize>,
     seats: BTreeMap<Actor, Option<u16>>,
     truncation_points: BTreeMap<u32, i64>,
@@ -50,11 +55,19 @@ impl<'a> Group<'a> {
             Fact::Sending(id) => Some((id, entry.millis)),
             _ => None,
         };
+        let has = |fact| history.entries.iter().any(|entry| entry.fact == fact);
+        let mut logs = BTreeMap::from_iter(history.logs.iter().map(|(number, log)| (*number, &log[..])));
+        for entry in &history.entries {
+            if let Fact::StartsAt { partition, offset } = entry.fact {
+                logs.entry(partition)
+                    .and_modify(|log| *log = &log[log.partition_point(|row| row.offset < offset)..]);
+            }
+        }
         Self {
             promise,
             order,
             entries: Vec::new(),
-            logs: &history.logs,
+            logs,
             output: history.outputs.get(name).map_or(&[], Vec::as_slice),
             upsets: 0,
             late_starts: match order {
@@ -62,6 +75,8 @@ impl<'a> Group<'a> {
                 Order::DoneInPartition => history.late_starts.min(1),
                 Order::DoneInKey => history.late_starts,
             },
+            may_reuse_generations: has(Fact::MixedProtocols),
+            has_two_topics: has(Fact::TopicCreated),
             last_upset: BTreeMap::new(),
             seats: BTreeMap::new(),
             truncation_points: truncation_points(history),
@@ -91,7 +106,7 @@ impl<'a> Group<'a> {
     }
 
     pub(super) fn log(&self, partition: u32) -> &'a [Row] {
-        self.logs.get(&partition).map_or(&[], Vec::as_slice)
+        self.logs.get(&partition).copied().unwrap_or_default()
     }
 
     /// How many records lie below an offset.

@@ -2,8 +2,11 @@
 
 mod commits;
 mod deliveries;
+mod expectations;
+mod fencing;
 mod group;
 mod owners;
+mod recreation;
 mod sends;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -37,6 +40,11 @@ pub(crate) enum Rule {
     CommitFollowsAck,
     DeliveryFollowsCommit,
     CommitsRise,
+    ZombieIsFenced,
+    NothingCrossesTopics,
+    OneCluster,
+    NoNeedlessFailure,
+    HealthyPartitionsFlow,
     Drains,
     NoAlarm,
 }
@@ -68,12 +76,15 @@ macro_rules! demand {
 use demand;
 
 pub(crate) fn judge(history: &History) -> Vec<Breach> {
-    let mut verdicts = vec![no_alarm(history)];
+    let mut verdicts =
+        vec![no_alarm(history), one_cluster(history), expectations::check(history), fencing::check(history)];
     // The logs are read only after the drain.
     match drains(history) {
         Ok(()) => {
             verdicts.push(sends::check(history));
-            for group in Group::all(history) {
+            verdicts.push(recreation::check(history));
+            let history = recreation::without_deleted_topic(history);
+            for group in Group::all(&history) {
                 verdicts.push(owners::check(&group));
                 match commits::check(&group) {
                     Ok(setbacks) => verdicts.push(deliveries::check(&group, &setbacks)),
@@ -95,6 +106,13 @@ pub(crate) fn conclude(history: &History) -> Result<(), BoxError> {
 fn no_alarm(history: &History) -> Verdict {
     history.entries.iter().try_for_each(|entry| {
         demand!(!matches!(entry.fact, Fact::Alarm(_)), NoAlarm, "{entry}");
+        Ok(())
+    })
+}
+
+fn one_cluster(history: &History) -> Verdict {
+    history.entries.iter().try_for_each(|entry| {
+        demand!(!matches!(entry.fact, Fact::ForeignBroker { requests: 1.. }), OneCluster, "{entry}");
         Ok(())
     })
 }

@@ -44,8 +44,11 @@ pub(super) fn check(group: &Group<'_>) -> Verdict {
                         let frozen = Fact::Frozen { process: other.process() };
                         let has_slept =
                             group.entries[*since..moment].iter().any(|entry| entry.fact == frozen);
-                        let is_excused =
-                            group.is_upset_after(*other, *since) || is_never_told || is_old_news || has_slept;
+                        let is_excused = group.is_upset_after(*other, *since)
+                            || is_never_told
+                            || is_old_news
+                            || has_slept
+                            || group.has_two_topics;
                         demand!(
                             *other != actor && is_excused,
                             OneOwner,
@@ -70,8 +73,10 @@ pub(super) fn check(group: &Group<'_>) -> Verdict {
             demand!(is_held && generations.contains_key(&actor), OneOwner, "not its own: {entry}");
             let generation = generations[&actor];
             let first = *claims.entry((partition, generation)).or_insert(actor);
+            let is_reused = group.may_reuse_generations
+                && holders[&partition].get(&first).is_none_or(|since| group.is_upset_after(first, *since));
             demand!(
-                group.share_a_seat(first, actor),
+                group.share_a_seat(first, actor) || is_reused,
                 OneOwner,
                 "{first:?} too has {partition} in generation {generation}: {entry}"
             );

@@ -23,6 +23,8 @@ struct Sent {
     earlier_truncations: usize,
     /// The partitions that had forgotten its sender while it was on its way.
     unsequenced_in: BTreeSet<u32>,
+    /// It was sent before its topic was deleted.
+    may_be_deleted: bool,
 }
 
 struct Sender {
@@ -72,6 +74,7 @@ impl Sends {
             Fact::Truncated { partition, end } => {
                 self.truncate(partition, end, history.logs.get(&partition).map_or(&[], Vec::as_slice));
             }
+            Fact::TopicDeleted => self.records.values_mut().for_each(|sent| sent.may_be_deleted = true),
             Fact::SenderStarted(writes) => {
                 let (open, (unresolved, forgotten_in)) =
                     ((Vec::new(), Conclusion::Aborted), Default::default());
@@ -89,8 +92,15 @@ impl Sends {
             Fact::Sending(id) => {
                 let (earlier_truncations, unsequenced_in) =
                     (self.truncations.len(), sender.forgotten_in.clone());
-                self.records
-                    .insert(id, Sent { outcome: Outcome::Untold, earlier_truncations, unsequenced_in });
+                self.records.insert(
+                    id,
+                    Sent {
+                        outcome: Outcome::Untold,
+                        earlier_truncations,
+                        unsequenced_in,
+                        may_be_deleted: false,
+                    },
+                );
                 sender.unresolved.insert(id);
                 sender.open.0.extend((sender.writes == Writes::Transactional).then_some(id));
             }
@@ -163,6 +173,7 @@ impl Sends {
             );
             match sent.outcome {
                 Outcome::NotWritten => demand!(rows.is_empty(), NotWrittenIsAbsent, "{rows:?}"),
+                Outcome::Stored { .. } if rows.is_empty() && sent.may_be_deleted => {}
                 // Its transaction decides whether it is seen.
                 Outcome::Stored { .. } if rows.is_empty() && writes == Writes::Transactional => {}
                 Outcome::Stored { partition, offset } => {
@@ -188,6 +199,9 @@ impl Sends {
     fn check_transactions(&self, copies: &BTreeMap<Id, Vec<Row>>) -> Verdict {
         let left_open = self.senders.values().map(|sender| &sender.open);
         for (ids, conclusion) in self.transactions.iter().chain(left_open) {
+            let ids = Vec::from_iter(
+                ids.iter().filter(|id| copies.contains_key(id) || !self.records[id].may_be_deleted),
+            );
             let seen = ids.iter().filter(|id| copies.contains_key(id)).count();
             let is_right = match conclusion {
                 Conclusion::Committed => seen == ids.len(),

@@ -3,6 +3,7 @@
 mod network;
 mod plot;
 mod refusals;
+mod scenario;
 mod store;
 mod story;
 mod world;

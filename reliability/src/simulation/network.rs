@@ -1,7 +1,9 @@
 //! The network between the hosts and the brokers. It delays, cuts, swallows and replays frames.
+//! Its links can be slow, it forgets idle connections, and an address can lead to another cluster.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,8 +15,13 @@ use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep_until};
 
 use crate::chance::Chance;
+use crate::workload::Signals;
 
 const PIPE_BYTES: usize = 64 << 10;
+/// A NAT or a load balancer forgets a connection that is idle for this long, and tells neither end.
+pub(super) const IDLE_LIMIT: Duration = Duration::from_secs(240);
+/// A slow link passes its bytes in pieces that take this long.
+const PIECE_TIME: Duration = Duration::from_millis(200);
 /// How many answers to one question are kept, to be given again when they are stale.
 const OLD_ANSWERS: usize = 6;
 /// Where the correlation id lies, behind a frame's size.
@@ -62,9 +69,22 @@ pub(super) struct Link {
     pub(super) broker: Option<i32>,
 }
 
+impl Link {
+    fn covers(self, other: Self) -> bool {
+        self.process.is_none_or(|_| self.process == other.process)
+            && self.broker.is_none_or(|_| self.broker == other.broker)
+    }
+}
+
 #[derive(Default)]
 struct State {
     weather: Weather,
+    /// The bytes a second that each connection on these links carries, each way.
+    rates: Vec<(Link, usize)>,
+    /// A larger request closes its connection, as at Azure Event Hubs.
+    max_request_bytes: Option<usize>,
+    /// A broker, and the cluster that its address leads to instead.
+    foreign: Option<(i32, Arc<dyn Connector>)>,
     /// Nothing passes on these links until then.
     holds: Vec<(Link, Instant)>,
     /// By the request, without its correlation id.
@@ -87,8 +107,21 @@ impl Network {
         Self { cluster, runtime, chance, state: Arc::default() }
     }
 
-    pub(super) fn connector(&self, process: u16) -> Arc<dyn Connector> {
-        Arc::new(Socket { network: self.clone(), process })
+    pub(super) fn connector(&self, process: u16, signals: Arc<Signals>) -> Arc<dyn Connector> {
+        Arc::new(Socket { network: self.clone(), process, signals })
+    }
+
+    pub(super) fn limit_rate(&self, link: Link, bytes_per_second: usize) {
+        self.with(|state| state.rates.push((link, bytes_per_second)));
+    }
+
+    pub(super) fn limit_requests(&self, bytes: Option<usize>) {
+        self.with(|state| state.max_request_bytes = bytes);
+    }
+
+    /// Only new connections are affected.
+    pub(super) fn set_foreign_broker(&self, foreign: Option<(i32, Arc<dyn Connector>)>) {
+        self.with(|state| state.foreign = foreign);
     }
 
     pub(super) fn set_weather(&self, weather: Weather) {
@@ -131,8 +164,18 @@ impl Network {
         let ((mut from_client, mut to_client), (mut from_broker, mut to_broker)) =
             (split(client), split(broker));
         let asked = Mutex::new(VecDeque::new());
+        let last_use = Mutex::new(Instant::now());
+        let is_forgotten =
+            || std::mem::replace(&mut *last_use.lock().unwrap(), Instant::now()).elapsed() >= IDLE_LIMIT;
         let requests = async {
             while let Ok(request) = read_frame(&mut from_client).await {
+                if is_forgotten() {
+                    let _ = copy(&mut from_client, &mut sink()).await;
+                    return;
+                }
+                if self.with(|state| state.max_request_bytes.is_some_and(|most| request.len() > most)) {
+                    return;
+                }
                 asked.lock().unwrap().push_back(look_up_in(&request));
                 if !self.carry(link, &request, &mut to_broker, &mut from_client).await {
                     return;
@@ -143,6 +186,7 @@ impl Network {
         };
         let responses = async {
             while let Ok(mut response) = read_frame(&mut from_broker).await {
+                *last_use.lock().unwrap() = Instant::now();
                 if let Some(Some(look_up)) = asked.lock().unwrap().pop_front() {
                     self.maybe_make_stale(look_up, &mut response);
                 }
@@ -170,12 +214,9 @@ impl Network {
         let chance = &self.chance;
         let (mishap, held_until) = self.with(|State { weather, holds, .. }| {
             let strikes = !weather.mishaps.is_empty() && chance.one_in(weather.odds);
-            let is_held = |held: &Link| {
-                held.process.is_none_or(|_| held.process == link.process)
-                    && held.broker.is_none_or(|_| held.broker == link.broker)
-            };
             holds.retain(|(_, until)| *until > Instant::now());
-            let held_until = holds.iter().filter(|(held, _)| is_held(held)).map(|(_, until)| *until).max();
+            let held_until =
+                holds.iter().filter(|(held, _)| held.covers(link)).map(|(_, until)| *until).max();
             (strikes.then(|| chance.pick(&weather.mishaps)), held_until)
         });
         if let Some(until) = held_until {
@@ -184,7 +225,7 @@ impl Network {
         let is_halved = matches!(mishap, Some(HalfThenCut | HalfThenSilence | HalfThenDelay));
         let (first, rest) =
             frame.split_at(if is_halved { chance.below(frame.len() as u64) as usize } else { 0 });
-        let _ = to.write_all(first).await;
+        self.transfer(link, first, to).await;
         match mishap {
             None => {}
             Some(Delay | HalfThenDelay) => self.delay_until(Instant::now() + chance.time(500)).await,
@@ -195,9 +236,23 @@ impl Network {
                 return false;
             }
         }
-        let _ = to.write_all(rest).await;
+        self.transfer(link, rest, to).await;
         self.with(|state| state.has_traffic = true);
         true
+    }
+
+    /// Writes as fast as the link allows.
+    async fn transfer(&self, link: Link, bytes: &[u8], to: &mut (impl AsyncWrite + Unpin)) {
+        let rate =
+            self.with(|state| state.rates.iter().find(|(slow, _)| slow.covers(link)).map(|(_, rate)| *rate));
+        let Some(rate) = rate else { return drop(to.write_all(bytes).await) };
+        for piece in bytes.chunks((rate as f64 * PIECE_TIME.as_secs_f64()) as usize) {
+            self.delay_until(Instant::now() + Duration::from_secs_f64(piece.len() as f64 / rate as f64))
+                .await;
+            if to.write_all(piece).await.is_err() {
+                return;
+            }
+        }
     }
 
     fn maybe_make_stale(&self, look_up: Vec<u8>, response: &mut Vec<u8>) {
@@ -236,14 +291,20 @@ async fn read_frame(from: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> 
 struct Socket {
     network: Network,
     process: u16,
+    signals: Arc<Signals>,
 }
 
 #[async_trait]
 impl Connector for Socket {
     async fn connect(&self, host: &str, port: u16) -> io::Result<Box<dyn Stream>> {
-        let broker = self.network.cluster.connect(host, port).await?;
         let id =
             host.trim_matches(|letter: char| !letter.is_ascii_digit()).parse().map_err(io::Error::other)?;
+        // A client that has not yet reached our cluster has no way to tell that another is the wrong one.
+        let knows_its_cluster = self.signals.is_connected.load(Ordering::Relaxed);
+        let foreign = self.network.with(|state| state.foreign.clone());
+        let foreign = foreign.filter(|(broker, _)| *broker == id && knows_its_cluster);
+        let cluster = foreign.as_ref().map_or(&self.network.cluster, |(_, cluster)| cluster);
+        let broker = cluster.connect(host, port).await?;
         let (near, far) = duplex(PIPE_BYTES);
         let link = Link { process: Some(self.process), broker: Some(id) };
         self.network.runtime.spawn(self.network.clone().relay(link, far, broker));

@@ -5,12 +5,14 @@ use std::time::Duration;
 use ottla::testing::{ApiKey, TestCluster, TestClusterBuilder};
 
 use super::network::{Mishap, Weather};
+use super::scenario::{Scenario, SlowLink};
 use crate::chance::Chance;
-use crate::history::{Promise, Writes};
+use crate::history::{Expectation, Promise, Writes};
 use crate::workload::{Member, Orders, Role, Sender, Shape, Style};
 
 /// Up to these versions, the cluster passes for Kafka 2.8.
-const OLD_VERSIONS: [(ApiKey, i16); 8] = [
+pub(super) const OLD_VERSIONS: &[(ApiKey, i16)] = &[
+    (ApiKey::ApiVersions, 3),
     (ApiKey::Produce, 9),
     (ApiKey::Fetch, 12),
     (ApiKey::ListOffsets, 6),
@@ -19,6 +21,17 @@ const OLD_VERSIONS: [(ApiKey, i16); 8] = [
     (ApiKey::OffsetFetch, 7),
     (ApiKey::JoinGroup, 7),
     (ApiKey::EndTxn, 3),
+    (ApiKey::TxnOffsetCommit, 3),
+    (ApiKey::ConsumerGroupHeartbeat, 0),
+];
+
+/// Kafka 4.0 has KIP-848, but its writes and its offsets still name their topics.
+pub(super) const VERSIONS_OF_4_0: &[(ApiKey, i16)] = &[
+    (ApiKey::ApiVersions, 4),
+    (ApiKey::Produce, 12),
+    (ApiKey::OffsetCommit, 9),
+    (ApiKey::OffsetFetch, 9),
+    (ApiKey::TxnOffsetCommit, 5),
 ];
 
 /// What the director can do, besides starting and stopping members.
@@ -37,11 +50,18 @@ pub(super) enum Blow {
     FreezeProcess,
     CutOffProcess,
     FailStore,
+    ServerError,
+    ForeignBroker,
+    /// A transactional sender is frozen and replaced, and then wakes up.
+    Zombie,
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Plot {
+    pub(super) scenario: Scenario,
+    pub(super) expectations: Vec<Expectation>,
     pub(super) partitions: u32,
+    pub(super) replicas: u16,
     pub(super) senders: Vec<Sender>,
     pub(super) member: Member,
     pub(super) blows: Vec<Blow>,
@@ -49,14 +69,18 @@ pub(super) struct Plot {
     pub(super) turns: u64,
     /// The longest pause between turns, in milliseconds.
     pub(super) pause: u64,
-    is_old_kafka: bool,
+    pub(super) slow_link: Option<SlowLink>,
+    /// Of offsets, producer ids and transactional ids. `None` leaves Kafka's defaults.
+    pub(super) retention: Option<Duration>,
+    pub(super) max_versions: &'static [(ApiKey, i16)],
+    pub(super) reserves_abort_epoch: bool,
+    pub(super) request_timeout: Duration,
+    pub(super) metadata_max_age: Duration,
     transaction_version: u8,
-    request_timeout: Duration,
-    metadata_max_age: Duration,
     cancel_odds: u64,
 }
 
-fn millis(chance: &Chance, choices: &[u64]) -> Duration {
+pub(super) fn millis(chance: &Chance, choices: &[u64]) -> Duration {
     Duration::from_millis(chance.pick(choices))
 }
 
@@ -64,7 +88,8 @@ impl Plot {
     pub(super) fn new(chance: &Chance) -> Self {
         use Blow::*;
         // Without faults the checker excuses nothing.
-        let is_calm = chance.one_in(8);
+        let scenario = Scenario::pick(chance);
+        let is_calm = chance.one_in(scenario.calm_odds());
         let odds = |choices: &[u64]| if is_calm { 0 } else { chance.pick(choices) };
         let senders = Vec::from_iter((0..=chance.below(2)).map(|_| sender(chance)));
         let mut member = Member { failure_odds: odds(&[0, 0, 100]), ..member(chance) };
@@ -85,6 +110,7 @@ impl Plot {
             FreezeProcess,
             CutOffProcess,
             FailStore,
+            ServerError,
         ]);
         // Losing a marker leaves its transaction open for ever, in Kafka too. A user's own offsets have no epochs.
         let has_store = member.promise == Promise::OnceToStore;
@@ -99,9 +125,17 @@ impl Plot {
         member.seeks =
             member.promise == Promise::AtLeastOnce && !blows.contains(&Truncate) && chance.one_in(3);
 
-        Self {
+        let oldest = if member.style == Style::Kip848 { VERSIONS_OF_4_0 } else { OLD_VERSIONS };
+        let calm_expectations = [Expectation::UndisturbedMembers, Expectation::NoFailedSend];
+        let mut plot = Self {
+            scenario,
+            expectations: if is_calm { calm_expectations.to_vec() } else { Vec::new() },
             partitions: chance.pick(&[1, 2, 3, 5]),
-            is_old_kafka: member.style != Style::Kip848 && chance.one_in(4),
+            replicas: 3,
+            slow_link: None,
+            retention: None,
+            max_versions: chance.pick(&[oldest, VERSIONS_OF_4_0, &[], &[]]),
+            reserves_abort_epoch: true,
             weather: Weather {
                 mishaps: chance.some_of(&Mishap::ALL),
                 odds: odds(&[0, 15, 60, 300]),
@@ -116,29 +150,39 @@ impl Plot {
             senders,
             member,
             blows,
-        }
+        };
+        plot.adapt_to_scenario(chance);
+        plot
     }
 
     pub(super) fn cluster(&self, seed: u64) -> TestClusterBuilder {
         let cluster = (TestCluster::builder().in_memory(seed))
             .transaction_version(self.transaction_version)
+            .reserve_abort_epoch(self.reserves_abort_epoch)
             .consumer_group_timing(self.member.session / 8, self.member.session);
-        let limits = OLD_VERSIONS.iter().filter(|_| self.is_old_kafka);
-        limits.fold(cluster, |cluster, (api, version)| cluster.max_version(*api, *version))
+        let cluster = self.retention.into_iter().fold(cluster, |cluster, time| {
+            cluster.offsets_retention(time).producer_id_expiration(time).transactional_id_expiration(time)
+        });
+        self.max_versions.iter().fold(cluster, |cluster, (api, version)| cluster.max_version(*api, *version))
     }
 
     /// The first seats are the senders'.
-    pub(super) fn orders(&self, topic: &str, process: u16, seat: u16, seed: u64) -> Orders {
+    pub(super) fn orders(&self, topic: &str, process: u16, seat: u16, chance: &Chance) -> Orders {
         let sender = self.senders.get(usize::from(seat)).cloned();
+        let mut member = self.member.clone();
+        if self.scenario == Scenario::MixedProtocols && chance.one_in(2) {
+            member.style = Style::Kip848;
+        }
         Orders {
-            role: sender.map_or_else(|| Role::Member(self.member.clone()), Role::Sender),
+            role: sender.map_or(Role::Member(member), Role::Sender),
             topic: topic.to_owned(),
             process,
             seat,
-            seed,
+            seed: chance.seed(),
             request_timeout: self.request_timeout,
             metadata_max_age: self.metadata_max_age,
             cancel_odds: self.cancel_odds,
+            may_lose_topic: self.scenario == Scenario::RecreatedTopic,
         }
     }
 }
@@ -156,6 +200,9 @@ fn sender(chance: &Chance) -> Sender {
         timeout: millis(chance, &[2000, 8000, 40_000]),
         burst,
         pause,
+        large_records: 0,
+        is_steady: false,
+        max_request_bytes: None,
     }
 }
 
@@ -183,5 +230,6 @@ fn member(chance: &Chance) -> Member {
         work: chance.pick(&[4, 60, 200]),
         failure_odds: 0,
         seeks: false,
+        starts_at_latest: false,
     }
 }

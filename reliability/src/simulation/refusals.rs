@@ -53,6 +53,9 @@ const REFUSALS: &[(ApiKey, ErrorCode)] = &[
     (ApiKey::TxnOffsetCommit, ErrorCode::ILLEGAL_GENERATION),
 ];
 
+/// A consumer must retry these after an UNKNOWN_SERVER_ERROR, since they change nothing.
+const READS: &[ApiKey] = &[ApiKey::Fetch, ApiKey::Fetch, ApiKey::ListOffsets, ApiKey::OffsetFetch];
+
 /// What a leader can say after it has appended.
 const AFTER_APPEND: &[ErrorCode] = &[
     ErrorCode::REQUEST_TIMED_OUT,
@@ -93,6 +96,10 @@ const OTHER_APIS: &[ApiKey] = &[
 
 pub(super) fn any_api(chance: &Chance) -> ApiKey {
     chance.pick(chance.pick(&[WRITES_OF_COORDINATORS, OTHER_APIS]))
+}
+
+pub(super) fn server_error(chance: &Chance) -> Fault {
+    Fault::error(chance.pick(READS), ErrorCode::UNKNOWN_SERVER_ERROR).times(chance.pick(&[1, 1, 2]))
 }
 
 pub(super) fn any_error(chance: &Chance) -> Fault {

@@ -16,7 +16,7 @@ use tokio::time::{advance, sleep};
 use super::network::Network;
 use crate::chance::Chance;
 use crate::history::{Entry, Fact, Journal};
-use crate::workload::{self, Orders, Store, Surroundings};
+use crate::workload::{self, Orders, Signals, Store, Surroundings};
 
 /// The hosts take turns, each for one step. Steps grow to this while no frame moves.
 const LONGEST_STEP: Duration = Duration::from_millis(100);
@@ -33,6 +33,7 @@ struct Host {
     runtime: Runtime,
     main: JoinHandle<()>,
     stop: Option<oneshot::Sender<()>>,
+    signals: Arc<Signals>,
     /// What its clock says.
     time: Duration,
     frozen_until: Duration,
@@ -84,6 +85,11 @@ impl World {
         std::mem::take(&mut self.chronicle.lock().unwrap().entries)
     }
 
+    /// Looks at the history so far.
+    pub(super) fn recall<T>(&self, read: impl FnOnce(&[Entry]) -> T) -> T {
+        read(&self.chronicle.lock().unwrap().entries)
+    }
+
     /// The cluster reads the clock of whichever runtime is current.
     pub(super) fn change<T>(&self, change: impl FnOnce(&TestCluster) -> T) -> T {
         let _clock = self.stage.enter();
@@ -92,15 +98,22 @@ impl World {
 
     pub(super) fn start(&mut self, orders: Orders, store: Store) {
         let (process, runtime, (stop, stopped)) = (orders.process, paused_runtime(), oneshot::channel());
-        let (client, connector) = (self.cluster.client(), self.network.connector(process));
-        let around = Surroundings { client, connector, store, journal: self.journal.clone() };
+        let signals = Arc::<Signals>::default();
+        let (client, connector) = (self.cluster.client(), self.network.connector(process, signals.clone()));
+        let journal = self.journal.clone();
+        let around = Surroundings { client, connector, store, journal, signals: signals.clone() };
         let main = runtime.spawn(workload::live(orders, around, stopped));
         let time = self.now();
-        self.hosts.insert(process, Host { runtime, main, stop: Some(stop), time, frozen_until: time });
+        self.hosts
+            .insert(process, Host { runtime, main, stop: Some(stop), signals, time, frozen_until: time });
     }
 
     pub(super) fn is_running(&self, process: u16) -> bool {
         self.hosts.contains_key(&process)
+    }
+
+    pub(super) fn signals(&self, process: u16) -> Option<&Signals> {
+        self.hosts.get(&process).map(|host| &*host.signals)
     }
 
     /// SIGTERM.

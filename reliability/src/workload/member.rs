@@ -51,6 +51,7 @@ pub(crate) struct Member {
     /// One message in so many fails, or is dropped without an ack. A fifth as many get stuck.
     pub(crate) failure_odds: u64,
     pub(crate) seeks: bool,
+    pub(crate) starts_at_latest: bool,
 }
 
 impl Member {
@@ -99,6 +100,7 @@ impl Member {
     fn settings(&self, life: &Life, client: &Client) -> ConsumerBuilder {
         let settings = (client.consumer(&self.group).subscribe([&life.orders.topic]))
             .listener(Witness(life.clone()))
+            .start_at(if self.starts_at_latest { StartAt::Latest } else { StartAt::Earliest })
             .buffer_bytes(self.buffer_bytes)
             .max_poll_interval(self.max_poll_interval);
         let settings =

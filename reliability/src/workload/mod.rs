@@ -11,6 +11,7 @@ mod tap;
 
 use std::future::poll_fn;
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Poll, ready};
 use std::time::Duration;
@@ -53,6 +54,19 @@ pub(crate) struct Orders {
     pub(crate) metadata_max_age: Duration,
     /// One call in so many is cancelled.
     pub(crate) cancel_odds: u64,
+    /// Whether the topic can be missing for a while.
+    pub(crate) may_lose_topic: bool,
+}
+
+/// What a process and the director tell each other while it runs.
+#[derive(Default)]
+pub(crate) struct Signals {
+    /// A sender sends nothing while this is set.
+    pub(crate) is_quiet: AtomicBool,
+    /// The process ends at its next error, where it would start over.
+    pub(crate) is_replaced: AtomicBool,
+    /// Its client has reached the cluster, and so can tell it from another.
+    pub(crate) is_connected: AtomicBool,
 }
 
 /// How a process reaches the world.
@@ -61,6 +75,7 @@ pub(crate) struct Surroundings {
     pub(crate) connector: Arc<dyn Connector>,
     pub(crate) store: Store,
     pub(crate) journal: Journal,
+    pub(crate) signals: Arc<Signals>,
 }
 
 /// What one producer or consumer works with.
@@ -72,6 +87,7 @@ struct Life {
     store: Store,
     stop: Shared<BoxFuture<'static, ()>>,
     turn: Arc<Mutex<()>>,
+    signals: Arc<Signals>,
 }
 
 /// A process. Like a service under a supervisor, it starts over after an error, until `stop`.
@@ -82,7 +98,8 @@ pub(crate) async fn live(orders: Orders, around: Surroundings, stop: impl Future
         let journal = around.journal.of(Actor(orders.process, number));
         let (orders, chance, store, stop) =
             (orders.clone(), chance.clone(), around.store.clone(), stop.clone());
-        let life = Life { orders, journal, chance, store, stop, turn: Arc::default() };
+        let signals = around.signals.clone();
+        let life = Life { orders, journal, chance, store, stop, turn: Arc::default(), signals };
         life.journal.note(match &life.orders.role {
             Role::Sender(sender) => Fact::SenderStarted(sender.writes),
             Role::Member(member) => member.introduce(life.orders.seat),
@@ -93,7 +110,7 @@ pub(crate) async fn live(orders: Orders, around: Surroundings, stop: impl Future
         });
         outcome.await.unwrap_or_else(|error| life.suffer(&error));
         life.journal.note(Fact::Ended);
-        if life.must_stop() {
+        if life.must_stop() || life.signals.is_replaced.load(Ordering::Relaxed) {
             return;
         }
         sleep(RESTART_PAUSE).await;
@@ -106,6 +123,9 @@ impl Life {
         let on_event = move |event: Event| match event {
             Event::BrokerUnreachable { .. } => {}
             Event::GroupUnreachable { .. } => journal.note(Fact::Waiting(event.to_string())),
+            Event::TopicMissing { .. } | Event::TopicRecreated { .. } => {
+                journal.note(Fact::Notice(event.to_string()))
+            }
             _ => journal.note(Fact::Upset(event.to_string())),
         };
         let settings = (around.client.clone())
@@ -113,7 +133,10 @@ impl Life {
             .request_timeout(self.orders.request_timeout)
             .metadata_max_age(self.orders.metadata_max_age)
             .on_event(on_event);
-        self.insist(|| settings.clone()).await
+        self.signals.is_connected.store(false, Ordering::Relaxed);
+        let client = self.insist(|| settings.clone()).await?;
+        self.signals.is_connected.store(true, Ordering::Relaxed);
+        Ok(client)
     }
 
     fn must_stop(&self) -> bool {
@@ -161,6 +184,7 @@ impl Life {
     fn suffer(&self, error: &Error) {
         use ErrorKind::*;
         let is_from_a_fault = error.code().is_some()
+            || error.kind() == UnknownTopic && self.orders.may_lose_topic
             || matches!(
                 error.kind(),
                 Timeout | Network | Unacked | NotAssigned | Stalled | Store | Aborted | BufferFull | Handler

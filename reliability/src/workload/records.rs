@@ -6,15 +6,22 @@ use crate::history::{Id, Row};
 
 pub(super) const OUTPUT_PARTITIONS: u32 = 2;
 
+/// Records with a lower number are large, so that a record's id alone gives its value.
+pub(super) const FIRST_SMALL: u32 = 1 << 16;
+const LARGE_BYTES: usize = 8000;
+
 /// Each host of a simulation has its own clock, so a record's time comes from its id.
 fn timestamp(id: Id) -> i64 {
-    1_767_225_600_000 + i64::from(id as u32)
+    1_767_225_600_000 + i64::from(id as u32 % FIRST_SMALL)
 }
 
 /// Mostly short, and now and then longer than a small batch.
 fn value(id: Id) -> String {
     let width = if id % 41 == 7 { 1500 } else { (id % 13 * 10) as usize };
-    format!("{id:<width$}")
+    let width = if (id as u32) < FIRST_SMALL { LARGE_BYTES } else { width };
+    let digits = id.to_string();
+    let padding = " ".repeat(width.saturating_sub(digits.len()));
+    digits + &padding
 }
 
 pub(super) fn input(topic: &str, id: Id, key: Option<u8>) -> Record<'_> {
@@ -25,7 +32,8 @@ pub(super) fn input(topic: &str, id: Id, key: Option<u8>) -> Record<'_> {
 /// A damaged value gives id 0, which nobody has sent.
 pub(super) fn row_of(message: MessageRef<'_>) -> Row {
     let text = str::from_utf8(message.value().unwrap_or_default()).unwrap_or_default();
-    let id = text.trim_end().parse().ok().filter(|id| value(*id) == text).unwrap_or(0);
+    let id =
+        text.split(' ').next().unwrap_or_default().parse().ok().filter(|id| value(*id) == text).unwrap_or(0);
     let key = message.key().and_then(<[u8]>::first).copied();
     Row { partition: message.partition(), offset: message.offset(), id, key }
 }

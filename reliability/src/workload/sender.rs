@@ -1,6 +1,7 @@
 //! A program that produces.
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -15,6 +16,7 @@ use super::{Life, records};
 use crate::history::{Conclusion, Fact, Id, Writes};
 
 const KEYS: u64 = 8;
+const QUIET_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Sender {
@@ -28,6 +30,11 @@ pub(crate) struct Sender {
     pub(crate) burst: u64,
     /// The longest pause after a burst, in milliseconds.
     pub(crate) pause: u64,
+    /// So many of its first records are large.
+    pub(crate) large_records: u32,
+    /// It sends one record without a key after each `pause`, and never waits for room.
+    pub(crate) is_steady: bool,
+    pub(crate) max_request_bytes: Option<usize>,
 }
 
 impl Sender {
@@ -36,7 +43,9 @@ impl Sender {
         let outcome = if self.writes == Writes::Transactional {
             let id = format!("{}-sender-{}", life.orders.topic, life.orders.seat);
             let settings = self.settings(life, &client).transaction_timeout(self.timeout);
-            outbox.transact(settings.transactional(id).await?).await
+            let producer = settings.transactional(id).await?;
+            life.journal.note(Fact::TookTransactionalId { seat: life.orders.seat });
+            outbox.transact(producer).await
         } else {
             let is_idempotent = self.writes == Writes::Idempotent;
             let settings =
@@ -50,7 +59,11 @@ impl Sender {
     fn settings(&self, life: &Life, client: &Client) -> ProducerBuilder {
         use Compression::*;
         let settings = client.producer().batch_bytes(self.batch_bytes);
-        let settings = settings.compression(life.chance.pick(&[None, None, None, Snappy, Lz4, Gzip, Zstd]));
+        // A large record is mostly padding, which a codec would remove.
+        let codecs: &[_] =
+            if self.large_records > 0 { &[None] } else { &[None, None, None, Snappy, Lz4, Gzip, Zstd] };
+        let settings = settings.compression(life.chance.pick(codecs));
+        let settings = self.max_request_bytes.into_iter().fold(settings, ProducerBuilder::max_record_bytes);
         let settings = self.linger.into_iter().fold(settings, ProducerBuilder::linger);
         self.buffer_bytes.into_iter().fold(settings, ProducerBuilder::buffer_bytes)
     }
@@ -69,12 +82,17 @@ impl<'a> Outbox<'a> {
         while !life.must_stop() {
             for _ in 0..=life.chance.below(self.sender.burst) {
                 let (id, record) = self.next_record();
-                let queued = if life.chance.one_in(8) {
+                let queued = if self.sender.is_steady || life.chance.one_in(8) {
                     Some(producer.try_send(&record))
                 } else {
                     life.attempt(producer.send(record)).await
                 };
                 self.keep(id, queued);
+            }
+            if self.sender.is_steady {
+                sleep(Duration::from_millis(self.sender.pause)).await;
+                self.collect();
+                continue;
             }
             if life.chance.one_in(20)
                 && let Some(flushed) = life.attempt(producer.flush()).await
@@ -82,6 +100,7 @@ impl<'a> Outbox<'a> {
                 self.note_flush(flushed);
             }
             self.rest().await;
+            self.wait_while_quiet().await;
         }
         self.note_flush(life.insist(|| producer.close()).await);
         Ok(())
@@ -98,6 +117,7 @@ impl<'a> Outbox<'a> {
                 outcome => outcome.unwrap_or_else(|error| life.suffer(&error)),
             }
             self.rest().await;
+            self.wait_while_quiet().await;
         }
         let closed = producer.close().await;
         self.wait_for_outcomes().await;
@@ -136,9 +156,11 @@ impl<'a> Outbox<'a> {
     fn next_record(&mut self) -> (Id, Record<'a>) {
         let Life { journal, chance, orders, .. } = self.life;
         self.sent += 1;
-        let id = journal.actor.id(self.sent);
+        let is_large = self.sent <= self.sender.large_records;
+        let id = journal.actor.id(if is_large { self.sent } else { records::FIRST_SMALL + self.sent });
         journal.note(Fact::Sending(id));
-        (id, records::input(&orders.topic, id, (!chance.one_in(5)).then(|| chance.below(KEYS) as u8)))
+        let has_key = !self.sender.is_steady && !chance.one_in(5);
+        (id, records::input(&orders.topic, id, has_key.then(|| chance.below(KEYS) as u8)))
     }
 
     fn keep(&mut self, id: Id, queued: Option<Result<Delivery>>) {
@@ -161,6 +183,13 @@ impl<'a> Outbox<'a> {
         }
         sleep(life.chance.time(self.sender.pause)).await;
         self.collect();
+    }
+
+    async fn wait_while_quiet(&mut self) {
+        while self.life.signals.is_quiet.load(Ordering::Relaxed) && !self.life.must_stop() {
+            sleep(QUIET_POLL_INTERVAL).await;
+            self.collect();
+        }
     }
 
     /// Notes the outcomes that are at hand.

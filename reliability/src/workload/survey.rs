@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use ottla::admin::OffsetSpec;
-use ottla::{BoxError, Client, MessageRef, NewTopic, TopicPartition};
+use ottla::{BoxError, Client, MessageRef, NewTopic, Producer, TopicPartition};
 use tokio::time::sleep;
 
 use super::Member;
 use super::records::{self, OUTPUT_PARTITIONS};
 use super::sender::fact_of;
-use crate::history::{Fact, History, Journal, Promise, Row, Writes};
+use crate::history::{Fact, History, Id, Journal, Promise, Row, Writes};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// At most once commits first, so its last messages are still to be handled then.
@@ -23,15 +23,51 @@ pub(crate) struct Survey {
 }
 
 impl Survey {
-    pub(crate) async fn create_topics(&self, partitions: u32) -> Result<(), BoxError> {
-        let outputs = self.output_topics().map(|name| (name, OUTPUT_PARTITIONS));
-        for (name, partitions) in outputs.chain([(&self.topic, partitions)]) {
-            let topic = NewTopic::new(name).partitions(partitions).replication_factor(3);
-            // The records' timestamps are made up, and can lie in the past.
-            let topic = topic.config("min.insync.replicas", "2").config("retention.ms", "-1");
-            self.client.admin().create_topic(topic).await?;
+    pub(crate) async fn create_topics(&self, partitions: u32, replicas: u16) -> Result<(), BoxError> {
+        for name in self.output_topics() {
+            self.create_topic(name, OUTPUT_PARTITIONS, 3).await?;
         }
+        self.create_topic(&self.topic, partitions, replicas).await
+    }
+
+    pub(crate) async fn create_topic(
+        &self,
+        name: &str,
+        partitions: u32,
+        replicas: u16,
+    ) -> Result<(), BoxError> {
+        let topic = NewTopic::new(name).partitions(partitions).replication_factor(replicas);
+        // The records' timestamps are made up, and can lie in the past.
+        let topic = topic.config("min.insync.replicas", "2").config("retention.ms", "-1");
+        self.client.admin().create_topic(topic).await?;
         Ok(())
+    }
+
+    /// Stores a record in each of these partitions, as the actor of `journal`.
+    pub(crate) async fn send_to(&self, partitions: &[u32], journal: &Journal) -> Result<Vec<Id>, BoxError> {
+        journal.note(Fact::SenderStarted(Writes::Idempotent));
+        let producer = self.client.producer().await?;
+        let ids = Vec::from_iter(ids_of(journal).take(partitions.len()));
+        for (partition, id) in partitions.iter().zip(&ids) {
+            self.store(&producer, *partition, *id, journal).await?;
+        }
+        journal.note(Fact::Ended);
+        Ok(ids)
+    }
+
+    /// Gives the record's offset.
+    async fn store(
+        &self,
+        producer: &Producer,
+        partition: u32,
+        id: Id,
+        journal: &Journal,
+    ) -> Result<i64, BoxError> {
+        journal.note(Fact::Sending(id));
+        let stored =
+            producer.send(records::input(&self.topic, id, None).with_partition(partition)).await?.await;
+        journal.note(fact_of(id, &stored));
+        Ok(stored?.offset.ok_or("it has no offset")?)
     }
 
     /// Sends a last record to each partition, and waits until every group has committed those. It does
@@ -39,15 +75,11 @@ impl Survey {
     pub(crate) async fn wait_for_groups(&self, journal: &Journal) -> Result<(), BoxError> {
         journal.note(Fact::SenderStarted(Writes::Idempotent));
         let (producer, partitions) = (self.client.producer().await?, self.partitions(&self.topic).await?);
-        let mut ids = (1..).map(|number| journal.actor.id(number));
+        let mut ids = ids_of(journal);
         for _ in 0..2 {
             let mut lasts = Vec::new();
             for (partition, id) in partitions.iter().zip(&mut ids) {
-                journal.note(Fact::Sending(id));
-                let record = records::input(&self.topic, id, None).with_partition(partition.partition());
-                let stored = producer.send(record).await?.await;
-                journal.note(fact_of(id, &stored));
-                lasts.push(stored?.offset.ok_or("it has no offset")?);
+                lasts.push(self.store(&producer, partition.partition(), id, journal).await?);
             }
             for settling in [SETTLING, Duration::ZERO] {
                 for member in &self.groups {
@@ -135,4 +167,8 @@ impl Survey {
     fn output_topics(&self) -> impl Iterator<Item = &String> {
         self.groups.iter().filter(|member| member.promise == Promise::OnceToKafka).map(|member| &member.group)
     }
+}
+
+fn ids_of(journal: &Journal) -> impl Iterator<Item = Id> {
+    (records::FIRST_SMALL..).map(|number| journal.actor.id(number))
 }

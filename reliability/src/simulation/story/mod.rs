@@ -1,15 +1,22 @@
 //! One seed's story: a cast, a series of blows, and then calm until all has drained.
 
+mod foreign_broker;
+mod quiet;
+mod recreation;
+mod start;
+mod zombie;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ottla::BoxError;
-use ottla::testing::Fault;
+use ottla::testing::{Fault, TestCluster};
 
 use super::network::{Link, Weather};
 use super::plot::{Blow, Plot};
 use super::refusals;
+use super::scenario::{Scenario, SlowLink};
 use super::store::MemoryStore;
 use super::world::World;
 use crate::chance::Chance;
@@ -23,6 +30,8 @@ const MEMBER_SEATS: u16 = 3;
 const MOST_PARTITIONS: u32 = 7;
 /// For the director's own calls.
 const PATIENCE: Duration = Duration::from_secs(100);
+/// How long a steady sender takes over its large records.
+const STEADY_LOAD: Duration = Duration::from_secs(17);
 
 type Outcome<T = ()> = Result<T, BoxError>;
 
@@ -37,22 +46,37 @@ pub(super) struct Story {
     processes: u16,
     /// When each broker that is down starts again.
     restarts: BTreeMap<i32, Duration>,
+    /// Processes that have lost their seats, and may still run.
+    zombies: Vec<u16>,
+    foreign_cluster: Option<TestCluster>,
     world: World,
 }
 
 impl Story {
     pub(super) fn new(plot: Plot, chance: Chance) -> Outcome<Self> {
         let mut world = World::new(plot.cluster(chance.seed()), Chance::new(chance.seed()))?;
-        let (client, groups, partitions) =
-            (world.cluster.client(), vec![plot.member.clone()], plot.partitions);
+        let (client, groups) = (world.cluster.client(), vec![plot.member.clone()]);
+        let (partitions, replicas) = (plot.partitions, plot.replicas);
         let survey = world.finish(PATIENCE, async move {
             let survey = Survey { client: client.await?, topic: TOPIC.to_owned(), groups };
-            survey.create_topics(partitions).await.map(|()| survey)
+            survey.create_topics(partitions, replicas).await.map(|()| survey)
         })?;
         let store =
             Arc::new(MemoryStore { contents: Default::default(), chance: Chance::new(chance.seed()) });
-        let (seats, restarts) = Default::default();
-        Ok(Self { plot, chance, survey, store, partitions, seats, processes: 0, restarts, world })
+        let (seats, restarts, zombies, foreign_cluster) = Default::default();
+        Ok(Self {
+            plot,
+            chance,
+            survey,
+            store,
+            partitions,
+            seats,
+            processes: 0,
+            restarts,
+            zombies,
+            foreign_cluster,
+            world,
+        })
     }
 
     pub(super) fn tell(mut self) -> History {
@@ -62,9 +86,24 @@ impl Story {
     }
 
     fn suffer(&mut self) -> Outcome {
+        self.start()?;
         self.world.network.set_weather(self.plot.weather.clone());
-        (0..self.first_member() + self.chance.pick(&[1, 2, 2, 3])).for_each(|seat| self.fill(seat));
-        for _ in 0..self.plot.turns {
+        self.fill_member_seats();
+        self.take_turns(self.plot.turns / 2)?;
+        match self.plot.scenario {
+            Scenario::SlowBroker => self.world.pass(STEADY_LOAD),
+            Scenario::Quiet => self.fall_quiet()?,
+            Scenario::RecreatedTopic => self.recreate_topic()?,
+            _ => {}
+        }
+        self.take_turns(self.plot.turns.div_ceil(2))?;
+        // Long enough, at times, for every timeout to pass.
+        self.world.pass(self.chance.time(12_000));
+        Ok(())
+    }
+
+    fn take_turns(&mut self, count: u64) -> Outcome {
+        for _ in 0..count {
             self.world.pass(self.chance.time(self.plot.pause));
             self.restart_brokers(self.world.now())?;
             if self.plot.blows.is_empty() || self.chance.one_in(4) {
@@ -73,8 +112,6 @@ impl Story {
                 self.strike(self.chance.pick(&self.plot.blows))?;
             }
         }
-        // Long enough, at times, for every timeout to pass.
-        self.world.pass(self.chance.time(12_000));
         Ok(())
     }
 
@@ -86,12 +123,14 @@ impl Story {
         self.world.journal.note(Fact::Healed);
         let (deadline, first_member) = (self.world.now() + DRAIN_LIMIT, self.first_member());
 
+        self.end_processes(&self.zombies.clone(), deadline)?;
         self.dismiss(0..first_member, deadline)?;
         self.world.pass_until(deadline, |world| world.network.is_clear())?;
         // Those that are left must do the work, so that no newcomer hides one that is stuck.
         let (survey, journal) = (self.survey.clone(), self.world.journal.clone());
         self.world.finish(deadline, async move { survey.wait_for_groups(&journal).await })?;
         self.dismiss(first_member..first_member + MEMBER_SEATS, deadline)?;
+        self.note_foreign_requests();
         self.world.journal.note(Fact::Drained);
 
         let mut history = self.ask(|survey| async move { survey.read_topics().await })?;
@@ -124,12 +163,46 @@ impl Story {
     fn fill(&mut self, seat: u16) {
         self.processes += 1;
         self.seats.insert(seat, self.processes);
-        self.world
-            .start(self.plot.orders(TOPIC, self.processes, seat, self.chance.seed()), self.store.clone());
+        let is_slow =
+            |slow: &SlowLink| if seat < self.first_member() { slow.of_senders } else { slow.of_members };
+        if let Some(slow) = self.plot.slow_link.filter(is_slow) {
+            let link = Link { process: Some(self.processes), broker: slow.broker };
+            self.world.network.limit_rate(link, slow.bytes_per_second);
+        }
+        self.world.start(self.plot.orders(TOPIC, self.processes, seat, &self.chance), self.store.clone());
+    }
+
+    fn fill_member_seats(&mut self) {
+        let first = self.first_member();
+        for seat in first..first + self.chance.pick(&[1, 2, 2, 3]) {
+            if self.holder(seat).is_none() {
+                self.fill(seat);
+            }
+        }
+    }
+
+    /// Stops or kills every member, and waits until the group is empty.
+    fn empty_the_group(&mut self) -> Outcome {
+        let seats = self.first_member()..self.first_member() + MEMBER_SEATS;
+        self.note("empty the group".to_owned());
+        if self.chance.one_in(3) {
+            Vec::from_iter(seats.filter_map(|seat| self.holder(seat)))
+                .into_iter()
+                .for_each(|it| self.world.kill(it));
+        } else {
+            self.dismiss(seats, self.world.now() + PATIENCE)?;
+        }
+        // A static member, and one that was killed, stays in the group until its session ends.
+        self.world.pass(self.plot.member.session + Duration::from_secs(1));
+        Ok(())
     }
 
     fn dismiss(&mut self, seats: std::ops::Range<u16>, deadline: Duration) -> Outcome {
         let processes = Vec::from_iter(seats.filter_map(|seat| self.holder(seat)));
+        self.end_processes(&processes, deadline)
+    }
+
+    fn end_processes(&mut self, processes: &[u16], deadline: Duration) -> Outcome {
         processes.iter().for_each(|process| self.world.stop(*process));
         self.world.pass_until(deadline, |world| !processes.iter().any(|process| world.is_running(*process)))
     }
@@ -151,6 +224,7 @@ impl Story {
         for id in due {
             self.note(format!("start broker {id}"));
             self.restarts.remove(&id);
+            self.world.network.set_foreign_broker(None);
             self.world.change(|cluster| cluster.start_broker(id))?;
         }
         Ok(())
@@ -173,6 +247,11 @@ impl Story {
         ));
         match (blow, process) {
             (Blow::ErrorCode, _) => self.inject(refusals::any_error(&chance)),
+            (Blow::ServerError, _) => self.inject(refusals::server_error(&chance)),
+            (Blow::ForeignBroker, _) if self.restarts.is_empty() => {
+                self.put_foreign_broker_at(broker, time)?
+            }
+            (Blow::Zombie, _) => self.make_zombie(time),
             (Blow::Throttle, _) => {
                 self.inject(Fault::throttle(refusals::any_api(&chance), time / 4).times(3))
             }

@@ -29,12 +29,13 @@ pub(super) fn request(
     let question = if is(ApiKey::OffsetCommit) {
         input.skip_to_generation()?;
         input.skip_strings(2)?;
+        let topic_id = Input(input.0).first_topic_id().filter(|_| version >= FIRST_VERSION_WITH_TOPIC_IDS);
         let offsets = input.partitions(version, |input| {
             let (number, offset, _epoch) = (input.i32()?, input.i64()?, input.i32()?);
             input.skip_strings(1).map(|()| Some((number as u32, offset)))
         })?;
         let ticket = ticket();
-        journal.note(Fact::CommitAsked { ticket, offsets });
+        journal.note(Fact::CommitAsked { ticket, topic_id, offsets });
         Question::Commit { ticket, version }
     } else if is(ApiKey::OffsetFetch) {
         let ticket = ticket();
@@ -132,6 +133,11 @@ impl Input<'_> {
         self.skip_tags()?;
         self.skip_strings(1)?;
         self.i32()
+    }
+
+    fn first_topic_id(&mut self) -> Option<[u8; 16]> {
+        let _topics = self.varint()?;
+        self.bytes()
     }
 
     /// Reads a list of topics, of which the workload has one. `partition` may leave an item out.
