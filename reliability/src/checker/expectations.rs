@@ -38,6 +38,7 @@ pub(super) fn check(history: &History) -> Verdict {
                 let waited = joining.remove(&actor).map_or(0, |started| entry.millis.saturating_sub(started));
                 (waited > JOIN_LIMIT_MILLIS).then_some(Expectation::UndisturbedMembers)
             }
+            Fact::Upset(text) if is_unavoidable_abort(text) => None,
             Fact::Lost(_) | Fact::Upset(_) if members.contains(&actor) => {
                 Some(Expectation::UndisturbedMembers)
             }
@@ -50,4 +51,11 @@ pub(super) fn check(history: &History) -> Verdict {
         }
     }
     Ok(())
+}
+
+/// Kafka refuses the offsets of a transaction that a rebalance overtakes, and the first transaction after
+/// its id has expired. Either aborts, so its output is still written once.
+fn is_unavoidable_abort(error: &str) -> bool {
+    error.contains("cannot send offsets") && error.contains("ILLEGAL_GENERATION")
+        || error.contains("INVALID_PRODUCER_ID_MAPPING")
 }

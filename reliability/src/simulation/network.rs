@@ -60,6 +60,8 @@ pub(super) struct Weather {
     pub(super) odds: u64,
     /// One look-up of metadata or of a coordinator in so many gets an earlier answer.
     pub(super) stale_odds: u64,
+    /// Whether that must be an answer which the same client has had before.
+    pub(super) repeats_only_own_answers: bool,
 }
 
 /// The two ends of a connection. `None` stands for any.
@@ -76,6 +78,9 @@ impl Link {
     }
 }
 
+/// The process that may get an earlier answer, or `None` for any, and its request without the correlation id.
+type Question = (Option<u16>, Vec<u8>);
+
 #[derive(Default)]
 struct State {
     weather: Weather,
@@ -87,8 +92,7 @@ struct State {
     foreign: Option<(i32, Arc<dyn Connector>)>,
     /// Nothing passes on these links until then.
     holds: Vec<(Link, Instant)>,
-    /// By the request, without its correlation id.
-    answers: BTreeMap<Vec<u8>, VecDeque<Vec<u8>>>,
+    answers: BTreeMap<Question, VecDeque<Vec<u8>>>,
     has_traffic: bool,
     delayed_frames: usize,
 }
@@ -188,7 +192,7 @@ impl Network {
             while let Ok(mut response) = read_frame(&mut from_broker).await {
                 *last_use.lock().unwrap() = Instant::now();
                 if let Some(Some(look_up)) = asked.lock().unwrap().pop_front() {
-                    self.maybe_make_stale(look_up, &mut response);
+                    self.maybe_make_stale(link, look_up, &mut response);
                 }
                 if !self.carry(link, &response, &mut to_client, &mut from_broker).await {
                     return;
@@ -255,9 +259,11 @@ impl Network {
         }
     }
 
-    fn maybe_make_stale(&self, look_up: Vec<u8>, response: &mut Vec<u8>) {
+    fn maybe_make_stale(&self, link: Link, look_up: Vec<u8>, response: &mut Vec<u8>) {
         self.with(|State { weather, answers, .. }| {
-            let old = answers.entry(look_up).or_default();
+            let old = answers
+                .entry((link.process.filter(|_| weather.repeats_only_own_answers), look_up))
+                .or_default();
             let is_same = |other: &Vec<u8>| other[IN_RESPONSE.end..] == response[IN_RESPONSE.end..];
             if !old.back().is_some_and(is_same) {
                 old.drain(..old.len().saturating_sub(OLD_ANSWERS));
@@ -301,6 +307,10 @@ impl Connector for Socket {
             host.trim_matches(|letter: char| !letter.is_ascii_digit()).parse().map_err(io::Error::other)?;
         // A client that has not yet reached our cluster has no way to tell that another is the wrong one.
         let knows_its_cluster = self.signals.is_connected.load(Ordering::Relaxed);
+        if !knows_its_cluster {
+            // The process has started over with a new client.
+            self.network.with(|state| state.answers.retain(|(process, _), _| *process != Some(self.process)));
+        }
         let foreign = self.network.with(|state| state.foreign.clone());
         let foreign = foreign.filter(|(broker, _)| *broker == id && knows_its_cluster);
         let cluster = foreign.as_ref().map_or(&self.network.cluster, |(_, cluster)| cluster);

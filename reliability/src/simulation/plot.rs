@@ -140,6 +140,7 @@ impl Plot {
                 mishaps: chance.some_of(&Mishap::ALL),
                 odds: odds(&[0, 15, 60, 300]),
                 stale_odds: odds(&[0, 2, 5]),
+                repeats_only_own_answers: false,
             },
             turns: 5 + chance.below(25),
             pause: chance.pick(&[300, 1500, 3000]),
@@ -166,11 +167,22 @@ impl Plot {
         self.max_versions.iter().fold(cluster, |cluster, (api, version)| cluster.max_version(*api, *version))
     }
 
+    /// Whether every write and every commit can name its topic by id. Under version 1 of the transaction
+    /// protocol they cannot.
+    pub(super) fn has_topic_ids(&self) -> bool {
+        let has_transactions = self.member.promise == Promise::OnceToKafka
+            || self.senders.iter().any(|sender| sender.writes == Writes::Transactional);
+        self.max_versions.is_empty() && (self.transaction_version == 2 || !has_transactions)
+    }
+
     /// The first seats are the senders'.
     pub(super) fn orders(&self, topic: &str, process: u16, seat: u16, chance: &Chance) -> Orders {
         let sender = self.senders.get(usize::from(seat)).cloned();
         let mut member = self.member.clone();
-        if self.scenario == Scenario::MixedProtocols && chance.one_in(2) {
+        // Kafka keeps a group's assignment when a static member upgrades it by coming back under KIP-848.
+        // In the middle of a rebalance that leaves partitions without an owner, so a seat keeps its protocol.
+        let is_upgraded = || if member.is_static { seat.is_multiple_of(2) } else { chance.one_in(2) };
+        if self.scenario == Scenario::MixedProtocols && is_upgraded() {
             member.style = Style::Kip848;
         }
         Orders {

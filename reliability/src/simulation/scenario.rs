@@ -136,7 +136,7 @@ impl Plot {
     fn add_quiet_time(&mut self, chance: &Chance) {
         use Blow::*;
         // Offsets do expire if no member can reach the coordinator for the whole retention.
-        self.keep_only(&[MoveLeader, MoveCoordinator, RestartBroker, CrashProcess, GrowTopic, FailStore]);
+        self.keep_only(&[MoveLeader, MoveCoordinator, RestartBroker, CrashProcess, FailStore]);
         self.retention = Some(millis(chance, &[60_000, 90_000]));
         // These are nearer to the defaults, under which connections fall idle. They also cost less.
         self.metadata_max_age = Duration::from_secs(300);
@@ -151,10 +151,12 @@ impl Plot {
     fn add_recreation(&mut self) {
         use Blow::*;
         // Where a request names its topic, one that is delayed or retried can reach the new topic.
-        if !self.max_versions.is_empty() {
+        if !self.has_topic_ids() {
             self.keep_only(&[MoveLeader, MoveCoordinator, CrashProcess, GrowTopic]);
         }
         self.blows.retain(|blow| *blow != Truncate);
+        // Topic ids have no order, so a client takes one that it has never seen for the newest.
+        self.weather.repeats_only_own_answers = true;
         self.expectations.clear();
         // Offsets that the user keeps have no topic id.
         self.member.seeks = false;
@@ -187,6 +189,11 @@ impl Plot {
             self.max_versions = &[];
         }
         self.partitions = self.partitions.max(3);
+        // A member epoch skips a number when two members join between two heartbeats.
+        self.pause = self.pause.min(chance.pick(&[300, 3000]));
+        if !self.expectations.is_empty() {
+            self.turns = self.turns.min(14);
+        }
     }
 
     fn add_zombies(&mut self, chance: &Chance) {

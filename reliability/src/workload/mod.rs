@@ -123,7 +123,9 @@ impl Life {
         let on_event = move |event: Event| match event {
             Event::BrokerUnreachable { .. } => {}
             Event::GroupUnreachable { .. } => journal.note(Fact::Waiting(event.to_string())),
-            Event::TopicMissing { .. } | Event::TopicRecreated { .. } => {
+            // No run replaces its cluster.
+            Event::ClusterReplaced { .. } => journal.note(Fact::Alarm(event.to_string())),
+            Event::PartitionStalled { .. } | Event::TopicMissing { .. } | Event::TopicRecreated { .. } => {
                 journal.note(Fact::Notice(event.to_string()))
             }
             _ => journal.note(Fact::Upset(event.to_string())),
@@ -184,7 +186,7 @@ impl Life {
     fn suffer(&self, error: &Error) {
         use ErrorKind::*;
         let is_from_a_fault = error.code().is_some()
-            || error.kind() == UnknownTopic && self.orders.may_lose_topic
+            || matches!(error.kind(), UnknownTopic | UnknownPartition) && self.orders.may_lose_topic
             || matches!(
                 error.kind(),
                 Timeout | Network | Unacked | NotAssigned | Stalled | Store | Aborted | BufferFull | Handler

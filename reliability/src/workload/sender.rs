@@ -63,7 +63,7 @@ impl Sender {
         let codecs: &[_] =
             if self.large_records > 0 { &[None] } else { &[None, None, None, Snappy, Lz4, Gzip, Zstd] };
         let settings = settings.compression(life.chance.pick(codecs));
-        let settings = self.max_request_bytes.into_iter().fold(settings, ProducerBuilder::max_record_bytes);
+        let settings = self.max_request_bytes.into_iter().fold(settings, ProducerBuilder::max_request_bytes);
         let settings = self.linger.into_iter().fold(settings, ProducerBuilder::linger);
         self.buffer_bytes.into_iter().fold(settings, ProducerBuilder::buffer_bytes)
     }

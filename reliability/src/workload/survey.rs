@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ottla::admin::OffsetSpec;
-use ottla::{BoxError, Client, MessageRef, NewTopic, Producer, TopicPartition};
+use ottla::{BoxError, Client, Delivery, MessageRef, NewTopic, Producer, TopicPartition};
 use tokio::time::sleep;
 
 use super::Member;
@@ -48,26 +48,26 @@ impl Survey {
         journal.note(Fact::SenderStarted(Writes::Idempotent));
         let producer = self.client.producer().await?;
         let ids = Vec::from_iter(ids_of(journal).take(partitions.len()));
+        let mut deliveries = Vec::new();
         for (partition, id) in partitions.iter().zip(&ids) {
-            self.store(&producer, *partition, *id, journal).await?;
+            deliveries.push(self.send(&producer, *partition, *id, journal).await?);
+        }
+        for (delivery, id) in deliveries.into_iter().zip(&ids) {
+            offset_of(delivery, *id, journal).await?;
         }
         journal.note(Fact::Ended);
         Ok(ids)
     }
 
-    /// Gives the record's offset.
-    async fn store(
+    async fn send(
         &self,
         producer: &Producer,
         partition: u32,
         id: Id,
         journal: &Journal,
-    ) -> Result<i64, BoxError> {
+    ) -> ottla::Result<Delivery> {
         journal.note(Fact::Sending(id));
-        let stored =
-            producer.send(records::input(&self.topic, id, None).with_partition(partition)).await?.await;
-        journal.note(fact_of(id, &stored));
-        Ok(stored?.offset.ok_or("it has no offset")?)
+        producer.send(records::input(&self.topic, id, None).with_partition(partition)).await
     }
 
     /// Sends a last record to each partition, and waits until every group has committed those. It does
@@ -79,7 +79,8 @@ impl Survey {
         for _ in 0..2 {
             let mut lasts = Vec::new();
             for (partition, id) in partitions.iter().zip(&mut ids) {
-                lasts.push(self.store(&producer, partition.partition(), id, journal).await?);
+                let delivery = self.send(&producer, partition.partition(), id, journal).await?;
+                lasts.push(offset_of(delivery, id, journal).await?);
             }
             for settling in [SETTLING, Duration::ZERO] {
                 for member in &self.groups {
@@ -104,7 +105,8 @@ impl Survey {
         loop {
             let described = self.client.admin().describe_group(group).await;
             let known = described.as_ref().map_or(&[][..], |group| &group.partitions);
-            let commits = Vec::from_iter(known.iter().map(|it| it.committed.unwrap_or(0)));
+            // An assignment can still have the partitions of a larger topic that was deleted.
+            let commits = Vec::from_iter(known.iter().take(lasts.len()).map(|it| it.committed.unwrap_or(0)));
             let ends = self.offsets(partitions, OffsetSpec::Latest).await?;
             let is_done = |number: usize| (lasts[number] + 1..=ends[number]).contains(&commits[number]);
             if commits.len() == lasts.len() && (0..lasts.len()).all(is_done) {
@@ -171,4 +173,10 @@ impl Survey {
 
 fn ids_of(journal: &Journal) -> impl Iterator<Item = Id> {
     (records::FIRST_SMALL..).map(|number| journal.actor.id(number))
+}
+
+async fn offset_of(delivery: Delivery, id: Id, journal: &Journal) -> Result<i64, BoxError> {
+    let stored = delivery.await;
+    journal.note(fact_of(id, &stored));
+    Ok(stored?.offset.ok_or("it has no offset")?)
 }

@@ -24,14 +24,21 @@ const USES: &[ApiKey] = &[
     ApiKey::EndTxn,
 ];
 
+pub(super) struct ForeignCluster {
+    cluster: TestCluster,
+    /// Creating its topics took these.
+    uses_at_start: usize,
+}
+
 impl Story {
     pub(super) fn put_foreign_broker_at(&mut self, broker: i32, time: Duration) -> Outcome {
         if self.foreign_cluster.is_none() {
-            self.foreign_cluster = Some(self.start_foreign_cluster()?);
+            let cluster = self.start_foreign_cluster()?;
+            self.foreign_cluster = Some(ForeignCluster { uses_at_start: count_uses(&cluster), cluster });
         }
         self.world
             .network
-            .set_foreign_broker(self.foreign_cluster.as_ref().map(|it| (broker, it.connector())));
+            .set_foreign_broker(self.foreign_cluster.as_ref().map(|it| (broker, it.cluster.connector())));
         self.stop_broker(broker, time)
     }
 
@@ -47,9 +54,13 @@ impl Story {
     }
 
     pub(super) fn note_foreign_requests(&self) {
-        if let Some(cluster) = &self.foreign_cluster {
-            let requests = USES.iter().map(|api| cluster.request_count(*api)).sum();
+        if let Some(ForeignCluster { cluster, uses_at_start }) = &self.foreign_cluster {
+            let requests = count_uses(cluster) - uses_at_start;
             self.world.journal.note(Fact::ForeignBroker { requests });
         }
     }
+}
+
+fn count_uses(cluster: &TestCluster) -> usize {
+    USES.iter().map(|api| cluster.request_count(*api)).sum()
 }

@@ -11,8 +11,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ottla::BoxError;
-use ottla::testing::{Fault, TestCluster};
+use ottla::testing::Fault;
 
+use self::foreign_broker::ForeignCluster;
 use super::network::{Link, Weather};
 use super::plot::{Blow, Plot};
 use super::refusals;
@@ -21,7 +22,7 @@ use super::store::MemoryStore;
 use super::world::World;
 use crate::chance::Chance;
 use crate::checker::DRAIN_LIMIT;
-use crate::history::{Fact, History, Promise};
+use crate::history::{Actor, Fact, History, Id, Promise};
 use crate::workload::survey::Survey;
 
 const TOPIC: &str = "in";
@@ -32,6 +33,8 @@ const MOST_PARTITIONS: u32 = 7;
 const PATIENCE: Duration = Duration::from_secs(100);
 /// How long a steady sender takes over its large records.
 const STEADY_LOAD: Duration = Duration::from_secs(17);
+/// The longest that a member's listener and handlers hold up a rebalance.
+const TIME_TO_REVOKE: Duration = Duration::from_millis(1500);
 
 type Outcome<T = ()> = Result<T, BoxError>;
 
@@ -48,7 +51,7 @@ pub(super) struct Story {
     restarts: BTreeMap<i32, Duration>,
     /// Processes that have lost their seats, and may still run.
     zombies: Vec<u16>,
-    foreign_cluster: Option<TestCluster>,
+    foreign_cluster: Option<ForeignCluster>,
     world: World,
 }
 
@@ -129,7 +132,11 @@ impl Story {
         // Those that are left must do the work, so that no newcomer hides one that is stuck.
         let (survey, journal) = (self.survey.clone(), self.world.journal.clone());
         self.world.finish(deadline, async move { survey.wait_for_groups(&journal).await })?;
-        self.dismiss(first_member..first_member + MEMBER_SEATS, deadline)?;
+        let seats = first_member..first_member + MEMBER_SEATS;
+        Vec::from_iter(seats.clone().filter_map(|seat| self.holder(seat)))
+            .into_iter()
+            .for_each(|it| self.stop_member(it));
+        self.dismiss(seats, deadline)?;
         self.note_foreign_requests();
         self.world.journal.note(Fact::Drained);
 
@@ -154,6 +161,11 @@ impl Story {
         F: Future<Output = Outcome<T>> + Send + 'static,
     {
         self.world.finish(self.world.now() + PATIENCE, question(self.survey.clone()))
+    }
+
+    fn send_to(&mut self, partitions: Vec<u32>, actor: Actor) -> Outcome<Vec<Id>> {
+        let journal = self.world.journal.of(actor);
+        self.ask(|survey| async move { survey.send_to(&partitions, &journal).await })
     }
 
     fn holder(&self, seat: u16) -> Option<u16> {
@@ -211,11 +223,24 @@ impl Story {
     fn recast(&mut self) {
         let seat = self.first_member() + 1 + self.chance.below(u64::from(MEMBER_SEATS) - 1) as u16;
         match self.holder(seat) {
-            Some(process) => {
-                self.note(format!("stop process {process}"));
-                self.world.stop(process);
-            }
+            Some(process) => self.stop_member(process),
             None => self.fill(seat),
+        }
+    }
+
+    /// A downgrade makes the group's epoch the generation, and Kafka then refuses the commits of a member
+    /// that has yet to reach that epoch. So where no member may be disturbed, one leaves a group of both
+    /// protocols only while that is stable.
+    fn stop_member(&mut self, process: u16) {
+        let is_careful = self.plot.scenario == Scenario::MixedProtocols && !self.plot.expectations.is_empty();
+        if is_careful {
+            self.world.pass(self.plot.member.session / 2 + TIME_TO_REVOKE);
+        }
+        self.note(format!("stop process {process}"));
+        self.world.stop(process);
+        if is_careful {
+            // The drain shows if it never ends.
+            let _ = self.world.pass_until(self.world.now() + PATIENCE, |world| !world.is_running(process));
         }
     }
 

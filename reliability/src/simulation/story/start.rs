@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Outcome, Scenario, Story, TOPIC};
-use crate::history::{Actor, Entry, Fact, Id};
+use crate::history::{Actor, Entry, Fact};
 
 /// By then a member has joined, and has found and committed where it starts.
 const TIME_TO_START: Duration = Duration::from_secs(8);
@@ -74,10 +74,5 @@ impl Story {
         self.restart_brokers(Duration::MAX)?;
         self.world.pass(TIME_TO_START);
         Ok(())
-    }
-
-    fn send_to(&mut self, partitions: Vec<u32>, actor: Actor) -> Outcome<Vec<Id>> {
-        let journal = self.world.journal.of(actor);
-        self.ask(|survey| async move { survey.send_to(&partitions, &journal).await })
     }
 }
