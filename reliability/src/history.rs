@@ -14,6 +14,9 @@ impl Actor {
     /// Whoever causes the faults.
     pub(crate) const DIRECTOR: Self = Self(0, 0);
 
+    /// The director, as it fills the topic before a group starts at the latest offset.
+    pub(crate) const BEFORE_THE_START: Self = Self(0, 1);
+
     pub(crate) fn process(self) -> u16 {
         self.0
     }

@@ -85,11 +85,11 @@ pub(crate) fn judge(history: &History) -> Vec<Breach> {
             verdicts.push(recreation::check(history));
             let history = recreation::without_deleted_topic(history);
             for group in Group::all(&history) {
-                verdicts.push(owners::check(&group));
                 match commits::check(&group) {
                     Ok(setbacks) => verdicts.push(deliveries::check(&group, &setbacks)),
                     Err(breach) => verdicts.push(Err(breach)),
                 }
+                verdicts.push(owners::check(&group));
             }
         }
         stalled => verdicts.push(stalled),

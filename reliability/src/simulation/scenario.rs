@@ -94,19 +94,24 @@ impl Plot {
         self.keep_only(&[MoveLeader, MoveCoordinator, RestartBroker, GrowTopic]);
         let (of_senders, of_members) = chance.pick(&[(true, true), (true, false), (false, true)]);
         let broker = chance.one_in(4).then_some(1);
-        let bytes_per_second = chance.pick(&[20_000, 40_000, 100_000]);
+        let bytes_per_second = chance.pick(&[20_000, 20_000, 60_000]);
         self.slow_link = Some(SlowLink { bytes_per_second, broker, of_senders, of_members });
-        self.request_timeout = millis(chance, &[3000, 5000, 30_000]);
+        self.request_timeout = millis(chance, &[1500, 3000, 30_000]);
         self.member.buffer_bytes = chance.pick(&[64 << 10, 32 << 20, 32 << 20]);
+        let max_request_bytes = chance.one_in(3).then_some(30_000);
+        if max_request_bytes.is_some() {
+            // Each broker then leads more than one, so a request can hold several batches.
+            self.partitions = 7;
+        }
         self.senders.truncate(1);
         self.senders[0] = Sender {
-            batch_bytes: chance.pick(&[16 << 10, 64 << 10, 256 << 10]),
+            batch_bytes: chance.pick(&[16 << 10, 256 << 10, 256 << 10]),
             buffer_bytes: None,
             timeout: DELIVERY_TIMEOUT,
             burst: 100,
             pause: 3000,
             large_records: 100,
-            max_request_bytes: chance.one_in(3).then_some(50_000),
+            max_request_bytes,
             ..self.senders[0].clone()
         };
         self.turns = self.turns.min(10);

@@ -2,17 +2,23 @@
 
 use ottla::{Batch, MessageRef, Record};
 
-use crate::history::{Id, Row};
+use crate::history::{Actor, Id, Row};
 
 pub(super) const OUTPUT_PARTITIONS: u32 = 2;
 
 /// Records with a lower number are large, so that a record's id alone gives its value.
 pub(super) const FIRST_SMALL: u32 = 1 << 16;
 const LARGE_BYTES: usize = 8000;
+const SIMULATED_START_MILLIS: i64 = 1_767_225_600_000;
+const HALF_AN_HOUR_MILLIS: i64 = 30 * 60 * 1000;
 
-/// Each host of a simulation has its own clock, so a record's time comes from its id.
+/// Each host of a simulation has its own clock, so a record's time comes from its id. A consumer that
+/// starts at the latest offset of an offline partition goes by time, so each record is clearly older or
+/// clearly newer than that start.
 fn timestamp(id: Id) -> i64 {
-    1_767_225_600_000 + i64::from(id as u32 % FIRST_SMALL)
+    let shift =
+        if Actor::behind(id) == Actor::BEFORE_THE_START { -HALF_AN_HOUR_MILLIS } else { HALF_AN_HOUR_MILLIS };
+    SIMULATED_START_MILLIS + shift + i64::from(id as u32 % FIRST_SMALL)
 }
 
 /// Mostly short, and now and then longer than a small batch.

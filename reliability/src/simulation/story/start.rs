@@ -26,7 +26,7 @@ impl Story {
 
         let starts_at_latest = self.plot.member.starts_at_latest;
         if starts_at_latest {
-            self.send_to(Vec::from_iter((0..self.partitions).cycle().take(10)), Actor(0, 1))?;
+            self.send_to(Vec::from_iter((0..self.partitions).cycle().take(10)), Actor::BEFORE_THE_START)?;
             for partition in 0..self.partitions {
                 let offset =
                     self.world.cluster.end_offset((TOPIC, partition)).ok_or("the partition is gone")?;
@@ -72,6 +72,10 @@ impl Story {
             self.world.pass_until(self.world.now() + TIME_TO_DELIVER, |world| world.recall(are_delivered));
         self.world.journal.note(Fact::Due(ids));
         self.restart_brokers(Duration::MAX)?;
+        // This can arrive before the member has found where the partition starts.
+        if self.chance.one_in(2) {
+            self.send_to(vec![0], Actor(0, 3))?;
+        }
         self.world.pass(TIME_TO_START);
         Ok(())
     }
