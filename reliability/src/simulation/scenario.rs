@@ -198,6 +198,8 @@ impl Plot {
         self.pause = self.pause.min(chance.pick(&[300, 3000]));
         if !self.expectations.is_empty() {
             self.turns = self.turns.min(14);
+            // A static member leaves when its session ends, and the group may not be stable then.
+            self.member.is_static = false;
         }
     }
 
