@@ -53,6 +53,11 @@ impl Entry {
         });
     }
 
+    /// Whether we have owned the partition without a break since this entry was made.
+    pub(super) fn is_still_ours(&self, state: &State) -> bool {
+        state.get(self.slot).is_some_and(|partition| partition.tenure == self.tenure && partition.is_ours())
+    }
+
     /// Changes the partition's progress, unless it has left us or its topic has been replaced since.
     pub(crate) fn apply(&self, state: &mut State, change: impl FnOnce(&mut Progress)) {
         let is_same_topic =

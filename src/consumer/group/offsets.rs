@@ -208,7 +208,12 @@ impl Offsets {
     pub(super) async fn send_commit(&self, shared: &Shared, entries: &[Entry]) -> Result<Vec<ErrorCode>> {
         let named = entries.iter().map(|entry| (entry.name.topic(), entry.topic_id)).collect();
         let naming = Naming::find(&self.coordinator, ApiKey::OffsetCommit, named).await?;
-        let current = entries.iter().filter(|entry| naming.is_current(&entry.name));
+        // That can take long enough for us to lose the partitions and join again. The coordinator would
+        // accept their old offsets under our new epoch, over those that another owner has committed since.
+        let identity = self.identity.lock().clone();
+        let ours =
+            shared.with(|state| Vec::from_iter(entries.iter().filter(|entry| entry.is_still_ours(state))));
+        let current = ours.into_iter().filter(|entry| naming.is_current(&entry.name));
         let topics = group_by_topic(current.map(|entry| (&entry.name, entry))).map(|(name, entries)| {
             let partitions = entries.iter().map(|entry| OffsetCommitPartition {
                 partition_index: entry.name.partition(),
@@ -218,7 +223,6 @@ impl Offsets {
             });
             OffsetCommitTopic { name, topic_id: entries[0].topic_id.uuid, partitions: partitions.collect() }
         });
-        let identity = self.identity.lock().clone();
         let request = OffsetCommitRequest {
             group_id: self.group.clone(),
             generation_id: identity.generation,

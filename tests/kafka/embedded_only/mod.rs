@@ -18,5 +18,6 @@ mod processing;
 mod processing_stress;
 mod producing;
 mod repeatable;
+mod topics_by_name;
 mod transactions;
 mod versions;
