@@ -9,12 +9,14 @@ use super::offsets::{Commit, CommitRequest, Offsets};
 use super::retention;
 use crate::client::Backoff;
 use crate::consumer::shared::Shared;
-use crate::consumer::state::{Position, Progress, Slot, State, not_assigned};
+use crate::consumer::state::{Phase, Position, Progress, Slot, State, not_assigned};
 use crate::topic::TopicId;
 use crate::{Error, ErrorCode, ErrorKind, Event, Result, TopicPartition};
 
 /// Renewing offsets matters less than giving partitions up on time.
 const LAST_REFRESH_TIMEOUT: Duration = Duration::from_secs(2);
+/// Long enough to ask for metadata a few more times.
+const MISSING_TOPIC_PATIENCE: Duration = Duration::from_secs(2);
 
 /// One partition in one commit.
 pub(crate) struct Entry {
@@ -154,6 +156,9 @@ impl Committer<'_> {
             retention::refresh_in_next_transaction(self.shared);
         }
         while !request.reply.is_closed() {
+            if is_last {
+                self.wait_for_missing_topics().await;
+            }
             outcome = self.attempt(&request.commit).await;
             if !outcome.as_ref().is_err_and(Error::is_retriable) {
                 break;
@@ -169,6 +174,23 @@ impl Committer<'_> {
             let _ = timeout(LAST_REFRESH_TIMEOUT, self.refresh()).await;
         }
         let _ = request.reply.send(outcome);
+    }
+
+    /// Nothing is committed for a topic that is missing, but one broker that lags can make it seem so.
+    async fn wait_for_missing_topics(&self) {
+        let uncommitted = |state: &State| {
+            let at_most_once = state.mode.loss_limit.is_some();
+            let mut leaving = state.partitions().map(|(_, p)| p).filter(|p| p.phase == Phase::Leaving);
+            let missing = leaving.find(|p| p.is_missing && p.progress.has_news(at_most_once));
+            missing.filter(|_| state.mode.needs_acks).map(|partition| partition.name.clone())
+        };
+        let _ = timeout(MISSING_TOPIC_PATIENCE, self.shared.wait_until(|state| uncommitted(state).is_none()))
+            .await;
+        if let Some(partition) = self.shared.with(|state| uncommitted(state)) {
+            let text = format!("cannot commit {partition}: the cluster does not list its topic");
+            let error = Error::new(ErrorKind::UnknownTopic, text).in_partition(&partition);
+            self.shared.cluster.tell(Event::CommitFailed { group: self.offsets.group.clone(), error });
+        }
     }
 
     /// Reads the state anew each time, so a retry is never older than what went before.

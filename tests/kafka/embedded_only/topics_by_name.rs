@@ -37,3 +37,14 @@ async fn a_commit_that_waited_while_its_partition_was_lost_is_not_sent() -> Outc
     assert_eq!(commits_of(&kafka, "g", &topic, 1).await?, [Some(0)]);
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn close_commits_although_a_broker_briefly_leaves_the_topic_out() -> Outcome {
+    let (kafka, topic) = start().await?;
+    let consumer = ack_three(&kafka, &topic, GroupProtocol::Classic).await?;
+    kafka.embedded().inject(Fault::error(ApiKey::Metadata, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION).times(4));
+    consumer.close().await?;
+    kafka.embedded().clear_faults();
+    assert_eq!(commits_of(&kafka, "g", &topic, 1).await?, [Some(3)]);
+    Ok(())
+}
