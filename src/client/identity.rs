@@ -12,6 +12,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::Cluster;
 use crate::net::{Address, Connection, Destination};
 use crate::topic::{TopicId, Uuid};
@@ -19,6 +21,7 @@ use crate::{Error, ErrorKind, Event, Result};
 
 /// A cluster that is silent for less than this may only be restarting.
 pub(super) const REPLACEMENT_GRACE: Duration = Duration::from_secs(5);
+const PROMPT_RESPONSE: Duration = Duration::from_millis(250);
 
 impl Cluster {
     /// How often the cluster has been replaced by another.
@@ -44,7 +47,12 @@ impl Cluster {
         }
         if !to_check.is_empty() {
             let names = Vec::from_iter(to_check.keys().copied().map(Arc::from));
-            let found = self.refresh(&names).await?;
+            let asked = Instant::now();
+            let mut found = self.refresh(&names).await?;
+            // A response that was held up, as by a pause of this process, says little about the present.
+            if asked.elapsed() > PROMPT_RESPONSE {
+                found = self.refresh(&names).await?;
+            }
             for ((name, id), topic) in names.into_iter().zip(to_check.into_values()).zip(found) {
                 if topic.map_or_else(|error| error.is_retriable(), |topic| topic.id.differs_from(id)) {
                     outdated.insert(name);

@@ -150,16 +150,16 @@ impl Requests {
             );
             self.cluster.outdated_topics(&connection, is_by_id, topics).await
         };
-        if let Some(name) =
-            self.cluster.retry(self.gate.timeout.max(SHORTEST_WAIT), check_topics).await?.first()
-        {
-            return Err(for_old_topic(
-                Error::broker(ErrorCode::UNKNOWN_TOPIC_ID, None).context(format_args!("topic {name:?}")),
-            ));
-        }
-        let response = self
-            .extend(&coordinator, &request, |response| first_error(committed_partitions(response)))
-            .await?;
+        // The topic can be replaced between two attempts, so each has its own check.
+        let attempt = || async {
+            if let Some(name) = check_topics().await?.first() {
+                let error = Error::broker(ErrorCode::UNKNOWN_TOPIC_ID, None);
+                return Err(for_old_topic(error.context(format_args!("topic {name:?}"))));
+            }
+            self.extend_once(&coordinator, &request, |response| first_error(committed_partitions(response)))
+                .await
+        };
+        let response = self.cluster.retry(self.gate.timeout.max(SHORTEST_WAIT), attempt).await?;
         // From now on the group withholds these offsets. A member that has started over before now
         // may have read the old ones, and would repeat this transaction's input.
         if member.loss.has_happened() {
@@ -197,20 +197,27 @@ impl Requests {
         request: &R,
         code_of: fn(&R::Response) -> ErrorCode,
     ) -> Result<R::Response> {
-        let attempt = || async {
-            self.gate.check().map_err(Error::definite)?;
-            self.gate.state().progress.may_be_open = true;
-            let response = self.ask(coordinator, request, code_of).await;
-            response.map_err(|error| match error.code() {
-                // Before version 6 of TxnOffsetCommit, brokers said ILLEGAL_GENERATION for both, and users match on that.
-                Some(ErrorCode::STALE_MEMBER_EPOCH | ErrorCode::GROUP_ID_NOT_FOUND) => {
-                    error.with_code(ErrorCode::ILLEGAL_GENERATION).definite()
-                }
-                Some(ErrorCode::UNKNOWN_TOPIC_ID) => for_old_topic(error),
-                _ => error,
-            })
-        };
-        let response = self.cluster.retry(self.gate.timeout.max(SHORTEST_WAIT), attempt).await?;
+        let attempt = || self.extend_once(coordinator, request, code_of);
+        self.cluster.retry(self.gate.timeout.max(SHORTEST_WAIT), attempt).await
+    }
+
+    async fn extend_once<R: Request>(
+        &self,
+        coordinator: &Coordinator,
+        request: &R,
+        code_of: fn(&R::Response) -> ErrorCode,
+    ) -> Result<R::Response> {
+        self.gate.check().map_err(Error::definite)?;
+        self.gate.state().progress.may_be_open = true;
+        let response = self.ask(coordinator, request, code_of).await;
+        let response = response.map_err(|error| match error.code() {
+            // Before version 6 of TxnOffsetCommit, brokers said ILLEGAL_GENERATION for both, and users match on that.
+            Some(ErrorCode::STALE_MEMBER_EPOCH | ErrorCode::GROUP_ID_NOT_FOUND) => {
+                error.with_code(ErrorCode::ILLEGAL_GENERATION).definite()
+            }
+            Some(ErrorCode::UNKNOWN_TOPIC_ID) => for_old_topic(error),
+            _ => error,
+        })?;
         self.gate.state().progress.was_opened = true;
         Ok(response)
     }

@@ -48,3 +48,42 @@ async fn close_commits_although_a_broker_briefly_leaves_the_topic_out() -> Outco
     assert_eq!(commits_of(&kafka, "g", &topic, 1).await?, [Some(3)]);
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_does_not_trust_a_check_that_was_held_up() -> Outcome {
+    let (kafka, topic) = start().await?;
+    let consumer = ack_three(&kafka, &topic, GroupProtocol::Classic).await?;
+    consumer.control().pause((&topic, 0))?;
+    sleep(seconds(1)).await;
+    kafka.embedded().inject(Fault::delay(ApiKey::Metadata, seconds(2)));
+    let recreate = async {
+        sleep(millis(100)).await;
+        kafka.recreate(&topic, 1).await
+    };
+    let control = consumer.control();
+    let (committed, recreated) = tokio::join!(control.commit(), recreate);
+    recreated.and(committed.map_err(Into::into))?;
+    assert_ne!(commits_of(&kafka, "g", &topic, 1).await?, [Some(3)]);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_does_not_take_a_transactions_offsets_to_a_recreated_topic() -> Outcome {
+    let (kafka, topic) = start().await?;
+    let client = kafka.builder().on_event(drop).await?;
+    let consumer = client.consumer("g").subscribe([&topic]).protocol(GroupProtocol::Classic);
+    let mut consumer = consumer.commit_manually().await?;
+    take(&mut consumer, 3).await?;
+    let (membership, mut producer) = (consumer.membership()?, client.producer().transactional("id").await?);
+    let transaction = producer.begin().await?;
+    let loading = Fault::error(ApiKey::TxnOffsetCommit, ErrorCode::COORDINATOR_LOAD_IN_PROGRESS);
+    kafka.embedded().inject(loading.times(usize::MAX));
+    let recreate = async {
+        sleep(seconds(1)).await;
+        kafka.recreate(&topic, 1).await.map(|()| kafka.embedded().clear_faults())
+    };
+    let (sent, recreated) = tokio::join!(transaction.send_offsets(&membership, [((&topic, 0), 3)]), recreate);
+    recreated?;
+    assert_eq!(sent.map_err(|error| error.code()), Err(Some(ErrorCode::UNKNOWN_TOPIC_ID)));
+    Ok(())
+}
