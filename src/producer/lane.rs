@@ -25,6 +25,8 @@ const IDLE_DOUBT: Duration = Duration::from_secs(10);
 const SLOW_AFTER: Duration = Duration::from_millis(500);
 
 const FRESH_METADATA: Duration = Duration::from_secs(1);
+/// A batch that is sent again may be in the deleted topic already, so it needs a more recent check.
+const FRESH_METADATA_FOR_A_RETRY: Duration = Duration::from_millis(100);
 
 /// What all lanes of a producer work with.
 pub(super) struct Workshop {
@@ -109,6 +111,10 @@ impl Lane {
         if std::mem::replace(&mut self.metadata_asked_at, asked_at) != asked_at || route.trouble.is_some() {
             self.checked_at = Some(Instant::now());
         }
+        // The next topic that has this name may be another one.
+        if route.trouble.as_ref().is_some_and(|(error, _)| error.kind() == ErrorKind::UnknownTopic) {
+            self.checked_at = None;
+        }
         if let Some(error) = route.lacks(partition.partition()) {
             self.leader = None;
             // Waiting would only keep the buffer from other partitions.
@@ -186,9 +192,10 @@ impl Lane {
     /// Whether the oldest batch belongs to a topic that may have been deleted unseen. A request that names
     /// topics by name would then take it to the new one.
     fn needs_fresh_metadata(&self, now: Instant, workshop: &Workshop) -> bool {
+        let max_age = if self.sequencer.has_waiting() { FRESH_METADATA_FOR_A_RETRY } else { FRESH_METADATA };
         workshop.sends_by_name
             && self.topic_id.uuid != Uuid::NONE
-            && self.checked_at.is_none_or(|at| now > at + FRESH_METADATA)
+            && self.checked_at.is_none_or(|at| now > at + max_age)
             && self.oldest().is_some_and(|opened| Some(opened) < self.bound_before)
     }
 
@@ -230,14 +237,18 @@ impl Lane {
         if self.orphaned_before.is_some() || self.cluster_epoch != self.topic_id.cluster_epoch {
             return None;
         }
+        let earliest = self.backoff.ready_at(now);
         if self.needs_fresh_metadata(now, workshop) {
+            // A check that came before the end of the backoff would be old by then.
+            if earliest > now {
+                return Some(earliest);
+            }
             workshop.shared.lookups.refresher.request();
             return None;
         }
         if workshop.shared.transaction.as_ref().is_some_and(|gate| !gate.admits(&self.intake.partition)) {
             return None;
         }
-        let earliest = self.backoff.ready_at(now);
         if self.sequencer.has_waiting() {
             return Some(earliest);
         }

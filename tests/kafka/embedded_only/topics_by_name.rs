@@ -87,3 +87,23 @@ async fn a_retry_does_not_take_a_transactions_offsets_to_a_recreated_topic() -> 
     assert_eq!(sent.map_err(|error| error.code()), Err(Some(ErrorCode::UNKNOWN_TOPIC_ID)));
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_whose_ack_was_lost_is_not_sent_again_to_a_recreated_topic() -> Outcome {
+    for millis_until_deletion in (100..3000).step_by(170) {
+        let (kafka, topic) = start().await?;
+        let producer = kafka.builder().on_event(drop).await?.producer().await?;
+        kafka.embedded().inject(Fault::drop_response(ApiKey::Produce).times(usize::MAX));
+        let delivery = producer.send(numbered(&topic, 10)).await?;
+        sleep(millis(millis_until_deletion)).await;
+        kafka.client.admin().delete_topic(&topic).await?;
+        kafka.embedded().clear_faults();
+        sleep(millis(150)).await;
+        kafka.client.admin().create_topic(ottla::NewTopic::new(&topic)).await?;
+
+        let error = delivery.await.expect_err("the new topic must not get it");
+        assert!(error.may_be_written(), "{error}");
+        assert_eq!(kafka.embedded().end_offset((&topic, 0)), Some(0));
+    }
+    Ok(())
+}
