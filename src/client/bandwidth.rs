@@ -4,6 +4,8 @@ use std::time::Duration;
 
 /// Below this size, a transfer's time says more of the broker than of the link.
 const SMALLEST_BYTES: usize = 16 << 10;
+/// No link is taken to be slower, so that a broker which trickles bytes still costs an error.
+const SLOWEST_BYTES_PER_SECOND: f64 = 2000.0;
 
 pub(crate) struct Bandwidth {
     /// How long one transfer should take.
@@ -22,7 +24,7 @@ impl Bandwidth {
 
     /// The most that the next transfer should carry.
     pub(crate) fn transfer_bytes(&self) -> usize {
-        self.bytes
+        self.bytes.max(SMALLEST_BYTES)
     }
 
     /// `since_sent` includes the wait behind earlier requests, so it never flatters the link. `own_time`
@@ -55,7 +57,7 @@ impl Bandwidth {
 
     fn bytes_in_target(&self, bytes: usize, time: Duration) -> usize {
         let scale = self.target.div_duration_f64(time.max(Duration::from_micros(1)));
-        ((bytes as f64 * scale) as usize).max(SMALLEST_BYTES)
+        (bytes as f64 * scale).max(SLOWEST_BYTES_PER_SECOND * self.target.as_secs_f64()) as usize
     }
 }
 

@@ -102,3 +102,14 @@ async fn a_dead_connection_does_not_use_up_a_call() -> Outcome {
     assert_eq!(commits_of(&kafka, &group, &topic, 1).await?, [Some(2)]);
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_large_batch_crosses_a_slow_link_under_a_short_request_timeout() -> Outcome {
+    let kafka = Kafka::in_memory(1).await?;
+    let topic = kafka.topic(1).await?;
+    let link = kafka.link(Flaws { bytes_per_second: Some(10_000), ..Flaws::default() });
+    let client = kafka.builder().connector(link).request_timeout(seconds(1)).on_event(drop).await?;
+    client.producer().await?.send(Record::new(&topic).with_value(vec![0; 100_000])).await?.await?;
+    assert_eq!(kafka.embedded().end_offset((&topic, 0)), Some(1));
+    Ok(())
+}
