@@ -187,6 +187,8 @@ pub(crate) enum Fact {
     },
     /// The input topic is gone.
     TopicDeleted,
+    /// Writes name their topic, so those on their way now can reach the new one.
+    WritesGoByName,
     /// A new one is about to take its name.
     TopicCreated,
     /// Long enough for offsets and producer ids to expire, nothing has been sent.

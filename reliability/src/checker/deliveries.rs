@@ -30,6 +30,8 @@ struct Tenure {
     /// The place after that of the highest delivery.
     next: Option<usize>,
     committed: i64,
+    /// The offset that the coordinator last told it. Committing that again only keeps it from expiring.
+    last_read: Option<i64>,
 }
 
 struct Deliveries<'a> {
@@ -81,6 +83,11 @@ impl<'a> Deliveries<'a> {
             Fact::CommitAsked { ticket, offsets, .. } => {
                 self.asked.insert((actor, *ticket), offsets);
                 offsets.iter().try_for_each(|(number, offset)| self.check_commit(*number, *offset, entry))?;
+            }
+            Fact::CommitsRead { offsets, .. } => {
+                offsets
+                    .iter()
+                    .for_each(|(number, offset)| self.tenure(actor, *number).last_read = Some(*offset));
             }
             Fact::CommitAccepted { ticket, partitions } => {
                 let offsets = self.asked.remove(&(actor, *ticket)).unwrap_or_default();
@@ -171,8 +178,10 @@ impl<'a> Deliveries<'a> {
     fn check_commit(&mut self, number: u32, offset: i64, entry: &Entry) -> Verdict {
         let (group, covered) = (self.group, self.group.count_below(number, offset));
         if let Promise::AtMostOnce { max_loss } = group.promise {
-            let ahead = self.tenure(entry.actor, number).next.map_or(0, |next| covered.saturating_sub(next));
-            let is_bounded = ahead <= max_loss || !group.is_firm(number, offset);
+            let tenure = self.tenure(entry.actor, number);
+            let ahead = tenure.next.map_or(0, |next| covered.saturating_sub(next));
+            let is_bounded =
+                ahead <= max_loss || tenure.last_read == Some(offset) || !group.is_firm(number, offset);
             demand!(is_bounded, LossIsBounded, "{ahead} are committed and not delivered: {entry}");
         } else if let Some(partition) = self.partitions.get(&number) {
             let undone = group.log(number)[..covered].get(partition.done_below);

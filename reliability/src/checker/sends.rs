@@ -25,6 +25,9 @@ struct Sent {
     unsequenced_in: BTreeSet<u32>,
     /// It was sent before its topic was deleted.
     may_be_deleted: bool,
+    /// It was on its way, by name, when its topic was created. A new partition takes any sequence, so it
+    /// can accept the batch behind one that came a moment too early.
+    may_be_overtaken: bool,
 }
 
 struct Sender {
@@ -75,6 +78,11 @@ impl Sends {
                 self.truncate(partition, end, history.logs.get(&partition).map_or(&[], Vec::as_slice));
             }
             Fact::TopicDeleted => self.records.values_mut().for_each(|sent| sent.may_be_deleted = true),
+            Fact::WritesGoByName => {
+                for id in self.senders.values().flat_map(|sender| &sender.unresolved) {
+                    self.records.entry(*id).and_modify(|sent| sent.may_be_overtaken = true);
+                }
+            }
             Fact::SenderStarted(writes) => {
                 let (open, (unresolved, forgotten_in)) =
                     ((Vec::new(), Conclusion::Aborted), Default::default());
@@ -99,6 +107,7 @@ impl Sends {
                         earlier_truncations,
                         unsequenced_in,
                         may_be_deleted: false,
+                        may_be_overtaken: false,
                     },
                 );
                 sender.unresolved.insert(id);
@@ -153,7 +162,8 @@ impl Sends {
                 let may_be_late = self.writes(row.id) == Writes::Repeatable
                     && self.records[&row.id].outcome == Outcome::MayBeWritten;
                 let is_unsequenced = self.records[&row.id].unsequenced_in.contains(&row.partition);
-                if seen.insert(row.id) && !may_be_late && !is_unsequenced {
+                let may_be_overtaken = self.records[&row.id].may_be_overtaken;
+                if seen.insert(row.id) && !may_be_late && !is_unsequenced && !may_be_overtaken {
                     let before = latest.insert(Actor::behind(row.id), row.id);
                     demand!(before < Some(row.id), StoredInOrder, "{row:?} follows id {before:?}");
                 }

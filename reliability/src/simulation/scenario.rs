@@ -103,6 +103,8 @@ impl Plot {
             // Each broker then leads more than one, so a request can hold several batches.
             self.partitions = 7;
         }
+        // Each seek fetches a large batch again, and they can come faster than the link carries those.
+        self.member.seeks = false;
         self.senders.truncate(1);
         self.senders[0] = Sender {
             batch_bytes: chance.pick(&[16 << 10, 256 << 10, 256 << 10]),

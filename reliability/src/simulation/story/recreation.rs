@@ -37,6 +37,9 @@ impl Story {
             self.partitions = self.chance.pick(&[1, 2, 3, 5]);
         }
         let (partitions, replicas) = (self.partitions, self.plot.replicas);
+        if !self.plot.has_topic_ids() {
+            self.world.journal.note(Fact::WritesGoByName);
+        }
         self.world.journal.note(Fact::TopicCreated);
         self.ask(|survey| async move { survey.create_topic(TOPIC, partitions, replicas).await })?;
         if let Some(process) = sleeper {
