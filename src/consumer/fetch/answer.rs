@@ -34,6 +34,8 @@ pub(super) struct Aftermath {
 pub(super) struct Reception<'a> {
     pub(super) shared: &'a Shared,
     pub(super) now: Instant,
+    /// When the request was sent. The response may have waited, as during a pause of this process.
+    pub(super) sent: Instant,
     /// The response's number.
     pub(super) serial: u64,
     pub(super) aftermath: Aftermath,
@@ -80,7 +82,7 @@ impl Reception<'_> {
             for ask in asks.iter().filter(|ask| !failed.contains(&ask.slot)) {
                 state.update_if(ask.slot, ask.generation, |partition| {
                     partition.fetching.on_success();
-                    partition.fetching.answered_at = Some(self.now);
+                    partition.fetching.answered_at = Some(self.sent);
                 });
             }
             for (ask, answer, scan) in answers {

@@ -322,8 +322,13 @@ impl<'a> Fetcher<'a> {
                 source.backoff.reset();
                 source.session.on_response(response.session_id);
                 self.responses += 1;
-                let mut reception =
-                    Reception { shared, now, serial: self.responses, aftermath: Aftermath::default() };
+                let mut reception = Reception {
+                    shared,
+                    now,
+                    sent: now - took,
+                    serial: self.responses,
+                    aftermath: Aftermath::default(),
+                };
                 reception.receive(asks, response, size);
                 reception.aftermath
             }

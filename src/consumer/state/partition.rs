@@ -91,7 +91,7 @@ pub(crate) struct Fetching {
     pub(crate) replica: Option<(i32, Instant)>,
     /// How many fetches in a row followers have refused.
     pub(crate) follower_refusals: u8,
-    /// When a fetch of it last succeeded, unless one has failed since.
+    /// When its last successful fetch was sent, unless one has failed since.
     pub(crate) answered_at: Option<Instant>,
     /// Since when every request for it has failed, and whether the user has been told.
     failing: Option<(Instant, bool)>,

@@ -107,3 +107,21 @@ async fn a_batch_whose_ack_was_lost_is_not_sent_again_to_a_recreated_topic() -> 
     }
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_fetch_after_a_response_that_was_held_up_does_not_go_on_in_a_recreated_topic() -> Outcome {
+    let kafka =
+        Kafka::embed(TestCluster::builder().in_memory(1).max_version(ApiKey::Fetch, 12).await?).await?;
+    let topic = kafka.topic(1).await?;
+    fill(&kafka.client, &topic, 1, 0..10).await?;
+    let unaware = kafka.builder().metadata_max_age(PATIENCE).on_event(drop).await?;
+    let mut consumer = unaware.consumer_without_group().subscribe([&topic]).await?;
+    ack_numbers(&mut consumer, 10).await?;
+    kafka.embedded().inject(Fault::delay(ApiKey::Fetch, seconds(5)));
+    sleep(seconds(2)).await;
+
+    kafka.recreate(&topic, 1).await?;
+    fill(&kafka.client, &topic, 1, 100..130).await?;
+    assert_eq!(ack_numbers(&mut consumer, 30).await?, Vec::from_iter(100..130));
+    Ok(())
+}
