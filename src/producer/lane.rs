@@ -292,7 +292,11 @@ impl Lane {
         if error.as_ref().is_some_and(|error| error.code().is_none_or(ErrorCode::outdates_leader)) {
             shared.lookups.refresher.request();
         }
-        if response.is_err()
+        // To a request by name, a broker that is not the leader may be speaking of the new topic already.
+        let may_be_of_another_topic = workshop.sends_by_name
+            && response.as_ref().is_ok_and(|response| response.error_code.outdates_leader());
+        if matches!(answer, Answer::Unknown | Answer::Botched)
+            && !may_be_of_another_topic
             && let Some(batch) = self.sequencer.in_attempt(attempt)
         {
             // It may be stored in the topic that it was sent to.

@@ -454,3 +454,22 @@ async fn a_failure_callback_can_use_its_producer_and_the_buffer_ends_up_empty() 
     assert_eq!((numbers_in(&kafka, &topic).await?, producer.stats().buffered_bytes), (vec![0, 1, 2], 0));
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_that_was_appended_despite_an_error_is_not_sent_again_to_a_recreated_topic() -> Outcome {
+    let kafka = Kafka::in_memory(1).await?;
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.builder().metadata_max_age(PATIENCE).await?.producer().await?;
+    producer.send(numbered(&topic, 0)).await?.await?;
+    tokio::time::sleep(seconds(1)).await;
+    let appended = Fault::late_error(ApiKey::Produce, ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND);
+    kafka.embedded().inject(appended.times(usize::MAX));
+    let delivery = producer.send(numbered(&topic, 1)).await?;
+    tokio::time::sleep(millis(100)).await;
+
+    kafka.recreate(&topic, 1).await?;
+    kafka.embedded().clear_faults();
+    assert!(delivery.await.is_err_and(|error| error.may_be_written()));
+    assert_eq!(kafka.embedded().end_offset((&topic, 0)), Some(0));
+    Ok(())
+}
