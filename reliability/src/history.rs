@@ -187,10 +187,10 @@ pub(crate) enum Fact {
     },
     /// The input topic is gone.
     TopicDeleted,
-    /// Writes name their topic, so those on their way now can reach the new one.
-    WritesGoByName,
     /// A new one is about to take its name.
     TopicCreated,
+    /// It has done so by now. Writes name their topic, so those that were on their way can have reached it.
+    WritesGoByName,
     /// Long enough for offsets and producer ids to expire, nothing has been sent.
     QuietEnded,
     /// A broker's address has led to another cluster, which has taken up so many writes and reads.

@@ -47,6 +47,8 @@ struct Sends {
     records: BTreeMap<Id, Sent>,
     transactions: Vec<(Vec<Id>, Conclusion)>,
     truncations: Vec<(u32, i64)>,
+    /// The sends that had no outcome when the topic was about to be created, and all since.
+    open_at_creation: Vec<Id>,
 }
 
 pub(super) fn check(history: &History) -> Verdict {
@@ -78,8 +80,12 @@ impl Sends {
                 self.truncate(partition, end, history.logs.get(&partition).map_or(&[], Vec::as_slice));
             }
             Fact::TopicDeleted => self.records.values_mut().for_each(|sent| sent.may_be_deleted = true),
+            Fact::TopicCreated => {
+                self.open_at_creation =
+                    self.senders.values().flat_map(|it| &it.unresolved).copied().collect();
+            }
             Fact::WritesGoByName => {
-                for id in self.senders.values().flat_map(|sender| &sender.unresolved) {
+                for id in &self.open_at_creation {
                     self.records.entry(*id).and_modify(|sent| sent.may_be_overtaken = true);
                 }
             }
@@ -111,6 +117,7 @@ impl Sends {
                     },
                 );
                 sender.unresolved.insert(id);
+                self.open_at_creation.push(id);
                 sender.open.0.extend((sender.writes == Writes::Transactional).then_some(id));
             }
             Fact::NotQueued(id) => {

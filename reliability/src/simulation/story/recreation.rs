@@ -37,11 +37,11 @@ impl Story {
             self.partitions = self.chance.pick(&[1, 2, 3, 5]);
         }
         let (partitions, replicas) = (self.partitions, self.plot.replicas);
+        self.world.journal.note(Fact::TopicCreated);
+        self.ask(|survey| async move { survey.create_topic(TOPIC, partitions, replicas).await })?;
         if !self.plot.has_topic_ids() {
             self.world.journal.note(Fact::WritesGoByName);
         }
-        self.world.journal.note(Fact::TopicCreated);
-        self.ask(|survey| async move { survey.create_topic(TOPIC, partitions, replicas).await })?;
         if let Some(process) = sleeper {
             self.send_to(Vec::from_iter((0..partitions).cycle().take(BACKLOG)), Actor(0, 4))?;
             if self.chance.one_in(2) {
