@@ -197,6 +197,11 @@ pub(crate) enum Fact {
     ForeignBroker {
         requests: usize,
     },
+    /// Of the whole run, beside the limit that the sender was given.
+    LargestRequest {
+        bytes: usize,
+        limit: usize,
+    },
     Healed,
     /// What the drain, or a member that cannot join, still waits for.
     Waiting(String),

@@ -43,6 +43,7 @@ pub(crate) enum Rule {
     ZombieIsFenced,
     NothingCrossesTopics,
     OneCluster,
+    RequestIsBounded,
     NoNeedlessFailure,
     HealthyPartitionsFlow,
     Drains,
@@ -77,7 +78,7 @@ use demand;
 
 pub(crate) fn judge(history: &History) -> Vec<Breach> {
     let mut verdicts =
-        vec![no_alarm(history), one_cluster(history), expectations::check(history), fencing::check(history)];
+        vec![no_alarm(history), requests(history), expectations::check(history), fencing::check(history)];
     // The logs are read only after the drain.
     match drains(history) {
         Ok(()) => {
@@ -110,9 +111,12 @@ fn no_alarm(history: &History) -> Verdict {
     })
 }
 
-fn one_cluster(history: &History) -> Verdict {
+/// No request goes to another cluster, and none is larger than the user has allowed.
+fn requests(history: &History) -> Verdict {
     history.entries.iter().try_for_each(|entry| {
         demand!(!matches!(entry.fact, Fact::ForeignBroker { requests: 1.. }), OneCluster, "{entry}");
+        let is_too_large = matches!(entry.fact, Fact::LargestRequest { bytes, limit } if bytes > limit);
+        demand!(!is_too_large, RequestIsBounded, "{entry}");
         Ok(())
     })
 }

@@ -86,8 +86,8 @@ struct State {
     weather: Weather,
     /// The bytes a second that each connection on these links carries, each way.
     rates: Vec<(Link, usize)>,
-    /// A larger request closes its connection, as at Azure Event Hubs.
-    max_request_bytes: Option<usize>,
+    /// With its size in front.
+    largest_request_bytes: usize,
     /// A broker, and the cluster that its address leads to instead.
     foreign: Option<(i32, Arc<dyn Connector>)>,
     /// Nothing passes on these links until then.
@@ -119,8 +119,8 @@ impl Network {
         self.with(|state| state.rates.push((link, bytes_per_second)));
     }
 
-    pub(super) fn limit_requests(&self, bytes: Option<usize>) {
-        self.with(|state| state.max_request_bytes = bytes);
+    pub(super) fn largest_request_bytes(&self) -> usize {
+        self.with(|state| state.largest_request_bytes)
     }
 
     /// Only new connections are affected.
@@ -177,9 +177,9 @@ impl Network {
                     let _ = copy(&mut from_client, &mut sink()).await;
                     return;
                 }
-                if self.with(|state| state.max_request_bytes.is_some_and(|most| request.len() > most)) {
-                    return;
-                }
+                self.with(|state| {
+                    state.largest_request_bytes = state.largest_request_bytes.max(request.len())
+                });
                 asked.lock().unwrap().push_back(look_up_in(&request));
                 if !self.carry(link, &request, &mut to_broker, &mut from_client).await {
                     return;

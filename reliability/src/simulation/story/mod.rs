@@ -138,6 +138,11 @@ impl Story {
             .for_each(|it| self.stop_member(it));
         self.dismiss(seats, deadline)?;
         self.note_foreign_requests();
+        if let Some(limit) = self.plot.senders[0].max_request_bytes {
+            self.world
+                .journal
+                .note(Fact::LargestRequest { bytes: self.world.network.largest_request_bytes(), limit });
+        }
         self.world.journal.note(Fact::Drained);
 
         let mut history = self.ask(|survey| async move { survey.read_topics().await })?;

@@ -10,8 +10,6 @@ const TIME_TO_START: Duration = Duration::from_secs(8);
 /// For the records of healthy partitions. It is shorter than the default request timeout, so that no
 /// member may wait for the offline partition first.
 const TIME_TO_DELIVER: Duration = Duration::from_secs(15);
-/// What a request has besides its records.
-const REQUEST_OVERHEAD_BYTES: usize = 4096;
 
 impl Story {
     /// Ends with the senders running.
@@ -21,8 +19,6 @@ impl Story {
         if self.plot.scenario == Scenario::MixedProtocols {
             journal.note(Fact::MixedProtocols);
         }
-        let max_request_bytes = self.plot.senders[0].max_request_bytes;
-        self.world.network.limit_requests(max_request_bytes.map(|bytes| bytes + REQUEST_OVERHEAD_BYTES));
 
         let starts_at_latest = self.plot.member.starts_at_latest;
         if starts_at_latest {
