@@ -256,7 +256,7 @@ impl Error {
         self.edit(|details| details.fatal = true)
     }
 
-    pub(crate) fn definite(self) -> Self {
+    pub(crate) fn non_retriable(self) -> Self {
         self.edit(|details| details.retriable = Some(false))
     }
 
@@ -300,11 +300,11 @@ impl Error {
     pub(crate) fn is_retriable(&self) -> bool {
         self.0
             .retriable
-            .unwrap_or_else(|| self.is_silence() || self.code().is_some_and(ErrorCode::is_retriable))
+            .unwrap_or_else(|| self.is_unanswered() || self.code().is_some_and(ErrorCode::is_retriable))
     }
 
     /// Whether no answer came, as opposed to a refusal.
-    pub(crate) fn is_silence(&self) -> bool {
+    pub(crate) fn is_unanswered(&self) -> bool {
         matches!(self.kind(), ErrorKind::Network | ErrorKind::Timeout)
     }
 

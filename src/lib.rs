@@ -58,7 +58,7 @@ mod record;
 mod runtime;
 pub mod segment;
 mod setting;
-mod spares;
+mod buffer_pool;
 pub mod stats;
 mod sync;
 #[cfg(feature = "testing")]

@@ -27,7 +27,7 @@ pub struct Membership {
     /// Under KIP-848, the member's epoch.
     pub(crate) generation: i32,
     pub(crate) instance_id: Option<String>,
-    pub(crate) loss: Loss,
+    pub(crate) partitions_lost: PartitionsLostFlag,
     /// The topics that the member's offsets belong to.
     pub(crate) topic_ids: Arc<BTreeMap<Arc<str>, TopicId>>,
     pub(crate) refresh_guard: Arc<RefreshGuard>,
@@ -63,14 +63,14 @@ impl RefreshGuard {
 /// Whether a member has since lost partitions, or let go of some without a last commit. The group may
 /// not know: a member that joins again can get its old id and generation back.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Loss(Arc<AtomicBool>);
+pub(crate) struct PartitionsLostFlag(Arc<AtomicBool>);
 
-impl Loss {
-    pub(crate) fn note(&self) {
+impl PartitionsLostFlag {
+    pub(crate) fn set(&self) {
         self.0.store(true, Ordering::SeqCst);
     }
 
-    pub(crate) fn has_happened(&self) -> bool {
+    pub(crate) fn is_set(&self) -> bool {
         self.0.load(Ordering::SeqCst)
     }
 }

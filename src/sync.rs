@@ -44,16 +44,16 @@ pub(crate) async fn wait_for<T>(changes: &Notify, mut look: impl FnMut() -> Opti
 }
 
 /// A timer for an event loop whose deadline keeps moving.
-pub(crate) struct Alarm(Pin<Box<Sleep>>);
+pub(crate) struct DeadlineTimer(Pin<Box<Sleep>>);
 
-impl Alarm {
+impl DeadlineTimer {
     pub(crate) fn new() -> Self {
         Self(Box::pin(sleep_until(Instant::now())))
     }
 
     /// Ends at `due` or earlier: ringing early now and then costs less than moving the timer on
     /// every turn of the loop. With no deadline it never ends.
-    pub(crate) async fn ring_by(&mut self, due: Option<Instant>) {
+    pub(crate) async fn wake_by(&mut self, due: Option<Instant>) {
         let Some(due) = due else { return std::future::pending().await };
         if due < self.0.deadline() || self.0.is_elapsed() {
             self.0.as_mut().reset(due);

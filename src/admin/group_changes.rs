@@ -39,7 +39,7 @@ impl Admin {
             );
             let request = OffsetCommitRequest { group_id: group.to_owned(), topics, ..Default::default() };
             let response =
-                coordinator.ask(&request, self.timeout, OffsetCommitResponse::coordinator_code).await?;
+                coordinator.send(&request, self.timeout, OffsetCommitResponse::coordinator_code).await?;
             record(&work, response.topics);
             Ok(())
         };
@@ -64,7 +64,7 @@ impl Admin {
                 |name, partition_indexes| OffsetFetchTopic { name, partition_indexes, ..Default::default() },
             );
             let request = OffsetDeleteRequest { group_id: group.to_owned(), topics };
-            let response = coordinator.ask(&request, self.timeout, |r| r.error_code).await?;
+            let response = coordinator.send(&request, self.timeout, |r| r.error_code).await?;
             group_verdict(response.error_code)?;
             record(&work, response.topics);
             Ok(())
@@ -92,11 +92,11 @@ impl Admin {
             let code_of = |response: &DeleteGroupsResponse| {
                 response.results.first().map_or(ErrorCode::UNKNOWN_SERVER_ERROR, |group| group.error_code)
             };
-            match coordinator.ask(&request, self.timeout, code_of).await.map(|response| code_of(&response)) {
+            match coordinator.send(&request, self.timeout, code_of).await.map(|response| code_of(&response)) {
                 Ok(ErrorCode::GROUP_ID_NOT_FOUND) if unanswered.lock().contains(&id) => Ok(()),
                 Ok(code) => group_verdict(code),
                 Err(error) => {
-                    unanswered.lock().extend(error.is_silence().then_some(id));
+                    unanswered.lock().extend(error.is_unanswered().then_some(id));
                     Err(error)
                 }
             }

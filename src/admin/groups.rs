@@ -137,7 +137,7 @@ impl Admin {
         }
         let code_of =
             |r: &ConsumerGroupDescribeResponse| r.groups.first().map(|g| g.error_code).unwrap_or_default();
-        let group = coordinator.ask(&request, self.timeout, code_of).await?.groups.into_iter().next();
+        let group = coordinator.send(&request, self.timeout, code_of).await?.groups.into_iter().next();
         // Kafka 3.9 offers the request, and refuses it while the protocol is off.
         let not_one = [ErrorCode::GROUP_ID_NOT_FOUND, ErrorCode::UNSUPPORTED_VERSION];
         let Some(group) = group.filter(|group| !not_one.contains(&group.error_code)) else { return Ok(None) };
@@ -170,7 +170,7 @@ impl Admin {
 
     async fn read_classic_group(&self, coordinator: &Coordinator, id: &str) -> Result<GroupDescription> {
         let request = DescribeGroupsRequest::of_group(id);
-        let response = coordinator.ask(&request, self.timeout, DescribeGroupsResponse::group_code).await?;
+        let response = coordinator.send(&request, self.timeout, DescribeGroupsResponse::group_code).await?;
         Error::check(response.group_code())?;
         // Kafka describes a group that it does not know as dead.
         let is_alive = |group: &DescribedGroup| GroupState::named(&group.group_state) != GroupState::Dead;
@@ -205,7 +205,7 @@ impl Admin {
 
     async fn read_commits(&self, coordinator: &Coordinator, id: &str) -> Result<Vec<(TopicPartition, i64)>> {
         let request = OffsetFetchRequest::of_group(id, None);
-        let response = coordinator.ask(&request, self.timeout, OffsetFetchResponse::group_code).await?;
+        let response = coordinator.send(&request, self.timeout, OffsetFetchResponse::group_code).await?;
         Error::check(response.group_code())?;
         let topics = response.into_topics();
         let stored =

@@ -79,7 +79,7 @@ impl Admin {
                     }
                     code if code == already_done && unanswered.contains(&key) => Ok(Some(error)),
                     // The controller has the last word on which topics exist.
-                    _ if error.kind() == ErrorKind::UnknownTopic => Err(error.definite()),
+                    _ if error.kind() == ErrorKind::UnknownTopic => Err(error.non_retriable()),
                     _ => Err(error),
                 });
                 work.record(&key, result);
@@ -121,7 +121,7 @@ impl Admin {
                         by_leader.entry(leader).or_default().push((partition, (input, epoch)))
                     }
                     Err(error) if missing == Missing::GiveUp => {
-                        work.record(&partition, Err(error.definite()))
+                        work.record(&partition, Err(error.non_retriable()))
                     }
                     Err(error) if missing == Missing::New => work.record(&partition, Err(error)),
                     Err(error) => work.record(&partition, Err(work.unless_new(error))),

@@ -23,7 +23,7 @@ impl Admin {
         let wait_for = |broker: Broker| async move {
             let look = || async {
                 let response =
-                    self.ask(&self.cluster.pool, &broker, request).await.map_err(Error::definite)?;
+                    self.ask(&self.cluster.pool, &broker, request).await.map_err(Error::non_retriable)?;
                 if is_shown(response) { Ok(()) } else { Err(Error::new(ErrorKind::Timeout, "it is behind")) }
             };
             if let Err(error) = self.cluster.retry(NEW_TOPIC_GRACE.min(self.timeout), look).await {

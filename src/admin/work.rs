@@ -75,7 +75,7 @@ impl<'a, K: Ord + Clone, I: Clone + PartialEq, V> Work<'a, K, I, V> {
     /// A broker may not have heard of a new topic or partition. After a while, the name is wrong.
     pub(super) fn unless_new(&self, error: Error) -> Error {
         let is_unknown = matches!(error.kind(), ErrorKind::UnknownTopic | ErrorKind::UnknownPartition);
-        if is_unknown && Instant::now() >= self.patient_until { error.definite() } else { error }
+        if is_unknown && Instant::now() >= self.patient_until { error.non_retriable() } else { error }
     }
 
     /// Repeats `attempt` while items are open. It records what it learns; its error counts for the rest.

@@ -78,7 +78,7 @@ impl Cluster {
                 self.traffic().failed_connections.add(1);
                 let is_news = self.unreachable.lock().insert(address.clone());
                 if is_news {
-                    self.tell(Event::BrokerUnreachable {
+                    self.emit(Event::BrokerUnreachable {
                         address: address.to_string(),
                         error: error.clone(),
                     });
@@ -99,15 +99,15 @@ impl Cluster {
     }
 
     /// For a broker that does not answer requests. If it takes no connections either, that has been told.
-    pub(crate) fn tell_of_silence(&self, address: &Address, error: Error) {
+    pub(crate) fn emit_unresponsive(&self, address: &Address, error: Error) {
         let is_news = !self.unreachable.lock().contains(address);
         if is_news {
-            self.tell(Event::BrokerUnreachable { address: address.to_string(), error });
+            self.emit(Event::BrokerUnreachable { address: address.to_string(), error });
         }
     }
 
     /// Runs the user's callback, so hold no lock.
-    pub(crate) fn tell(&self, event: Event) {
+    pub(crate) fn emit(&self, event: Event) {
         self.traffic().count_event(trace::name_of(&event));
         match &self.on_event {
             Some(callback) => drop(call_user("the on_event callback", || callback(event))),

@@ -65,17 +65,17 @@ impl Coordinator {
 
     /// One attempt of a call that has `limit` for all its attempts. `code_of` finds the response's error
     /// code. If that says to retry, it becomes the error; any other is for the caller to read.
-    pub(crate) async fn ask<R: Request>(
+    pub(crate) async fn send<R: Request>(
         &self,
         request: &R,
         limit: Duration,
         code_of: impl FnOnce(&R::Response) -> ErrorCode,
     ) -> Result<R::Response> {
-        self.ask_on(&self.connection().await?, request, limit, code_of).await
+        self.send_on(&self.connection().await?, request, limit, code_of).await
     }
 
-    /// Like [`ask`](Self::ask), on a connection that the caller has got from [`connection`](Self::connection).
-    pub(crate) async fn ask_on<R: Request>(
+    /// Like [`send`](Self::send), on a connection that the caller has got from [`connection`](Self::connection).
+    pub(crate) async fn send_on<R: Request>(
         &self,
         connection: &Connection,
         request: &R,
@@ -87,9 +87,9 @@ impl Coordinator {
         Ok(response)
     }
 
-    /// Like [`ask`](Self::ask), for one attempt that may take all of `timeout`. If it is cancelled, the
+    /// Like [`send`](Self::send), for one attempt that may take all of `timeout`. If it is cancelled, the
     /// connection is not used again: a JoinGroup would go on blocking it.
-    pub(crate) async fn ask_and_wait<R: Request>(
+    pub(crate) async fn send_with_full_timeout<R: Request>(
         &self,
         request: &R,
         timeout: Duration,

@@ -111,7 +111,7 @@ impl Cluster {
         contact.replace();
         let old = metadata.replace_cluster(new.clone(), contact.epoch());
         drop(metadata);
-        self.tell(Event::ClusterReplaced { old, new });
+        self.emit(Event::ClusterReplaced { old, new });
         true
     }
 }

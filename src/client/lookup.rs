@@ -28,12 +28,12 @@ const LONGEST_SHARED_FAILURE: Duration = Duration::from_millis(750);
 
 /// Topics to ask about: these names, and all that match the pattern.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Wanted {
+pub(crate) struct TopicFilter {
     pub(crate) names: BTreeSet<Arc<str>>,
     pub(crate) pattern: Option<Regex>,
 }
 
-pub(crate) type Survey = Vec<(Arc<str>, Result<Arc<Topic>>)>;
+pub(crate) type TopicMetadataResults = Vec<(Arc<str>, Result<Arc<Topic>>)>;
 
 #[derive(Default)]
 pub(super) struct Lookup(tokio::sync::Mutex<Contact>);
@@ -159,8 +159,8 @@ impl Cluster {
     }
 
     /// Asks once about the wanted topics, and returns a result for each by its name.
-    pub(crate) async fn survey(&self, wanted: Wanted) -> Result<Survey> {
-        let Wanted { mut names, pattern } = wanted;
+    pub(crate) async fn fetch_metadata(&self, wanted: TopicFilter) -> Result<TopicMetadataResults> {
+        let TopicFilter { mut names, pattern } = wanted;
         let Some(pattern) = pattern else {
             let names = Vec::from_iter(names);
             let topics = self.refresh(&names).await?;
@@ -198,7 +198,7 @@ impl Cluster {
         let patient_until = Instant::now() + grace.min(limit / 2);
         let judge = |topic: Result<Arc<Topic>>| match topic {
             Err(error) if error.kind() == ErrorKind::UnknownTopic && Instant::now() >= patient_until => {
-                Err(error.definite())
+                Err(error.non_retriable())
             }
             topic => topic,
         };

@@ -24,7 +24,7 @@ pub(crate) use bandwidth::Bandwidth;
 pub use builder::ClientBuilder;
 pub(crate) use cluster::Cluster;
 pub(crate) use coordinator::Coordinator;
-pub(crate) use lookup::{DELETION_GRACE, NEW_TOPIC_GRACE, Survey, Wanted};
+pub(crate) use lookup::{DELETION_GRACE, NEW_TOPIC_GRACE, TopicMetadataResults, TopicFilter};
 pub(crate) use metadata::{Broker, Topic};
 pub use offsets::Isolation;
 pub(crate) use offsets::ListedOffsets;

@@ -36,17 +36,17 @@ pub(crate) type ListedOffsets = BTreeMap<TopicPartition, Result<i64>>;
 
 impl Cluster {
     /// For each partition, the first offset at or after a time, or -1. Retries, and follows leaders.
-    pub(crate) async fn offsets(
+    pub(crate) async fn list_offsets(
         &self,
         times: &BTreeMap<TopicPartition, i64>,
         isolation: Isolation,
     ) -> Result<BTreeMap<TopicPartition, i64>> {
-        let listed = self.offsets_within(times, isolation, self.request_timeout).await;
+        let listed = self.list_offsets_each(times, isolation, self.request_timeout).await;
         listed.into_iter().map(|(partition, offset)| Ok((partition, offset?))).collect()
     }
 
-    /// Like [`offsets`](Self::offsets), but a partition that fails does not fail the others.
-    pub(crate) async fn offsets_within(
+    /// Like [`list_offsets`](Self::list_offsets), but a partition that fails does not fail the others.
+    pub(crate) async fn list_offsets_each(
         &self,
         times: &BTreeMap<TopicPartition, i64>,
         isolation: Isolation,
@@ -61,7 +61,7 @@ impl Cluster {
                     .get(partition)
                     .is_none_or(|offset| offset.as_ref().is_err_and(Error::is_retriable))
             });
-            self.ask_leaders(&open, isolation, &listed).await;
+            self.list_offsets_once(&open, isolation, &listed).await;
             let Some(cause) = first_retriable(&listed.lock()) else { return Ok(()) };
             let names: BTreeSet<&str> = open.keys().map(TopicPartition::topic).collect();
             self.refresh(&names.into_iter().map(Arc::from).collect::<Vec<_>>()).await?;
@@ -82,7 +82,7 @@ impl Cluster {
     }
 
     /// One attempt. Each leader's results go into `listed` as they come, so a slow one loses no other's.
-    pub(crate) async fn ask_leaders(
+    pub(crate) async fn list_offsets_once(
         &self,
         times: &BTreeMap<TopicPartition, i64>,
         isolation: Isolation,

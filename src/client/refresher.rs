@@ -3,7 +3,7 @@
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::{Backoff, Cluster, Survey, Wanted};
+use super::{Backoff, Cluster, TopicMetadataResults, TopicFilter};
 use crate::sync::Mutex;
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ impl Refresher {
     }
 
     /// Waits until a refresh is requested or due, and returns the news of each topic.
-    pub(crate) async fn next(&self, cluster: &Cluster, wanted: impl Fn() -> Wanted) -> Survey {
+    pub(crate) async fn next(&self, cluster: &Cluster, wanted: impl Fn() -> TopicFilter) -> TopicMetadataResults {
         let _ = timeout(cluster.metadata_max_age, self.requested.notified()).await;
         loop {
             let now = Instant::now();
@@ -34,7 +34,7 @@ impl Refresher {
             if ready_at > now {
                 sleep_until(ready_at).await;
             }
-            match cluster.survey(wanted()).await {
+            match cluster.fetch_metadata(wanted()).await {
                 Ok(survey) => return survey,
                 Err(error) => tracing::debug!(%error, "cannot refresh metadata"),
             }

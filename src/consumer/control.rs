@@ -113,7 +113,7 @@ impl Control {
         let partition = partition.into();
         self.shared.with(|state| state.require(&partition))?;
         let asked = BTreeMap::from([(partition.clone(), LATEST_TIMESTAMP)]);
-        let ends = self.shared.cluster.offsets(&asked, self.shared.settings.isolation).await?;
+        let ends = self.shared.cluster.list_offsets(&asked, self.shared.settings.isolation).await?;
         let end = ends.get(&partition).copied().unwrap_or_default();
         Ok(end.saturating_sub(self.position(partition).await?).max(0) as u64)
     }

@@ -46,7 +46,7 @@ async fn watch_for_truncation(shared: &Shared) {
             })
             .await;
         let asked = noted.keys().map(|name| (name.clone(), LATEST_TIMESTAMP)).collect();
-        let actual = shared.cluster.offsets(&asked, Isolation::ReadUncommitted).await.unwrap_or_default();
+        let actual = shared.cluster.list_offsets(&asked, Isolation::ReadUncommitted).await.unwrap_or_default();
         for (partition, end) in actual {
             let Some(&reached) = noted.get(&partition).filter(|noted| (0..**noted).contains(&end)) else {
                 continue;
@@ -57,7 +57,7 @@ async fn watch_for_truncation(shared: &Shared) {
                     .update_each(|owned| owned.name == partition, |owned| owned.until = owned.until.min(end));
                 state.wake_all();
             });
-            shared.cluster.tell(Event::LogTruncated { partition, reached, resumed_at: end });
+            shared.cluster.emit(Event::LogTruncated { partition, reached, resumed_at: end });
         }
     }
 }
@@ -126,7 +126,7 @@ async fn uncommitted(shared: &Shared, ends: &BTreeMap<TopicPartition, i64>) -> O
     }
     // An offset that the log has never reached proves nothing. Its owner must first find it out of range.
     let asked = beyond.keys().map(|partition| (partition.clone(), LATEST_TIMESTAMP)).collect();
-    let log_ends = shared.cluster.offsets(&asked, Isolation::ReadUncommitted).await.ok()?;
+    let log_ends = shared.cluster.list_offsets(&asked, Isolation::ReadUncommitted).await.ok()?;
     beyond.values().zip(log_ends.values()).all(|(committed, log_end)| committed <= log_end).then_some(rests)
 }
 

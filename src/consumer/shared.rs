@@ -15,7 +15,7 @@ use super::topics::Topics;
 use crate::client::{Cluster, Refresher};
 use crate::monitoring::ConsumerMeters;
 use crate::runtime::Runtime;
-use crate::spares::RecordSpares;
+use crate::buffer_pool::RecordBufferPool;
 use crate::sync::{Mutex, wait_for};
 use crate::{Error, ErrorKind, Result};
 
@@ -31,7 +31,7 @@ pub(super) struct Shared {
     pub(super) topics: Mutex<Topics>,
     pub(super) refresher: Refresher,
     pub(super) memory: Meter,
-    pub(super) spares: Arc<RecordSpares>,
+    pub(super) spares: Arc<RecordBufferPool>,
     pub(super) meters: ConsumerMeters,
     pub(super) reader_is_waiting: AtomicBool,
     pub(super) wake_reader: Notify,

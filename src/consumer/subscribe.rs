@@ -8,13 +8,13 @@ use regex_lite::Regex;
 use super::StartAt;
 use super::shared::Shared;
 use super::state::Extent;
-use crate::client::{NEW_TOPIC_GRACE, Topic, Wanted};
+use crate::client::{NEW_TOPIC_GRACE, Topic, TopicFilter};
 use crate::topic::{check_name, unknown_partition};
 use crate::wire::messages::{EARLIEST_TIMESTAMP, LATEST_TIMESTAMP};
 use crate::{Error, ErrorKind, Result, TopicPartition};
 
 /// Checks a subscription. A pattern must match a whole name, as in the Java client.
-pub(super) fn subscription(names: &[String], pattern: Option<&str>) -> Result<Wanted> {
+pub(super) fn subscription(names: &[String], pattern: Option<&str>) -> Result<TopicFilter> {
     names.iter().try_for_each(|name| check_name(name))?;
     // Alone first, since `a)|(b` would be well formed between our own brackets.
     let whole = pattern.map(|text| Regex::new(text).and_then(|_| Regex::new(&format!("^(?:{text})$"))));
@@ -24,12 +24,12 @@ pub(super) fn subscription(names: &[String], pattern: Option<&str>) -> Result<Wa
             pattern.unwrap_or_default()
         ))
     })?;
-    Ok(Wanted { names: names.iter().map(|name| name.as_str().into()).collect(), pattern })
+    Ok(TopicFilter { names: names.iter().map(|name| name.as_str().into()).collect(), pattern })
 }
 
 impl Shared {
     /// Checks a subscription against the cluster, and puts it in place of the present one.
-    pub(super) async fn subscribe(&self, subscription: Wanted) -> Result<()> {
+    pub(super) async fn subscribe(&self, subscription: TopicFilter) -> Result<()> {
         let (before, assigned) = {
             let topics = self.topics.lock();
             (topics.subscribed(), topics.assigned.clone())
@@ -60,7 +60,7 @@ impl Shared {
     }
 
     /// The subscription's topics that exist now.
-    async fn find(&self, subscription: &Wanted, names_must_exist: bool) -> Result<Vec<Arc<Topic>>> {
+    async fn find(&self, subscription: &TopicFilter, names_must_exist: bool) -> Result<Vec<Arc<Topic>>> {
         let (cluster, limit) = (&self.cluster, self.cluster.request_timeout);
         if names_must_exist {
             let names = Vec::from_iter(subscription.names.iter().cloned());
@@ -70,7 +70,7 @@ impl Shared {
             }
         }
         let attempt = || async {
-            let topics = cluster.survey(subscription.clone()).await?.into_iter().map(|(_, topic)| topic);
+            let topics = cluster.fetch_metadata(subscription.clone()).await?.into_iter().map(|(_, topic)| topic);
             topics
                 .filter(|topic| !topic.as_ref().is_err_and(|error| error.kind() == ErrorKind::UnknownTopic))
                 .collect()
@@ -86,8 +86,8 @@ impl Shared {
         let now = self.cluster.clock.now_millis();
         let (mut ends, mut beginnings) = Default::default();
         if settings.until_end {
-            ends = self.cluster.offsets(&asked(LATEST_TIMESTAMP), settings.isolation).await?;
-            beginnings = self.cluster.offsets(&asked(EARLIEST_TIMESTAMP), settings.isolation).await?;
+            ends = self.cluster.list_offsets(&asked(LATEST_TIMESTAMP), settings.isolation).await?;
+            beginnings = self.cluster.list_offsets(&asked(EARLIEST_TIMESTAMP), settings.isolation).await?;
         } else if starts_at_end {
             ends = self.ends_within_reach(&asked(LATEST_TIMESTAMP)).await?;
         }
@@ -115,7 +115,7 @@ impl Shared {
     ) -> Result<BTreeMap<TopicPartition, i64>> {
         let limit = NEW_TOPIC_GRACE.min(self.cluster.request_timeout);
         let mut ends = BTreeMap::new();
-        for (partition, end) in self.cluster.offsets_within(asked, self.settings.isolation, limit).await {
+        for (partition, end) in self.cluster.list_offsets_each(asked, self.settings.isolation, limit).await {
             match end {
                 Ok(end) => drop(ends.insert(partition, end)),
                 Err(error) if error.is_retriable() => tracing::debug!(%error, "starting by time"),

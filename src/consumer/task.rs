@@ -14,7 +14,7 @@ use super::settings::Settings;
 use super::shared::Shared;
 use super::topics::Topics;
 use super::{RebalanceListener, end, group};
-use crate::client::{Cluster, Wanted};
+use crate::client::{Cluster, TopicFilter};
 use crate::clock::Clock;
 use crate::monitoring::trace;
 use crate::runtime::{Runtime, is_clock_paused};
@@ -24,7 +24,7 @@ use crate::{Error, ErrorKind, Event, Result, TopicPartition};
 pub(super) fn start(
     cluster: Arc<Cluster>,
     settings: Settings,
-    subscription: Wanted,
+    subscription: TopicFilter,
     assigned: Option<BTreeSet<TopicPartition>>,
 ) -> BoxFuture<'static, Result<Lifeline>> {
     Box::pin(subscribe_and_spawn(cluster, settings, subscription, assigned))
@@ -33,7 +33,7 @@ pub(super) fn start(
 async fn subscribe_and_spawn(
     cluster: Arc<Cluster>,
     mut settings: Settings,
-    subscription: Wanted,
+    subscription: TopicFilter,
     assigned: Option<BTreeSet<TopicPartition>>,
 ) -> Result<Lifeline> {
     // A listener may keep a `Control`, so if the shared state kept the listener, neither would be freed.
@@ -67,7 +67,7 @@ async fn subscribe_and_spawn(
         fetcher.close().await;
         if let (Err(Err(error)), Some(group)) = (report.send(outcome), shared.settings.group.clone()) {
             let is_unacked = error.kind() == ErrorKind::Unacked;
-            shared.cluster.tell(if is_unacked {
+            shared.cluster.emit(if is_unacked {
                 Event::Unacked { group, error }
             } else {
                 Event::CommitFailed { group, error }

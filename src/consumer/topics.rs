@@ -7,12 +7,12 @@ use tokio::time::Instant;
 
 use super::shared::Shared;
 use super::state::{Phase, State};
-use crate::client::{DELETION_GRACE, Survey, Topic, Wanted};
+use crate::client::{DELETION_GRACE, TopicMetadataResults, Topic, TopicFilter};
 use crate::{Error, ErrorKind, Event, Result, TopicPartition};
 
 #[derive(Default)]
 pub(super) struct Topics {
-    pub(super) subscription: Wanted,
+    pub(super) subscription: TopicFilter,
     /// The partitions that the user has named, in place of a subscription.
     pub(super) assigned: Option<BTreeSet<TopicPartition>>,
     /// Other members' topics, which a classic group's leader watches, and so does a static member that is back.
@@ -89,7 +89,7 @@ impl Shared {
     }
 
     /// All that is subscribed, owned or watched for the group.
-    pub(super) fn wanted(&self) -> Wanted {
+    pub(super) fn wanted(&self) -> TopicFilter {
         self.with(|state| {
             let topics = self.topics.lock();
             let mut names = topics.subscribed();
@@ -99,11 +99,11 @@ impl Shared {
                     names.insert(partition.name.topic().into());
                 }
             }
-            Wanted { names, pattern: topics.subscription.pattern.clone() }
+            TopicFilter { names, pattern: topics.subscription.pattern.clone() }
         })
     }
 
-    pub(super) fn learn(&self, survey: Survey) {
+    pub(super) fn learn(&self, survey: TopicMetadataResults) {
         let mut events = Vec::new();
         let is_waiting = self.with(|state| {
             let mut topics = self.topics.lock();
@@ -120,7 +120,7 @@ impl Shared {
         if is_waiting {
             self.refresher.request();
         }
-        events.into_iter().for_each(|event| self.cluster.tell(event));
+        events.into_iter().for_each(|event| self.cluster.emit(event));
     }
 }
 

@@ -18,7 +18,7 @@ use super::usage::{ClusterContact, Usage};
 use super::versions::BrokerVersions;
 use super::{Address, Connector, Sasl, Stream};
 use crate::monitoring::Traffic;
-use crate::spares::ResponseSpares;
+use crate::buffer_pool::ResponseBufferPool;
 use crate::wire::messages::{ApiVersionsRequest, MetadataRequest};
 use crate::wire::{self, ApiKey, Request};
 use crate::{Error, ErrorCode, ErrorKind, Result};
@@ -29,7 +29,7 @@ const MAX_QUEUED_CALLS: usize = 1024;
 pub(crate) struct ConnectionSettings {
     pub(crate) connector: Arc<dyn Connector>,
     pub(crate) traffic: Arc<Traffic>,
-    pub(crate) spares: Arc<ResponseSpares>,
+    pub(crate) spares: Arc<ResponseBufferPool>,
     pub(crate) client_id: Arc<str>,
     pub(crate) connect_timeout: Duration,
     pub(crate) max_idle: Duration,

@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::progress::Transferred;
 use crate::Error;
-use crate::spares::{NEAR_RESPONSE_BYTES, ResponseSpares};
+use crate::buffer_pool::{NEAR_RESPONSE_BYTES, ResponseBufferPool};
 
 /// The largest frame that we read.
 const MAX_FRAME_BYTES: usize = 256 << 20;
@@ -31,12 +31,12 @@ pub(crate) struct FrameReader {
     /// A stream that has delivered large frames is trusted with more, so that its buffers need not grow.
     largest_frame: usize,
     awaits_first_response: bool,
-    spares: Arc<ResponseSpares>,
+    spares: Arc<ResponseBufferPool>,
     pub(super) transferred: Transferred,
 }
 
 impl FrameReader {
-    pub(super) fn new(spares: Arc<ResponseSpares>) -> Self {
+    pub(super) fn new(spares: Arc<ResponseBufferPool>) -> Self {
         Self { spares, awaits_first_response: true, ..Self::default() }
     }
 

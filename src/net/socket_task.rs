@@ -13,7 +13,7 @@ use super::frame::{FrameReader, FrameWriter};
 use super::progress::{Deadline, Transferred};
 use super::session::{SHORTEST_PAUSE, Session};
 use super::{Address, Stream};
-use crate::sync::Alarm;
+use crate::sync::DeadlineTimer;
 use crate::{Error, ErrorKind, Result};
 
 /// A broker's word on throttling is followed up to here.
@@ -99,7 +99,7 @@ impl SocketTask {
     /// Ends well when the last handle is dropped.
     async fn serve(&mut self, stream: Box<dyn Stream>) -> Result<()> {
         let (mut input, mut output) = tokio::io::split(stream);
-        let mut alarm = Alarm::new();
+        let mut timer = DeadlineTimer::new();
         loop {
             let due = self.throttled_until.unwrap_or(self.deadline.at);
             let may_write = !self.writer.is_idle() && self.throttled_until.is_none();
@@ -128,7 +128,7 @@ impl SocketTask {
                     None => return Ok(()),
                 },
                 calls = renewing => calls?.into_iter().for_each(|call| self.on_call(call)),
-                () = alarm.ring_by(Some(due)) => self.on_alarm(Instant::now())?,
+                () = timer.wake_by(Some(due)) => self.on_alarm(Instant::now())?,
             }
         }
     }

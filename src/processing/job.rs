@@ -105,7 +105,7 @@ impl<S: Sink> Job<S> {
             }
             setback => setback,
         })?;
-        self.source.cluster().tell(event);
+        self.source.cluster().emit(event);
         Ok(work)
     }
 }

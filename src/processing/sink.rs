@@ -89,7 +89,7 @@ impl Patience {
         }
         if gap.is_none_or(|gap| gap > limit / 2) {
             let group = source.group().unwrap_or_default().to_owned();
-            source.cluster().tell(Event::CommitFailed { group, error });
+            source.cluster().emit(Event::CommitFailed { group, error });
         }
         source.show_life();
         self.backoff.pause(source.cluster()).await;

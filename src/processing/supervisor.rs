@@ -14,7 +14,7 @@ use super::run::Concurrency;
 use super::sink::Sink;
 use super::{keyed, ordered};
 use crate::consumer::supply::{Feed, Roster, Scope, Supply};
-use crate::sync::Alarm;
+use crate::sync::DeadlineTimer;
 use crate::{Error, ErrorKind, Result, TopicPartition};
 
 /// A handler that does not end when it is cancelled is blocking its thread.
@@ -51,7 +51,7 @@ pub(super) async fn run<S: Sink>(
 
 impl<S: Sink> Lanes<S> {
     async fn supervise(&mut self, supply: &mut Supply, mut until: BoxFuture<'static, ()>) -> Result<()> {
-        let (mut failure, mut deadline, mut alarm) = (None, None, Alarm::new());
+        let (mut failure, mut deadline, mut timer) = (None, None, DeadlineTimer::new());
         let mut must_stop = false;
         loop {
             let news = supply.look();
@@ -83,7 +83,7 @@ impl<S: Sink> Lanes<S> {
                     }
                 }
                 () = supply.changed() => {}
-                () = alarm.ring_by(deadline) => {}
+                () = timer.wake_by(deadline) => {}
             }
         }
     }

@@ -21,7 +21,7 @@ use super::sink::{Lanes, Progress, Sink};
 use crate::batch::{Compressor, Sequence};
 use crate::client::Broker;
 use crate::monitoring::{publish_gauges, trace};
-use crate::sync::{Alarm, keep_earliest};
+use crate::sync::{DeadlineTimer, keep_earliest};
 use crate::topic::Uuid;
 use crate::wire::messages::{ProduceResponse, ProducedPartition};
 use crate::{Error, ErrorKind, Result};
@@ -86,7 +86,7 @@ impl Driver {
     /// Runs until it is dropped.
     async fn run(&mut self) {
         let shared = self.workshop.shared.clone();
-        let mut alarm = Alarm::new();
+        let mut timer = DeadlineTimer::new();
         loop {
             let now = Instant::now();
             self.follow_cluster(now);
@@ -114,7 +114,7 @@ impl Driver {
                 // More is ready, but the sockets and the senders get their turn first.
                 () = yield_now(), if due.is_some_and(|due| due <= now) => {}
                 () = shared.wake_driver.notified() => {}
-                () = alarm.ring_by(due) => {}
+                () = timer.wake_by(due) => {}
             }
         }
     }

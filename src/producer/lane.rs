@@ -335,7 +335,7 @@ impl Lane {
             }
             (verdict, _) => {
                 if matches!(verdict, Verdict::RetryAfterGap) {
-                    shared.cluster.tell(Event::PossibleLoss { partition: self.intake.partition.clone() });
+                    shared.cluster.emit(Event::PossibleLoss { partition: self.intake.partition.clone() });
                 }
                 if answer != Answer::OutOfSequence || self.trouble.is_none() {
                     self.trouble = error;

@@ -15,7 +15,7 @@ use super::route::Route;
 use super::routes::Routes;
 use super::shared::Shared;
 use crate::batch::MAX_GATHERED_BYTES;
-use crate::client::{Backoff, NEW_TOPIC_GRACE, Survey, Topic, Wanted};
+use crate::client::{Backoff, NEW_TOPIC_GRACE, TopicMetadataResults, Topic, TopicFilter};
 use crate::sync::call_user;
 use crate::{Error, ErrorKind, Result, TopicPartition};
 
@@ -61,14 +61,14 @@ impl Search {
             Ok(Err(error)) => vec![Err(error); names.len()],
             Err(_) => {
                 let error = Error::gave_up(shared.settings.delivery_timeout, self.last_cause.take());
-                vec![Err(error.definite()); names.len()]
+                vec![Err(error.non_retriable()); names.len()]
             }
         };
         let (mut found, now) = (Found::new(), Instant::now());
         for ((name, new_until), topic) in std::mem::take(&mut self.names).into_iter().zip(topics) {
             match topic {
                 Err(error) if error.kind() == ErrorKind::UnknownTopic && now >= new_until => {
-                    found.push((name, Err(error.definite())));
+                    found.push((name, Err(error.non_retriable())));
                 }
                 Err(error) if error.is_retriable() => {
                     self.names.push((name, new_until));
@@ -93,7 +93,7 @@ impl<'a> Router<'a> {
             let routes = shared.routes.load();
             let names =
                 routes.values().filter(|route| !route.is_gone()).map(|route| route.topic.name.clone());
-            Wanted { names: names.collect(), pattern: None }
+            TopicFilter { names: names.collect(), pattern: None }
         };
         let next_refresh = || shared.lookups.refresher.next(&shared.cluster, routed);
         let mut refresh = Box::pin(next_refresh());
@@ -178,7 +178,7 @@ impl<'a> Router<'a> {
         let _ = place.send(placed);
     }
 
-    fn apply_refresh(&mut self, topics: Survey) {
+    fn apply_refresh(&mut self, topics: TopicMetadataResults) {
         let old = self.shared.routes.load_full();
         // A topic can have been forgotten while the request was under way.
         let topics = topics.into_iter().filter(|(name, _)| old.get(name).is_some());

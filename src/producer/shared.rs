@@ -141,7 +141,7 @@ impl Drop for Shared {
     /// The handles and the task are gone, so nobody else can tell of the failures that remain.
     fn drop(&mut self) {
         if let Err(error) = self.ledger.report(&mut self.ledger.last_reported()) {
-            self.cluster.tell(Event::Undelivered { error });
+            self.cluster.emit(Event::Undelivered { error });
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The buffers of stored batches, kept for the next ones. The allocator would give their pages back
 //! to the kernel, and touching fresh pages costs more than encoding records into them.
 //!
-//! Unlike `crate::spares`, which keeps two large buffers of any size, this keeps many of a few exact
+//! Unlike `crate::buffer_pool`, which keeps two large buffers of any size, this keeps many of a few exact
 //! sizes, and they count toward `buffer_bytes`.
 
 use std::collections::BTreeMap;

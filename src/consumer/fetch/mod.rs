@@ -24,7 +24,7 @@ use super::StartAt;
 use super::shared::Shared;
 use super::state::{LANE_PATIENCE, Slot, State};
 use crate::client::{Backoff, Bandwidth, Broker, Cluster, Pool};
-use crate::sync::{Alarm, keep_earliest};
+use crate::sync::{DeadlineTimer, keep_earliest};
 use crate::wire::messages::{FetchPartition, FetchRequest, FetchResponse};
 use crate::{Error, ErrorCode, Event, Result, wire};
 
@@ -125,10 +125,10 @@ impl<'a> Fetcher<'a> {
 
     /// Runs until it is dropped.
     pub(super) async fn run(&mut self) {
-        let (shared, mut alarm) = (self.shared, Alarm::new());
+        let (shared, mut timer) = (self.shared, DeadlineTimer::new());
         loop {
             let due = shared.with(|state| self.start_jobs(Instant::now(), state));
-            self.events.drain(..).for_each(|event| shared.cluster.tell(event));
+            self.events.drain(..).for_each(|event| shared.cluster.emit(event));
             tokio::select! {
                 biased;
                 Some(done) = self.jobs.next() => match done {
@@ -136,7 +136,7 @@ impl<'a> Fetcher<'a> {
                     Done::Lookup(asks, offsets) => self.on_lookup(&asks, offsets),
                 },
                 () = shared.wake_fetcher.notified() => {}
-                () = alarm.ring_by(due) => {}
+                () = timer.wake_by(due) => {}
             }
         }
     }
@@ -303,7 +303,7 @@ impl<'a> Fetcher<'a> {
         source.reserved = None;
         source.round_trip = answer.as_ref().map_or(source.round_trip, |fetched| fetched.round_trip);
         let (silence, patience) =
-            (answer.as_ref().err().filter(|error| error.is_silence()), shared.cluster.request_timeout);
+            (answer.as_ref().err().filter(|error| error.is_unanswered()), shared.cluster.request_timeout);
         source.silence = silence.map(|_| source.silence.unwrap_or(Silence::Since(now)));
         // Fetches are retried without end, so the user must hear of it some other way.
         if let (Some(error), Some(Silence::Since(start))) = (silence, source.silence)
@@ -311,7 +311,7 @@ impl<'a> Fetcher<'a> {
         {
             source.silence = Some(Silence::Told);
             let error = error.clone().context(format_args!("no fetch was answered for {patience:?}"));
-            shared.cluster.tell_of_silence(&broker.address, error);
+            shared.cluster.emit_unresponsive(&broker.address, error);
         }
         shared.with(|state| mark_asked(state, asks, false));
         let aftermath = match answer
@@ -335,7 +335,7 @@ impl<'a> Fetcher<'a> {
             Err(error) => {
                 source.backoff.fail(now, shared.cluster.random());
                 source.session.restart();
-                let follower_failed = error.is_silence() && asks.iter().any(|ask| ask.what.at_follower);
+                let follower_failed = error.is_unanswered() && asks.iter().any(|ask| ask.what.at_follower);
                 shared.with(|state| {
                         for ask in asks.iter().filter(|_| follower_failed) {
                             state.update_if(ask.slot, ask.generation, |partition| {
@@ -346,7 +346,7 @@ impl<'a> Fetcher<'a> {
                         for ask in asks {
                             if state.update_if(ask.slot, ask.generation, |p| p.fetching.answered_at = None).is_some()
                                 // A silent broker has an event of its own.
-                                && !error.is_silence()
+                                && !error.is_unanswered()
                             {
                                 self.events.extend(on_failure(shared, state, ask.slot, now, error.clone()));
                             }
@@ -364,7 +364,7 @@ impl<'a> Fetcher<'a> {
         if aftermath.needs_metadata || aftermath.follower_failed {
             shared.refresher.request();
         }
-        aftermath.events.into_iter().for_each(|event| shared.cluster.tell(event));
+        aftermath.events.into_iter().for_each(|event| shared.cluster.emit(event));
     }
 
     fn start_lookup(&mut self, state: &mut State, asks: Vec<Ask<StartAt>>) {

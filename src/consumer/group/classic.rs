@@ -14,7 +14,7 @@ use super::offsets::Identity;
 use super::ownership::{Exit, Ownership, Partitions};
 use super::{Ending, LEAVE_TIMEOUT};
 use crate::assignor::{Assignor, CooperativeSticky, Range, RoundRobin};
-use crate::client::{Backoff, Coordinator, Wanted};
+use crate::client::{Backoff, Coordinator, TopicFilter};
 use crate::consumer::shared::Shared;
 use crate::sync::Mutex;
 use crate::wire::messages::{
@@ -160,7 +160,7 @@ impl Classic<'_> {
         if error.code() == Some(ErrorCode::UNKNOWN_MEMBER_ID) {
             self.identity = Identity::default();
         }
-        error.is_silence()
+        error.is_unanswered()
             || matches!(error.code(), Some(ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::ILLEGAL_GENERATION))
     }
 
@@ -329,7 +329,7 @@ impl Classic<'_> {
             return Err(Error::new(ErrorKind::Unsupported, text));
         }
         let limit = settings.max_poll_interval + JOIN_MARGIN;
-        self.coordinator.ask_and_wait(&request, limit, |response| response.error_code).await
+        self.coordinator.send_with_full_timeout(&request, limit, |response| response.error_code).await
     }
 
     async fn sync(
@@ -358,7 +358,7 @@ impl Classic<'_> {
             assignments,
         };
         let limit = settings.max_poll_interval + JOIN_MARGIN;
-        let synced = self.coordinator.ask_and_wait(&request, limit, |response| response.error_code).await?;
+        let synced = self.coordinator.send_with_full_timeout(&request, limit, |response| response.error_code).await?;
         Error::check(synced.error_code)?;
         let counts =
             if joined.skip_assignment { self.counts_in_force(assignor).await?.or(counts) } else { counts };
@@ -369,7 +369,7 @@ impl Classic<'_> {
     async fn counts_in_force(&self, assignor: &dyn Assignor) -> Result<Option<Counts>> {
         let request = DescribeGroupsRequest::of_group(&self.ownership.offsets.group);
         let code_of = DescribeGroupsResponse::group_code;
-        let response = self.coordinator.ask(&request, self.shared.cluster.request_timeout, code_of).await?;
+        let response = self.coordinator.send(&request, self.shared.cluster.request_timeout, code_of).await?;
         let Some(group) = response.groups.into_iter().find(|group| !group.error_code.is_error()) else {
             return Ok(None);
         };
@@ -386,7 +386,7 @@ impl Classic<'_> {
 
     async fn count_partitions(&self, roster: &Roster) -> Result<Counts> {
         let survey =
-            self.coordinator.cluster().survey(Wanted { names: roster.topics(), pattern: None }).await?;
+            self.coordinator.cluster().fetch_metadata(TopicFilter { names: roster.topics(), pattern: None }).await?;
         self.shared.learn(survey);
         Ok(self.shared.topics.lock().counts_for_the_group())
     }
@@ -460,7 +460,7 @@ impl Classic<'_> {
         let members = vec![LeavingMember { member_id: member_id.clone(), group_instance_id, reason: None }];
         let request =
             LeaveGroupRequest { group_id: self.ownership.offsets.group.clone(), member_id, members };
-        let attempt = || self.coordinator.ask(&request, LEAVE_TIMEOUT, |response| response.error_code);
+        let attempt = || self.coordinator.send(&request, LEAVE_TIMEOUT, |response| response.error_code);
         if let Err(error) = self.shared.cluster.retry(LEAVE_TIMEOUT, attempt).await {
             tracing::debug!(%error, "cannot leave the group");
         }

@@ -123,7 +123,7 @@ impl Committer<'_> {
         if now >= *failing_since.get_or_insert(now) + self.shared.cluster.request_timeout {
             *failing_since = Some(now);
             let error = error.context("cannot keep the offsets from expiring");
-            self.shared.cluster.tell(Event::CommitFailed { group: self.offsets.group.clone(), error });
+            self.shared.cluster.emit(Event::CommitFailed { group: self.offsets.group.clone(), error });
         }
     }
 
@@ -142,7 +142,7 @@ impl Committer<'_> {
             // At most once hands nothing over without a commit, so the reader would only wait.
             self.shared.with(|state| state.report(error));
         } else {
-            self.shared.cluster.tell(Event::CommitFailed { group: self.offsets.group.clone(), error });
+            self.shared.cluster.emit(Event::CommitFailed { group: self.offsets.group.clone(), error });
         }
     }
 
@@ -189,7 +189,7 @@ impl Committer<'_> {
         if let Some(partition) = self.shared.with(|state| uncommitted(state)) {
             let text = format!("cannot commit {partition}: the cluster does not list its topic");
             let error = Error::new(ErrorKind::UnknownTopic, text).in_partition(&partition);
-            self.shared.cluster.tell(Event::CommitFailed { group: self.offsets.group.clone(), error });
+            self.shared.cluster.emit(Event::CommitFailed { group: self.offsets.group.clone(), error });
         }
     }
 
@@ -231,7 +231,7 @@ impl Committer<'_> {
         outcome
             .await
             .unwrap_or_else(|_| Err(Error::closed("transactional producer")))
-            .map_err(Error::definite)
+            .map_err(Error::non_retriable)
     }
 
     fn collect(state: &mut State, commit: &Commit) -> Result<Vec<Entry>> {

@@ -84,12 +84,12 @@ impl<'a> Pulse<'a> {
         let attempt = || async {
             let sent = Instant::now();
             let response =
-                coordinator.ask_and_wait(&self.request, session / 2, |response| response.error_code).await?;
+                coordinator.send_with_full_timeout(&self.request, session / 2, |response| response.error_code).await?;
             *self.last_heard.lock() = sent;
             Ok(response.error_code)
         };
         let left = (*self.last_heard.lock() + session).saturating_duration_since(Instant::now());
         let code = self.shared.cluster.retry(left, attempt).await;
-        code.map_err(|error| if error.is_silence() { session_expired(session, error) } else { error })
+        code.map_err(|error| if error.is_unanswered() { session_expired(session, error) } else { error })
     }
 }

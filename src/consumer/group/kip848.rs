@@ -45,7 +45,7 @@ pub(super) async fn run(ownership: &Ownership<'_>, coordinator: &Coordinator) ->
             Some(ErrorCode::FENCED_MEMBER_EPOCH | ErrorCode::UNKNOWN_MEMBER_ID) => true,
             // The group can be deleted once it has dropped us. To a join, this code means a classic group.
             Some(ErrorCode::GROUP_ID_NOT_FOUND) => member.view.lock().epoch != JOIN_EPOCH,
-            _ => error.is_silence(),
+            _ => error.is_unanswered(),
         };
         // If our last process crashed, its instance id is ours once its session has run out.
         let may_inherit = error.code() == Some(ErrorCode::UNRELEASED_INSTANCE_ID)
@@ -121,7 +121,7 @@ impl Member<'_> {
             let left = (last_heard + session).saturating_duration_since(Instant::now());
             let (sent, response, request) = match shared.cluster.retry(left, attempt).await {
                 Ok(answered) => answered,
-                Err(error) if error.is_silence() => return session_expired(session, error),
+                Err(error) if error.is_unanswered() => return session_expired(session, error),
                 Err(error) => return error,
             };
             last_heard = sent;
@@ -212,7 +212,7 @@ impl Member<'_> {
         request: &ConsumerHeartbeatRequest,
         limit: Duration,
     ) -> Result<ConsumerHeartbeatResponse> {
-        let response = self.coordinator.ask_and_wait(request, limit, |response| response.error_code).await?;
+        let response = self.coordinator.send_with_full_timeout(request, limit, |response| response.error_code).await?;
         let assigned = response.assignment.0.iter().flat_map(|assignment| &assignment.topic_partitions);
         check_assigned(assigned.map(|topic| topic.partitions.len()).sum())?;
         match response.error_code {
@@ -294,7 +294,7 @@ impl Member<'_> {
     async fn look_for_deleted_topics(&self, going: &BTreeSet<Id>) {
         let staying: BTreeSet<_> = self.view.lock().target.iter().map(|(topic, _)| *topic).collect();
         if going.iter().any(|(topic, _)| !staying.contains(topic))
-            && let Ok(survey) = self.coordinator.cluster().survey(self.shared.wanted()).await
+            && let Ok(survey) = self.coordinator.cluster().fetch_metadata(self.shared.wanted()).await
         {
             self.shared.learn(survey);
         }

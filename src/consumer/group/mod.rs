@@ -144,7 +144,7 @@ async fn choose_protocol(
             (false, Some(_)) => return Err(kip848::unsupported()),
         }
         let (request, code_of) = (DescribeGroupsRequest::of_group(group), DescribeGroupsResponse::group_code);
-        let response = coordinator.ask(&request, shared.cluster.request_timeout, code_of).await?;
+        let response = coordinator.send(&request, shared.cluster.request_timeout, code_of).await?;
         // A KIP-848 group is described as dead. One that we may not describe is left as it is.
         let is_classic =
             response.groups.iter().any(|group| !group.members.is_empty() || group.error_code.is_error());

@@ -177,7 +177,7 @@ impl Offsets {
             ..OffsetFetchRequest::of_group(&self.group, Some(topics.collect()))
         };
         let (limit, code_of) = (self.cluster.request_timeout, OffsetFetchResponse::group_code);
-        let response = coordinator.ask_on(&naming.connection, &request, limit, code_of).await?;
+        let response = coordinator.send_on(&naming.connection, &request, limit, code_of).await?;
         Error::check(response.group_code())
             .map_err(|error| error.retriable_if_unknown().context(format_args!("group {:?}", self.group)))?;
         let topics = Vec::from_iter(response.into_topics());
@@ -232,7 +232,7 @@ impl Offsets {
             ..Default::default()
         };
         let (limit, code_of) = (self.cluster.request_timeout, OffsetCommitResponse::coordinator_code);
-        let response = self.coordinator.ask_on(&naming.connection, &request, limit, code_of).await?;
+        let response = self.coordinator.send_on(&naming.connection, &request, limit, code_of).await?;
         let codes: BTreeMap<_, _> = (response.topics.iter())
             .flat_map(|topic| {
                 topic

@@ -107,8 +107,8 @@ impl<'a> Ownership<'a> {
     pub(super) async fn revoke(&self, partitions: &Partitions) {
         let (unacked, committed) = self.release(partitions, self.shared.settings.ack_timeout()).await;
         let (cluster, group) = (&self.shared.cluster, || self.offsets.group.clone());
-        unacked.into_iter().for_each(|error| cluster.tell(Event::Unacked { group: group(), error }));
-        committed.unwrap_or_else(|error| cluster.tell(Event::CommitFailed { group: group(), error }));
+        unacked.into_iter().for_each(|error| cluster.emit(Event::Unacked { group: group(), error }));
+        committed.unwrap_or_else(|error| cluster.emit(Event::CommitFailed { group: group(), error }));
     }
 
     /// Lets go of everything, in order to leave.
@@ -182,7 +182,7 @@ impl<'a> Ownership<'a> {
         });
         if !partitions.is_empty() {
             let (group, lost) = (self.offsets.group.clone(), partitions.iter().cloned().collect());
-            self.shared.cluster.tell(Event::PartitionsLost { group, partitions: lost, error: error.clone() });
+            self.shared.cluster.emit(Event::PartitionsLost { group, partitions: lost, error: error.clone() });
         }
         self.tell_listener(Change::Lost, partitions).await;
     }
@@ -191,7 +191,7 @@ impl<'a> Ownership<'a> {
         self.set_member(false);
         self.forget_released(&Partitions::new());
         let held = self.held();
-        if held.is_empty() && (error.is_silence() || error.is_retriable()) {
+        if held.is_empty() && (error.is_unanswered() || error.is_retriable()) {
             self.tell_unreachable(error);
         }
         self.lose(&held, error).await;
@@ -202,7 +202,7 @@ impl<'a> Ownership<'a> {
     pub(super) fn tell_unreachable(&self, error: &Error) {
         if !self.has_told_unreachable.swap(true, Ordering::Relaxed) {
             let group = self.offsets.group.clone();
-            self.shared.cluster.tell(Event::GroupUnreachable { group, error: error.clone() });
+            self.shared.cluster.emit(Event::GroupUnreachable { group, error: error.clone() });
         }
     }
 

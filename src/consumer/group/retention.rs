@@ -72,7 +72,7 @@ pub(super) async fn refresh(shared: &Shared, offsets: &Offsets) -> Result<()> {
         return Ok(());
     }
     let codes = offsets.send_commit(shared, &again).await.inspect_err(|error| {
-        if error.is_silence() && shared.with(|state| state.is_member) {
+        if error.is_unanswered() && shared.with(|state| state.is_member) {
             guard.note_doubt();
         }
     })?;

@@ -36,7 +36,7 @@ pub(super) async fn load_offsets(shared: &Shared, offsets: &Offsets) {
             let answers = waiting.iter().zip(answers);
             answers.filter_map(|(waiting, answer)| on_answer(shared, state, waiting, answer)).collect()
         });
-        events.into_iter().for_each(|event| shared.cluster.tell(event));
+        events.into_iter().for_each(|event| shared.cluster.emit(event));
         if has_failures { backoff.pause(&shared.cluster).await } else { backoff.reset() }
     }
 }

@@ -11,7 +11,7 @@ use super::Position;
 use crate::TopicPartition;
 use crate::batch::{ABORT_MARKER, BatchError, HEADER_BYTES, RawBatch};
 use crate::message::Records;
-use crate::spares::RecordSpares;
+use crate::buffer_pool::RecordBufferPool;
 use crate::wire::messages::AbortedTransaction;
 
 /// About this much is decoded at a time, so that it is still in the cache when the user reads it.
@@ -174,7 +174,7 @@ impl Chunk {
         partition: &TopicPartition,
         from: Position,
         until: i64,
-        spares: &Arc<RecordSpares>,
+        spares: &Arc<RecordBufferPool>,
     ) -> Result<Run, Unreadable> {
         let (mut entries, mut unpacked) = (Vec::new(), Vec::new());
         let (mut at, mut end) = (0, from);

@@ -8,7 +8,7 @@ use super::outstanding::Outstanding;
 use super::progress::Claim;
 use super::{Partition, Position, Progress, Slot, State};
 use crate::message::Records;
-use crate::spares::RecordSpares;
+use crate::buffer_pool::RecordBufferPool;
 use crate::{Error, ErrorKind, TopicPartition};
 
 /// What the reader should do next.
@@ -51,7 +51,7 @@ pub(crate) struct Decoding {
 }
 
 impl Decoding {
-    pub(crate) fn run(&self, spares: &Arc<RecordSpares>) -> Result<Run, Unreadable> {
+    pub(crate) fn run(&self, spares: &Arc<RecordBufferPool>) -> Result<Run, Unreadable> {
         self.chunk.decode(&self.partition, self.from, self.until, spares)
     }
 }

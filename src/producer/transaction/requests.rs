@@ -162,7 +162,7 @@ impl Requests {
         let response = self.cluster.retry(self.gate.timeout.max(SHORTEST_WAIT), attempt).await?;
         // From now on the group withholds these offsets. A member that has started over before now
         // may have read the old ones, and would repeat this transaction's input.
-        if member.loss.has_happened() {
+        if member.partitions_lost.is_set() {
             return Err(Error::broker(ErrorCode::ILLEGAL_GENERATION, None));
         }
         check_count(committed_partitions(&response), positions.len())
@@ -207,13 +207,13 @@ impl Requests {
         request: &R,
         code_of: fn(&R::Response) -> ErrorCode,
     ) -> Result<R::Response> {
-        self.gate.check().map_err(Error::definite)?;
+        self.gate.check().map_err(Error::non_retriable)?;
         self.gate.state().progress.may_be_open = true;
         let response = self.ask(coordinator, request, code_of).await;
         let response = response.map_err(|error| match error.code() {
             // Before version 6 of TxnOffsetCommit, brokers said ILLEGAL_GENERATION for both, and users match on that.
             Some(ErrorCode::STALE_MEMBER_EPOCH | ErrorCode::GROUP_ID_NOT_FOUND) => {
-                error.with_code(ErrorCode::ILLEGAL_GENERATION).definite()
+                error.with_code(ErrorCode::ILLEGAL_GENERATION).non_retriable()
             }
             Some(ErrorCode::UNKNOWN_TOPIC_ID) => for_old_topic(error),
             _ => error,
@@ -239,7 +239,7 @@ impl Requests {
         // Short enough to try again, at another coordinator, before the transaction times out.
         let limit = (self.gate.timeout / 2).max(SHORTEST_WAIT).min(self.cluster.request_timeout / 3);
         let mut unanswered = Unanswered(Some(&self.gate));
-        let response = coordinator.ask_and_wait(request, limit, code_of).await;
+        let response = coordinator.send_with_full_timeout(request, limit, code_of).await;
         if !response.as_ref().is_err_and(|error| error.code().is_none()) {
             unanswered.0 = None;
         }
@@ -258,7 +258,7 @@ impl Drop for Unanswered<'_> {
 
 /// The offsets are of a topic that is gone. The next transaction can succeed, once the consumer has noticed.
 fn for_old_topic(error: Error) -> Error {
-    error.with_kind(ErrorKind::NotAssigned).definite()
+    error.with_kind(ErrorKind::NotAssigned).non_retriable()
 }
 
 /// Whether the coordinator refused before it wrote to its log. "Not the coordinator" can come after.

@@ -82,7 +82,7 @@ impl Steward {
         let id = &self.gate.id;
         let outcome = outcome.map_err(|error| error.context(format_args!("transactional id {id:?}")));
         if let (Err(Err(error)), true) = (reply.send(outcome), is_an_end) {
-            self.shared.cluster.tell(Event::TransactionFailed { error });
+            self.shared.cluster.emit(Event::TransactionFailed { error });
         }
     }
 

@@ -19,7 +19,7 @@ async fn ask<R: Request>(
     code_of: fn(&R::Response) -> ErrorCode,
 ) -> R::Response {
     let coordinator = Coordinator::for_producer(client.cluster.clone(), group);
-    client.cluster.retry(LIMIT, || coordinator.ask(&request, LIMIT, code_of)).await.unwrap()
+    client.cluster.retry(LIMIT, || coordinator.send(&request, LIMIT, code_of)).await.unwrap()
 }
 
 async fn join_classic(client: &Client, group: &str) -> Membership {

@@ -18,14 +18,14 @@ pub(crate) const NEAR_RESPONSE_BYTES: usize = 9 << 19;
 
 /// At most two buffers, of `LARGEST_BYTES` at most.
 #[derive(Default)]
-pub(crate) struct Spares<const LARGEST_BYTES: usize>(Mutex<Vec<Vec<u8>>>);
+pub(crate) struct BufferPool<const LARGEST_BYTES: usize>(Mutex<Vec<Vec<u8>>>);
 
 /// For the responses on all connections of a client.
-pub(crate) type ResponseSpares = Spares<NEAR_RESPONSE_BYTES>;
+pub(crate) type ResponseBufferPool = BufferPool<NEAR_RESPONSE_BYTES>;
 /// For the records that a consumer decompresses.
-pub(crate) type RecordSpares = Spares<{ 2 << 20 }>;
+pub(crate) type RecordBufferPool = BufferPool<{ 2 << 20 }>;
 
-impl<const LARGEST_BYTES: usize> Spares<LARGEST_BYTES> {
+impl<const LARGEST_BYTES: usize> BufferPool<LARGEST_BYTES> {
     fn is_worth_keeping(bytes: usize) -> bool {
         (SMALLEST_BYTES..=LARGEST_BYTES).contains(&bytes)
     }
@@ -79,7 +79,7 @@ impl<const LARGEST_BYTES: usize> Spares<LARGEST_BYTES> {
 
 struct Loan<const LARGEST_BYTES: usize> {
     buffer: Vec<u8>,
-    lender: Weak<Spares<LARGEST_BYTES>>,
+    lender: Weak<BufferPool<LARGEST_BYTES>>,
 }
 
 impl<const LARGEST_BYTES: usize> AsRef<[u8]> for Loan<LARGEST_BYTES> {
@@ -102,20 +102,20 @@ mod tests {
 
     const MIB: usize = 1 << 20;
 
-    fn frame(spares: &Arc<ResponseSpares>, size: usize) -> Bytes {
+    fn frame(spares: &Arc<ResponseBufferPool>, size: usize) -> Bytes {
         let mut buffer = spares.take(size);
         assert!(buffer.is_empty() && (size..=size + size / 16).contains(&buffer.capacity()));
         buffer.resize(size, 1);
         spares.lend(buffer)
     }
 
-    fn count(spares: &ResponseSpares) -> usize {
+    fn count(spares: &ResponseBufferPool) -> usize {
         spares.0.lock().len()
     }
 
     #[test]
     fn a_buffer_is_used_again_only_after_its_last_view_has_gone() {
-        let spares = Arc::<ResponseSpares>::default();
+        let spares = Arc::<ResponseBufferPool>::default();
         let view = frame(&spares, MIB).slice(..1);
         let address = view.as_ptr();
         assert_eq!(count(&spares), 0);
@@ -126,7 +126,7 @@ mod tests {
 
     #[test]
     fn few_buffers_are_kept_and_none_that_is_small_huge_or_a_bad_fit() {
-        let spares = Arc::<ResponseSpares>::default();
+        let spares = Arc::<ResponseBufferPool>::default();
         drop([100, 6 * MIB].map(|size| frame(&spares, size)));
         assert_eq!(count(&spares), 0);
         drop([2 * MIB; 4].map(|size| frame(&spares, size)));
@@ -137,7 +137,7 @@ mod tests {
 
     #[test]
     fn a_few_bytes_do_not_hold_on_to_a_large_buffer() {
-        let spares = Arc::<ResponseSpares>::default();
+        let spares = Arc::<ResponseBufferPool>::default();
         drop(frame(&spares, MIB));
         let mut buffer = spares.take_any();
         buffer.extend(b"few");
