@@ -37,6 +37,7 @@
 pub mod admin;
 pub mod assignor;
 mod batch;
+mod buffer_pool;
 mod client;
 mod clock;
 mod consumer;
@@ -58,7 +59,6 @@ mod record;
 mod runtime;
 pub mod segment;
 mod setting;
-mod buffer_pool;
 pub mod stats;
 mod sync;
 #[cfg(feature = "testing")]

@@ -92,7 +92,8 @@ impl Cluster {
         if is_pinned && metadata.cluster_id.is_none() {
             return Err(Error::invalid(format!("{text}; check the address, or the pinned cluster id")));
         }
-        if !is_pinned && self.seeds.contains(address) {
+        // Another connection may have led us to follow that very cluster since this one was opened.
+        if !is_pinned && self.seeds.contains(address) && metadata.cluster_id != actual {
             metadata.cluster_at_bootstrap = actual;
         }
         Err(Error::new(ErrorKind::Network, text))

@@ -18,8 +18,6 @@ use crate::{Error, ErrorCode, ErrorKind, Result};
 
 /// A new topic can be unknown to some brokers for a moment. After this long, the name is wrong.
 pub(crate) const NEW_TOPIC_GRACE: Duration = Duration::from_secs(3);
-/// An answer can leave a topic out for a moment. One that stays missing this long has been deleted.
-pub(crate) const DELETION_GRACE: Duration = Duration::from_secs(10);
 /// A broker that is cut off from its cluster answers from an old view, so none is asked for ever.
 const QUESTIONS_PER_BROKER: u32 = 16;
 const SHORTEST_STAY: Duration = Duration::from_secs(5);

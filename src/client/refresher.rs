@@ -3,7 +3,7 @@
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::{Backoff, Cluster, TopicMetadataResults, TopicFilter};
+use super::{Backoff, Cluster, TopicFilter, TopicMetadataResults};
 use crate::sync::Mutex;
 
 #[derive(Default)]
@@ -20,7 +20,11 @@ impl Refresher {
     }
 
     /// Waits until a refresh is requested or due, and returns the news of each topic.
-    pub(crate) async fn next(&self, cluster: &Cluster, wanted: impl Fn() -> TopicFilter) -> TopicMetadataResults {
+    pub(crate) async fn next(
+        &self,
+        cluster: &Cluster,
+        wanted: impl Fn() -> TopicFilter,
+    ) -> TopicMetadataResults {
         let _ = timeout(cluster.metadata_max_age, self.requested.notified()).await;
         loop {
             let now = Instant::now();

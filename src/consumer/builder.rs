@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use futures_core::future::BoxFuture;
 
-use super::settings::Settings;
-use super::subscribe::subscription;
-use super::{AnyGuarantee, Consumer, Guarantee, RebalanceListener, StartAt, task};
+use super::settings::{AnyGuarantee, Guarantee, Settings, StartAt};
+use super::task::{self, StartOptions};
+use super::{Consumer, RebalanceListener, subscription};
 use crate::assignor::Assignor;
 use crate::client::Cluster;
 use crate::setting::require;
@@ -28,6 +28,7 @@ pub struct ConsumerBuilder<G = Guarantee> {
     topics: Vec<String>,
     pattern: Option<String>,
     partitions: BTreeSet<TopicPartition>,
+    listener: Option<Arc<dyn RebalanceListener>>,
 }
 
 impl Client {
@@ -36,7 +37,7 @@ impl Client {
         ConsumerBuilder::new(self, Some(group.into()))
     }
 
-    /// Settings for a consumer that shares nothing and commits nothing. It needs no acks.
+    /// Settings for a consumer that joins no group and commits nothing. It needs no acks.
     pub fn consumer_without_group(&self) -> ConsumerBuilder {
         ConsumerBuilder::new(self, None)
     }
@@ -52,13 +53,14 @@ impl ConsumerBuilder {
             topics: Vec::new(),
             pattern: None,
             partitions: BTreeSet::new(),
+            listener: None,
         };
         client.cluster.inherited.iter().fold(defaults, Self::properties)
     }
 }
 
 impl<G> ConsumerBuilder<G> {
-    /// Adds topics to read. In a group the consumer gets a share of their partitions, and without one, all.
+    /// Adds topics to read. In a group the consumer gets some of their partitions. Without one it gets all.
     pub fn subscribe(mut self, topics: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.topics.extend(topics.into_iter().map(|topic| topic.as_ref().to_owned()));
         self
@@ -88,7 +90,8 @@ impl<G> ConsumerBuilder<G> {
     ///
     /// [`StartAt::Latest`] is the end as it is when the builder is awaited. A partition that has no leader
     /// then starts at the first record stamped after that moment. A partition that appears later is
-    /// always read from its first record. A group commits its start at once.
+    /// always read from its first record. A group commits its start at once, unless it
+    /// commits manually.
     pub fn start_at(mut self, start: StartAt) -> Self {
         self.settings.start_at = start;
         self.settings.requires_committed_offset = false;
@@ -97,7 +100,8 @@ impl<G> ConsumerBuilder<G> {
 
     /// In place of [`start_at`](Self::start_at): a partition for which the group has no offset fails with
     /// [`ErrorKind::NoCommittedOffset`](crate::ErrorKind::NoCommittedOffset), and waits for a
-    /// [`seek`](crate::Control::seek). It changes nothing for a consumer without a group.
+    /// [`seek`](crate::Control::seek). A later call of `start_at` undoes it. It changes nothing for a consumer
+    /// without a group.
     pub fn require_committed_offset(mut self) -> Self {
         self.settings.requires_committed_offset = true;
         self
@@ -114,7 +118,7 @@ impl<G> ConsumerBuilder<G> {
 
     /// Ends, with `None` from [`recv`](Consumer::recv), once all that was there at the start has been read.
     ///
-    /// A member of a group also waits until the other members have committed their share, in case
+    /// A member of a group also waits until the other members have committed their partitions, in case
     /// it has to take over. Under read committed, the end is the first open transaction.
     pub fn until_end(mut self) -> Self {
         self.settings.until_end = true;
@@ -131,9 +135,10 @@ impl<G> ConsumerBuilder<G> {
     ///
     /// An exactly-once form makes a consumer of another type, which has `run` and no `recv`.
     pub fn guarantee<H: AnyGuarantee>(self, guarantee: H) -> ConsumerBuilder<H> {
-        let Self { cluster, mut settings, topics, pattern, partitions, guarantee: _ } = self;
-        settings.keeping = guarantee.keeping();
-        ConsumerBuilder { guarantee, cluster, settings, topics, pattern, partitions }
+        let Self { cluster, mut settings, topics, pattern, partitions, listener, guarantee: _ } = self;
+        settings.guarantee = guarantee.commit_mode();
+        settings.load_stored_offset = guarantee.load_stored_offset();
+        ConsumerBuilder { guarantee, cluster, settings, topics, pattern, partitions, listener }
     }
 
     /// Commits nothing but what you name, in [`Control::commit_offsets`](crate::Control::commit_offsets)
@@ -144,7 +149,7 @@ impl<G> ConsumerBuilder<G> {
     }
 
     /// At most once: the most messages, over all partitions, that are committed but not yet acked or
-    /// dropped. It takes one commit to hand over this many. Default: 1,000.
+    /// dropped. It takes one commit to deliver this many. Default: 1,000.
     pub fn max_loss(mut self, messages: usize) -> Self {
         self.settings.max_loss = Some(messages);
         self
@@ -170,11 +175,11 @@ impl<G> ConsumerBuilder<G> {
         self
     }
 
-    /// The memory for records that are fetched and not yet handed over. Default: 32 MiB.
+    /// The memory for records that are fetched and not yet delivered. Default: 32 MiB.
     ///
     /// A single batch that is larger still gets through.
     pub fn buffer_bytes(mut self, bytes: usize) -> Self {
-        self.settings.buffer_bytes = bytes;
+        self.settings.memory.total = bytes;
         self
     }
 
@@ -187,33 +192,33 @@ impl<G> ConsumerBuilder<G> {
     /// The group protocol. By default a group with classic members is joined on those terms, and any
     /// other with [`GroupProtocol::Consumer`] where the broker has it.
     pub fn protocol(mut self, protocol: GroupProtocol) -> Self {
-        self.settings.protocol = Some(protocol);
+        self.settings.member.protocol = Some(protocol);
         self
     }
 
     /// Offers an assignor, and so selects the classic protocol. Offer several in order of preference.
     /// Default: cooperative-sticky, range and round-robin.
     pub fn assignor(mut self, assignor: impl Assignor) -> Self {
-        self.settings.assignors.push(Arc::new(assignor));
+        self.settings.member.assignors.push(Arc::new(assignor));
         self
     }
 
     /// Names one of the broker's assignors, such as `uniform` or `range`, and so selects KIP-848.
     pub fn server_assignor(mut self, name: impl Into<String>) -> Self {
-        self.settings.server_assignor = Some(name.into());
+        self.settings.member.server_assignor = Some(name.into());
         self
     }
 
     /// How long the group waits for a silent member. Selects the classic protocol. Default: 45 s.
     pub fn session_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.session_timeout = Some(timeout);
+        self.settings.member.session_timeout = Some(timeout);
         self
     }
 
     /// How often to tell the group that this member lives, and to hear of rebalances. Selects the
     /// classic protocol. Default: 3 s, or a third of the session timeout if that is less.
     pub fn heartbeat_interval(mut self, interval: Duration) -> Self {
-        self.settings.heartbeat_interval = Some(interval);
+        self.settings.member.heartbeat_interval = Some(interval);
         self
     }
 
@@ -228,14 +233,15 @@ impl<G> ConsumerBuilder<G> {
     /// Makes this a static member: it keeps its partitions through a restart within the session
     /// timeout, with no rebalance. Each running consumer needs an id of its own.
     pub fn instance_id(mut self, id: impl Into<String>) -> Self {
-        self.settings.instance_id = Some(id.into());
+        self.settings.member.instance_id = Some(id.into());
         self
     }
 
     /// Hears when partitions come and go.
     #[doc(alias = "rebalance_listener")]
     pub fn listener(mut self, listener: impl RebalanceListener) -> Self {
-        self.settings.listener = Some(Arc::new(listener));
+        self.settings.has_listener = true;
+        self.listener = Some(Arc::new(listener));
         self
     }
 
@@ -248,14 +254,19 @@ impl<G> ConsumerBuilder<G> {
         require(!(subscribes && assigns), || {
             "subscribe and assign exclude each other; drop one of the two".to_owned()
         })?;
-        self.settings.settle(subscribes && self.settings.group.is_some())?;
-        self.settings.check(subscribes && self.settings.group.is_some())?;
+        let joins = subscribes && self.settings.group.is_some();
+        self.settings.apply_properties(joins)?;
+        self.settings.check(joins)?;
         let mut names = self.topics;
         names.extend(self.partitions.iter().map(|partition| partition.topic().to_owned()));
-        let wanted = subscription(&names, self.pattern.as_deref())?;
-        let lifeline =
-            task::start(self.cluster, self.settings, wanted, assigns.then_some(self.partitions)).await?;
-        Ok(Consumer::new(lifeline, self.guarantee))
+        let started = task::start(StartOptions {
+            cluster: self.cluster,
+            settings: self.settings,
+            subscription: subscription::parse(&names, self.pattern.as_deref())?,
+            manual_assignment: assigns.then_some(self.partitions),
+            listener: self.listener,
+        });
+        Ok(Consumer::new(started.await?, self.guarantee))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Steering a consumer from any task.
+//! Pauses, seeks and commits from any task.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,11 +6,10 @@ use std::sync::Arc;
 
 use tokio::time::timeout;
 
-use super::StartAt;
-use super::group::{Commit, Offsets};
+use super::commit::{CommitKind, GroupOffsets};
+use super::settings::StartAt;
 use super::shared::Shared;
-use super::state::Phase;
-use super::subscribe::subscription;
+use super::subscription;
 use crate::setting::require;
 use crate::stats::ConsumerStats;
 use crate::wire::messages::LATEST_TIMESTAMP;
@@ -22,25 +21,22 @@ use crate::{Error, ErrorKind, Result, TopicPartition};
 /// consumer does not own fails with [`ErrorKind::NotAssigned`].
 #[derive(Clone)]
 pub struct Control {
-    shared: Arc<Shared>,
+    pub(super) shared: Arc<Shared>,
+    /// `None` without a group.
+    pub(super) offsets: Option<Arc<GroupOffsets>>,
 }
 
 impl Control {
-    pub(super) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared }
-    }
-
     /// The partitions that the consumer owns now, in order. During an eager rebalance there are none,
     /// and one that comes straight back keeps its position.
     pub fn assignment(&self) -> Vec<TopicPartition> {
-        self.shared
-            .with(|state| state.names(|partition| partition.phase != Phase::Released).into_iter().collect())
+        self.shared.with(|state| state.assignment()).into_iter().collect()
     }
 
     /// Whether the consumer has joined its group and is still in it. That tells an idle member from
     /// one that has yet to join, as neither owns anything.
     pub fn is_member(&self) -> bool {
-        self.shared.with(|state| state.is_member && state.fatal.is_none())
+        self.shared.with(|state| state.is_member() && !state.has_stopped())
     }
 
     /// What the consumer has read so far, and where each partition stands. It asks no broker.
@@ -48,7 +44,7 @@ impl Control {
         self.shared.stats()
     }
 
-    /// Stops handing over a partition's messages, until it is resumed or goes to another member.
+    /// Stops delivering a partition's messages, until it is resumed or goes to another member.
     pub fn pause(&self, partition: impl Into<TopicPartition>) -> Result<()> {
         self.set_paused(&partition.into(), true)
     }
@@ -59,19 +55,19 @@ impl Control {
     }
 
     fn set_paused(&self, partition: &TopicPartition, paused: bool) -> Result<()> {
-        self.shared.with(|state| state.require(partition).map(|slot| state.set_paused(slot, paused)))
+        self.shared.with(|state| state.set_paused(partition, paused))
     }
 
     /// Makes the next message of a partition the one at `to`. The next commit follows, backwards
     /// too, and messages from before the seek need no ack. Exactly once refuses this.
     pub fn seek(&self, partition: impl Into<TopicPartition>, to: StartAt) -> Result<()> {
         to.check()?;
-        require(!self.shared.settings.keeping.is_exactly_once(), || {
+        require(!self.shared.commit_mode.is_exactly_once(), || {
             "a seek would break exactly once; stop the consumer, and change the offset where it is kept"
                 .to_owned()
         })?;
         let partition = partition.into();
-        self.shared.with(|state| state.require(&partition).map(|slot| state.seek(slot, to)))
+        self.shared.with(|state| state.seek(&partition, to))
     }
 
     /// Takes every partition back to the group's committed offset. Unlike seeks over the
@@ -81,11 +77,11 @@ impl Control {
     /// After a failed transaction, call [`begin`](crate::TransactionalProducer::begin) first. That
     /// ends the transaction, and until then the coordinator withholds its offsets.
     pub fn rewind(&self) -> Result<()> {
-        self.offsets()?;
+        self.require_offsets()?;
         require(self.shared.settings.commits_manually, || {
             "rewind needs commit_manually, as this consumer commits by itself; use seek".to_owned()
         })?;
-        self.shared.with(|state| state.check_open().map(|()| state.reload_all()))
+        self.shared.with(|state| state.rewind_all_to_committed())
     }
 
     /// The offset that reading goes on from. Waits if that is still being looked up.
@@ -93,10 +89,8 @@ impl Control {
     /// Cancelling it changes nothing.
     pub async fn position(&self, partition: impl Into<TopicPartition>) -> Result<i64> {
         let (partition, limit) = (partition.into(), self.shared.cluster.request_timeout);
-        let known = self.shared.wait_for(|state| {
-            let position = state.require(&partition).map(|slot| state.get(slot)?.progress.position);
-            position.map(|position| position.map(|position| position.offset)).transpose()
-        });
+        let known =
+            self.shared.wait_for(|state| state.require(&partition).map(|found| found.position()).transpose());
         let known = self.shared.cluster.runtime.lend_to(async { Ok(timeout(limit, known).await) });
         known.await?.unwrap_or_else(|_| {
             let text = format!(
@@ -111,7 +105,7 @@ impl Control {
     /// Cancelling it changes nothing.
     pub async fn lag(&self, partition: impl Into<TopicPartition>) -> Result<u64> {
         let partition = partition.into();
-        self.shared.with(|state| state.require(&partition))?;
+        self.shared.with(|state| state.require(&partition).map(drop))?;
         let asked = BTreeMap::from([(partition.clone(), LATEST_TIMESTAMP)]);
         let ends = self.shared.cluster.list_offsets(&asked, self.shared.settings.isolation).await?;
         let end = ends.get(&partition).copied().unwrap_or_default();
@@ -122,7 +116,7 @@ impl Control {
     ///
     /// Cancelling it changes nothing.
     pub async fn committed(&self, partition: impl Into<TopicPartition>) -> Result<Option<i64>> {
-        let (offsets, cluster) = (self.offsets()?, &self.shared.cluster);
+        let (offsets, cluster) = (self.require_offsets()?, &self.shared.cluster);
         let asked = [partition.into()];
         let attempt = || async { offsets.fetch_by_name(&asked).await?.remove(0) };
         Ok(cluster.retry(cluster.request_timeout, attempt).await?.map(|committed| committed.position.offset))
@@ -136,8 +130,8 @@ impl Control {
             "under commit_manually no ack says what is done; use commit_offsets".to_owned()
         })?;
         let cluster = &self.shared.cluster;
-        let sought = cluster.runtime.lend_to(self.shared.seeks_found(cluster.request_timeout)).await;
-        self.send_commit(Commit::Progress).await.and(sought)
+        let sought = cluster.runtime.lend_to(self.shared.wait_for_seeks(cluster.request_timeout)).await;
+        self.send_commit(CommitKind::Acked).await.and(sought)
     }
 
     /// Commits offsets of your choice, each being the next to read. Reading is not moved, and an
@@ -148,16 +142,16 @@ impl Control {
         &self,
         offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, i64)>,
     ) -> Result<()> {
-        require(self.shared.settings.loss_limit().is_none(), || {
+        require(!self.shared.commit_mode.is_at_most_once(), || {
             "an offset of your choice would break Guarantee::AtMostOnce; use seek instead".to_owned()
         })?;
-        require(!self.shared.settings.keeping.is_exactly_once(), || {
+        require(!self.shared.commit_mode.is_exactly_once(), || {
             "an offset of your choice would break exactly once; leave commits to run".to_owned()
         })?;
         let offsets: BTreeMap<_, _> =
             offsets.into_iter().map(|(partition, offset)| (partition.into(), offset)).collect();
         offsets.values().try_for_each(|offset| StartAt::Offset(*offset).check())?;
-        self.send_commit(Commit::Offsets(offsets)).await
+        self.send_commit(CommitKind::Manual(offsets)).await
     }
 
     /// Reads these topics in place of the present subscription. The group rebalances in the background.
@@ -178,21 +172,20 @@ impl Control {
 
     async fn resubscribe(&self, names: &[String], pattern: Option<&str>) -> Result<()> {
         self.shared.with(|state| state.check_open())?;
-        let subscribes = self.shared.topics.lock().assigned.is_none();
+        let subscribes = self.shared.topics.lock().manual_assignment.is_none();
         require(subscribes, || {
             "this consumer was built with assign; build one with subscribe instead".to_owned()
         })?;
-        self.shared.subscribe(subscription(names, pattern)?).await
+        subscription::subscribe(&self.shared, subscription::parse(names, pattern)?).await
     }
 
-    async fn send_commit(&self, commit: Commit) -> Result<()> {
+    async fn send_commit(&self, kind: CommitKind) -> Result<()> {
         self.shared.with(|state| state.check_open())?;
-        let cluster = &self.shared.cluster;
-        cluster.runtime.lend_to(self.offsets()?.commit(cluster, commit)).await
+        self.shared.cluster.runtime.lend_to(self.require_offsets()?.commit(kind)).await
     }
 
-    fn offsets(&self) -> Result<&Offsets> {
-        (self.shared.offsets.as_ref()).ok_or_else(|| {
+    pub(super) fn require_offsets(&self) -> Result<&GroupOffsets> {
+        self.offsets.as_deref().ok_or_else(|| {
             Error::invalid("this consumer has no group to keep offsets in; start from client.consumer(group)")
         })
     }

@@ -1,17 +1,14 @@
 //! The consumer as its user sees it.
 
 use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_core::Stream;
 use futures_util::stream;
-use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
-use super::reader::Reader;
-use super::shared::Shared;
-use super::state::{Handover, State, Step};
+use super::reader::Decoder;
+use super::state::{DeliveredRange, NextStep, State};
+use super::task::CloseGuard;
 use super::{Batch, Control, Guarantee, Received};
 use crate::setting::check_range;
 use crate::stats::ConsumerStats;
@@ -40,52 +37,31 @@ const MAX_BATCH_BYTES: usize = 4 << 20;
 /// End with [`close`](Self::close). A consumer that is dropped does the same in the background, but
 /// only for as long as the runtime lives.
 pub struct Consumer<G = Guarantee> {
-    pub(super) reader: Reader,
-    pub(super) lifeline: Lifeline,
+    decoder: Decoder,
+    pub(super) close_guard: CloseGuard,
     pub(super) guarantee: G,
-    /// Under manual commits, who we were when messages were last handed over.
+    /// Under manual commits, who we were when messages were last delivered.
     membership: Option<Membership>,
 }
 
-/// Closes the consumer when it is dropped.
-pub(super) struct Lifeline {
-    pub(super) shared: Arc<Shared>,
-    pub(super) outcome: oneshot::Receiver<Result<()>>,
-}
-
-impl Lifeline {
-    pub(super) async fn close(mut self) -> Result<()> {
-        self.begin_close();
-        (&mut self.outcome).await.unwrap_or_else(|_| Err(Error::closed("consumer")))
-    }
-
-    fn begin_close(&self) {
-        self.shared.with(|state| {
-            state.closing = true;
-            state.wake_all();
-        });
-    }
-}
-
-impl Drop for Lifeline {
-    fn drop(&mut self) {
-        self.begin_close();
-    }
-}
-
 impl<G> Consumer<G> {
-    pub(super) fn new(lifeline: Lifeline, guarantee: G) -> Self {
-        Self { reader: Reader::new(lifeline.shared.clone()), lifeline, guarantee, membership: None }
+    pub(super) fn new(close_guard: CloseGuard, guarantee: G) -> Self {
+        Self {
+            decoder: Decoder::new(close_guard.control.shared.clone()),
+            close_guard,
+            guarantee,
+            membership: None,
+        }
     }
 
     /// The same as [`Control::stats`].
     pub fn stats(&self) -> ConsumerStats {
-        self.reader.shared.stats()
+        self.decoder.shared.stats()
     }
 
     /// A handle that pauses, seeks and commits, from any task.
     pub fn control(&self) -> Control {
-        Control::new(self.reader.shared.clone())
+        self.close_guard.control.clone()
     }
 
     /// Waits for outstanding acks, up to [`ack_timeout`](crate::ConsumerBuilder::ack_timeout). Then
@@ -94,7 +70,7 @@ impl<G> Consumer<G> {
     /// Fails with [`ErrorKind::Unacked`] if a message was not done by then; all before it is still
     /// committed. If this is cancelled, closing goes on in the background.
     pub async fn close(self) -> Result<()> {
-        self.lifeline.close().await
+        self.close_guard.close().await
     }
 }
 
@@ -106,26 +82,26 @@ impl Consumer {
     /// this loses no message.
     #[doc(alias = "poll")]
     pub async fn recv(&mut self) -> Result<Option<Received>> {
-        if let Some(received) = self.at_hand() {
+        if let Some(received) = self.take_decoded() {
             return Ok(Some(received));
         }
-        Ok(self.next(1).await?.map(|handover| Received::new(&self.reader.shared, handover)))
+        Ok(self.next(1).await?.map(|delivered| Received::new(&self.decoder.shared, delivered)))
     }
 
-    /// Like [`recv`](Self::recv), but with as many as are at hand, up to `max_messages`. This is the
+    /// Like [`recv`](Self::recv), but with as many as have been fetched, up to `max_messages`. This is the
     /// cheapest way to read.
     ///
     /// Cancelling this loses no message.
     pub async fn recv_batch(&mut self, max_messages: usize) -> Result<Option<Batch>> {
         check_range("max_messages", max_messages, 1..=usize::MAX)?;
         let Some(first) = self.next(max_messages).await? else { return Ok(None) };
-        let mut batch = Batch::new(&self.reader.shared);
+        let mut batch = Batch::new(&self.decoder.shared);
         batch.push(first);
         let mut decoded_bytes = 0;
         while batch.len() < max_messages && decoded_bytes < MAX_BATCH_BYTES {
-            match self.reader.shared.with(|state| state.next_step(max_messages - batch.len(), false)) {
-                Step::Take(handover) => batch.push(handover),
-                Step::Decode(decoding) => decoded_bytes += self.reader.decode(&decoding),
+            match self.decoder.shared.with(|state| state.next_step(max_messages - batch.len(), false)) {
+                NextStep::Deliver(delivered) => batch.push(delivered),
+                NextStep::Decode(job) => decoded_bytes += self.decoder.decode(&job),
                 _ => break,
             }
         }
@@ -144,7 +120,7 @@ impl Consumer {
         }))
     }
 
-    /// Who this consumer was in its group when it last handed over messages, for
+    /// Who this consumer was in its group when it last delivered messages, for
     /// [`Transaction::send_offsets`](crate::Transaction::send_offsets). Needs
     /// [`commit_manually`](crate::ConsumerBuilder::commit_manually).
     ///
@@ -159,87 +135,78 @@ impl Consumer {
         })
     }
 
-    /// The next message, if there is nothing to wait for, to decode or to tell first.
+    /// The next message, if it is decoded already and no error comes before it.
     #[inline]
-    fn at_hand(&mut self) -> Option<Received> {
-        if self.reader.should_yield() {
+    fn take_decoded(&mut self) -> Option<Received> {
+        if self.decoder.should_yield() {
             return None;
         }
-        let shared = &self.reader.shared;
+        let shared = &self.decoder.shared;
         shared.with(|state| {
-            let handover = state.take_at_hand(1)?;
+            let delivered = state.take_decoded(1)?;
             note_membership(&mut self.membership, state);
-            Some(Received::new(shared, handover))
+            Some(Received::new(shared, delivered))
         })
     }
 
-    async fn next(&mut self, limit: usize) -> Result<Option<Handover>> {
+    async fn next(&mut self, limit: usize) -> Result<Option<DeliveredRange>> {
         let mut ack_deadline = None;
         loop {
-            self.reader.let_others_run().await;
-            let step = self.reader.shared.with(|state| {
+            self.decoder.yield_if_due().await;
+            let step = self.decoder.shared.with(|state| {
                 let step = state.next_step(limit, true);
-                if matches!(step, Step::Take(_)) {
+                if matches!(step, NextStep::Deliver(_)) {
                     note_membership(&mut self.membership, state);
                 }
                 step
             });
             match step {
-                Step::Take(handover) => return Ok(Some(handover)),
-                Step::Decode(decoding) => drop(self.reader.decode(&decoding)),
-                Step::Fail(error) => return Err(error),
-                Step::End => return Ok(None),
-                Step::Wait => {
+                NextStep::Deliver(delivered) => return Ok(Some(delivered)),
+                NextStep::Decode(job) => {
+                    self.decoder.decode(&job);
+                }
+                NextStep::Fail(error) => return Err(error),
+                NextStep::End => return Ok(None),
+                NextStep::Wait => {
                     ack_deadline = None;
-                    Box::pin(self.wait()).await;
+                    Box::pin(self.decoder.shared.wait_in_recv()).await;
                 }
-                Step::WaitForAck => {
+                NextStep::WaitForAck => {
                     let deadline = *ack_deadline
-                        .get_or_insert_with(|| Instant::now() + self.reader.shared.settings.ack_timeout());
-                    let wait =
-                        async { timeout_at(deadline, self.wait()).await.map_err(|_| self.at_loss_limit()) };
-                    Box::pin(self.reader.shared.cluster.runtime.lend_to(wait)).await?;
+                        .get_or_insert_with(|| Instant::now() + self.decoder.shared.settings.ack_timeout());
+                    let wait = async {
+                        timeout_at(deadline, self.decoder.shared.wait_in_recv())
+                            .await
+                            .map_err(|_| self.at_loss_limit())
+                    };
+                    Box::pin(self.decoder.shared.cluster.runtime.lend_to(wait)).await?;
                 }
             }
         }
-    }
-
-    async fn wait(&self) {
-        struct Waiting<'a>(&'a AtomicBool);
-
-        impl Drop for Waiting<'_> {
-            fn drop(&mut self) {
-                self.0.store(false, Ordering::Relaxed);
-            }
-        }
-
-        self.reader.shared.reader_is_waiting.store(true, Ordering::Relaxed);
-        let _waiting = Waiting(&self.reader.shared.reader_is_waiting);
-        self.reader.shared.wake_reader.notified().await;
     }
 
     fn at_loss_limit(&self) -> Error {
-        let settings = &self.reader.shared.settings;
+        let settings = &self.decoder.shared.settings;
         let text = format!(
             "{} message(s), all that max_loss allows, have been held for {:?}; ack or drop messages before \
              asking for more, or raise max_loss",
-            settings.loss_limit().unwrap_or_default(),
+            self.decoder.shared.commit_mode.max_loss().unwrap_or_default(),
             settings.ack_timeout()
         );
         Error::new(ErrorKind::Unacked, text)
     }
 }
 
-/// Only manual commits need it.
+/// Only manual commits need the membership.
 #[inline]
 fn note_membership(noted: &mut Option<Membership>, state: &State) {
-    if !state.mode.needs_acks {
+    if !state.needs_acks() {
         *noted = state.membership();
     }
 }
 
 impl<G> fmt::Debug for Consumer<G> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Consumer").field("group", &self.reader.shared.settings.group).finish_non_exhaustive()
+        f.debug_struct("Consumer").field("group", &self.decoder.shared.settings.group).finish_non_exhaustive()
     }
 }

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::Control;
+use super::control::Control;
 use crate::TopicPartition;
 
-/// Hears when a member of a group gains or gives up partitions.
+/// Is called when a member of a group gains or gives up partitions.
 ///
 /// Calls come one at a time, in order, and never with an empty list. They may await: heartbeats go
 /// on meanwhile. A call that takes longer than
 /// [`max_poll_interval`](crate::ConsumerBuilder::max_poll_interval) is cancelled.
 ///
-/// A call runs beside your loop, on a task of its own. So what `recv` has just handed over on another
+/// A call runs beside your loop, on a task of its own. So what `recv` has just delivered on another
 /// thread can reach your code after `revoked` or `lost` has begun.
 ///
 /// ```
@@ -31,10 +31,10 @@ use crate::TopicPartition;
 #[async_trait]
 #[allow(unused_variables)]
 pub trait RebalanceListener: Send + Sync + 'static {
-    /// No message of these partitions is handed over until this returns, so it can seek or pause.
+    /// No message of these partitions is delivered until this returns, so it can seek or pause.
     async fn assigned(&self, control: &Control, partitions: &[TopicPartition]) {}
 
-    /// No more messages of these partitions are handed over. Flush and ack now: the commit follows.
+    /// No more messages of these partitions are delivered. Flush and ack now: the commit follows.
     async fn revoked(&self, control: &Control, partitions: &[TopicPartition]) {}
 
     /// Another member may own these partitions already, so it is too late to commit.

@@ -3,24 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::settings::Settings;
+use super::settings::{MemberSettings, Settings};
 use super::{ConsumerBuilder, StartAt};
 use crate::assignor::{Assignor, CooperativeSticky, Range, RoundRobin};
 use crate::properties::{Reader, Role, names};
-use crate::{Client, Error, GroupProtocol, Isolation, Properties, Result};
-
-/// What properties leave to be settled when the consumer starts. One file serves consumers of all
-/// kinds, so its settings for a group's member apply only to one that joins.
-#[derive(Clone, Default)]
-pub(super) struct Deferred {
-    fault: Option<Error>,
-    protocol: Option<GroupProtocol>,
-    assignors: Option<Vec<Arc<dyn Assignor>>>,
-    server_assignor: Option<String>,
-    session_timeout: Option<Duration>,
-    heartbeat_interval: Option<Duration>,
-    instance_id: Option<String>,
-}
+use crate::{Client, Error, GroupProtocol, Isolation, Properties};
 
 impl Client {
     /// Settings for a consumer in the group that `group.id` names in the client's
@@ -30,7 +17,7 @@ impl Client {
             self.cluster.inherited.iter().rev().find_map(|properties| properties.get(names::GROUP[0]));
         let mut builder = self.consumer(named.unwrap_or_default());
         if named.is_none_or(str::is_empty) {
-            builder.settings.deferred.fault.get_or_insert(Error::invalid(
+            builder.settings.properties_error.get_or_insert(Error::invalid(
                 "the client's properties have no group.id; add it, or start from client.consumer(group)",
             ));
         }
@@ -69,68 +56,43 @@ impl<G> ConsumerBuilder<G> {
             self = self.rack(rack);
         }
         self.settings.read_membership(&mut read);
-        let fault = &mut self.settings.deferred.fault;
-        *fault = fault.take().or(read.into_fault());
+        self.settings.properties_error = self.settings.properties_error.take().or(read.into_fault());
         self
     }
 }
 
 impl Settings {
     fn read_membership(&mut self, read: &mut Reader<'_>) {
-        /// A value from the file displaces one from an earlier call.
-        fn defer<T>(value: Option<T>, deferred: &mut Option<T>, earlier: &mut Option<T>) {
+        /// A value from the properties overrides one from an earlier call.
+        fn set<T>(value: Option<T>, from_properties: &mut Option<T>, from_call: &mut Option<T>) {
             if value.is_some() {
-                (*deferred, *earlier) = (value, None);
+                *from_properties = value;
+                *from_call = None;
             }
         }
-        let file = &mut self.deferred;
+        let (file, calls): (&mut MemberSettings, _) = (&mut self.member_from_properties, &mut self.member);
         let protocols = [("classic", GroupProtocol::Classic), ("consumer", GroupProtocol::Consumer)];
-        defer(read.choice(names::GROUP_PROTOCOL, &protocols), &mut file.protocol, &mut self.protocol);
-        defer(read.millis(names::SESSION_TIMEOUT), &mut file.session_timeout, &mut self.session_timeout);
-        defer(
+        set(read.choice(names::GROUP_PROTOCOL, &protocols), &mut file.protocol, &mut calls.protocol);
+        set(read.millis(names::SESSION_TIMEOUT), &mut file.session_timeout, &mut calls.session_timeout);
+        set(
             read.millis(names::HEARTBEAT_INTERVAL),
             &mut file.heartbeat_interval,
-            &mut self.heartbeat_interval,
+            &mut calls.heartbeat_interval,
         );
         let mut text = |setting| read.text(setting).map(str::to_owned);
-        defer(text(names::SERVER_ASSIGNOR), &mut file.server_assignor, &mut self.server_assignor);
-        defer(text(names::INSTANCE_ID), &mut file.instance_id, &mut self.instance_id);
-        if let Some(list) = read.text(names::ASSIGNORS) {
-            file.assignors =
-                list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(assignor).collect();
-            self.assignors.clear();
-            if file.assignors.is_none() {
+        set(text(names::SERVER_ASSIGNOR), &mut file.server_assignor, &mut calls.server_assignor);
+        set(text(names::INSTANCE_ID), &mut file.instance_id, &mut calls.instance_id);
+
+        let Some(list) = read.text(names::ASSIGNORS) else { return };
+        calls.assignors.clear();
+        match list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(assignor).collect() {
+            Some(assignors) => file.assignors = assignors,
+            None => {
                 let remedy = "ottla has range, roundrobin and cooperative-sticky, and Java's classes for them; \
                               name those, or remove it and call ConsumerBuilder::assignor";
                 read.refuse(names::ASSIGNORS, remedy);
             }
         }
-    }
-
-    /// Fills in what the properties say and no later call has overridden.
-    pub(super) fn settle(&mut self, joins: bool) -> Result<()> {
-        let file = std::mem::take(&mut self.deferred);
-        file.fault.map_or(Ok(()), Err)?;
-        if !joins {
-            return Ok(());
-        }
-        // A call that selects one protocol overrides the file's settings for the other.
-        let chosen = self.required_protocol();
-        if chosen.is_none() {
-            self.protocol = file.protocol;
-        }
-        if chosen != Some(GroupProtocol::Consumer) {
-            self.session_timeout = self.session_timeout.or(file.session_timeout);
-            self.heartbeat_interval = self.heartbeat_interval.or(file.heartbeat_interval);
-            if self.assignors.is_empty() {
-                self.assignors = file.assignors.unwrap_or_default();
-            }
-        }
-        if chosen != Some(GroupProtocol::Classic) {
-            self.server_assignor = self.server_assignor.take().or(file.server_assignor);
-        }
-        self.instance_id = self.instance_id.take().or(file.instance_id);
-        Ok(())
     }
 }
 
@@ -181,11 +143,11 @@ impl ConsumerBuilder {
     /// The settings as they take effect for a member of a group.
     pub(crate) fn describe(&self) -> String {
         let mut settings = self.settings.clone();
-        settings.settle(true).unwrap();
-        let Settings {
-            start_at, isolation, buffer_bytes, rack, protocol, server_assignor, instance_id, ..
-        } = &settings;
-        let assignors = Vec::from_iter(settings.assignors.iter().map(|assignor| assignor.name()));
+        settings.apply_properties(true).unwrap();
+        let Settings { start_at, isolation, rack, member, .. } = &settings;
+        let MemberSettings { protocol, server_assignor, instance_id, .. } = member;
+        let buffer_bytes = settings.memory.total;
+        let assignors = Vec::from_iter(member.assignors.iter().map(|assignor| assignor.name()));
         let times = [
             settings.commit_interval(),
             settings.max_poll_interval,

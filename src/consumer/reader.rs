@@ -1,47 +1,52 @@
-//! The work that is done on the task of whoever takes messages.
+//! The work that runs on the task of whoever takes messages: decoding, and yielding to other tasks.
 
 use std::sync::Arc;
 
 use tokio::task::yield_now;
 
 use super::shared::Shared;
-use super::state::Decoding;
+use super::state::DecodeJob;
 
-/// A reader lets other tasks run after this many decodings, as well as on every tick of the clock.
-const DECODINGS_BETWEEN_YIELDS: u32 = 8;
+/// A reader yields after this many decode jobs, as well as on every tick of the clock.
+const DECODES_BETWEEN_YIELDS: u32 = 8;
 
-pub(super) struct Reader {
+pub(super) struct Decoder {
     pub(super) shared: Arc<Shared>,
     last_yield_millis: i64,
-    decodings: u32,
+    decodes: u32,
 }
 
-impl Reader {
+impl Decoder {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, last_yield_millis: 0, decodings: 0 }
+        Self { shared, last_yield_millis: 0, decodes: 0 }
     }
 
-    /// A loop that always finds messages would starve fetches and heartbeats on this thread.
+    /// A loop that always finds messages would otherwise starve the fetches on its thread.
     #[inline]
     pub(super) fn should_yield(&self) -> bool {
         self.shared.cluster.clock.now_millis() != self.last_yield_millis
-            || self.decodings >= DECODINGS_BETWEEN_YIELDS
+            || self.decodes >= DECODES_BETWEEN_YIELDS
     }
 
     #[inline]
-    pub(super) async fn let_others_run(&mut self) {
+    pub(super) async fn yield_if_due(&mut self) {
         if self.should_yield() {
-            (self.last_yield_millis, self.decodings) = (self.shared.cluster.clock.now_millis(), 0);
+            self.last_yield_millis = self.shared.cluster.clock.now_millis();
+            self.decodes = 0;
             yield_now().await;
         }
     }
 
-    /// Returns how many bytes that made.
-    pub(super) fn decode(&mut self, decoding: &Decoding) -> usize {
-        let run = decoding.run(&self.shared.spares);
-        let bytes = run.as_ref().map_or(0, |run| run.size());
-        self.shared.with(|state| state.decoded(decoding, run));
-        self.decodings += 1;
-        bytes
+    /// Returns the size of the decoded records.
+    pub(super) fn decode(&mut self, job: &DecodeJob) -> usize {
+        let result = job.run(&self.shared.buffer_pool);
+        let size = result.as_ref().map_or(0, |decoded| decoded.size());
+        let result = result.map(|decoded| {
+            let lease = self.shared.memory.lease(decoded.decoded_bytes);
+            (decoded, lease)
+        });
+        self.shared.with(|state| state.on_decoded(job, result));
+        self.decodes += 1;
+        size
     }
 }

@@ -1,4 +1,4 @@
-//! Messages in the user's hands, and their acks.
+//! Messages that have been delivered to the user, and their acks.
 
 use std::fmt;
 use std::iter::FusedIterator;
@@ -7,7 +7,7 @@ use std::slice;
 use std::sync::Arc;
 
 use super::shared::Shared;
-use super::state::{Handover, Ticket};
+use super::state::{AckToken, DeliveredRange, State};
 use crate::batch::Entry;
 use crate::message::Records;
 use crate::{Message, MessageRef};
@@ -17,7 +17,7 @@ use crate::{Message, MessageRef};
 /// In a group under at least once, dropping it instead makes the next `recv` fail, and the message
 /// is delivered again. Under at most once, a drop is as good as an ack.
 #[must_use = "a message that is not acked is never committed"]
-pub struct Ack(Option<(Arc<Shared>, Ticket)>);
+pub struct Ack(Option<(Arc<Shared>, AckToken)>);
 
 impl Ack {
     /// Marks the message as done. Acks may come in any order and from any task. One that comes after
@@ -25,26 +25,27 @@ impl Ack {
     #[doc(alias("commit_message", "store_offset"))]
     #[inline]
     pub fn ack(mut self) {
-        self.settle(true);
-    }
-
-    #[inline]
-    fn settle(&mut self, acked: bool) {
-        if let Some((shared, ticket)) = self.0.take() {
-            settle(&shared, ticket, acked);
+        if let Some((shared, token)) = self.0.take() {
+            ack(&shared, token);
         }
     }
 }
 
-/// Apart from [`Ack::settle`], so that dropping a spent ack costs no call.
-fn settle(shared: &Shared, ticket: Ticket, acked: bool) {
-    shared.with(|state| state.settle(ticket, acked));
+// These two are not inlined, so that dropping an `Ack` that has been used costs only a comparison.
+fn ack(shared: &Shared, token: AckToken) {
+    shared.with(|state| state.ack(token));
+}
+
+fn on_dropped(shared: &Shared, token: AckToken) {
+    shared.with(|state| state.on_dropped(token));
 }
 
 impl Drop for Ack {
     #[inline]
     fn drop(&mut self) {
-        self.settle(false);
+        if let Some((shared, token)) = self.0.take() {
+            on_dropped(&shared, token);
+        }
     }
 }
 
@@ -64,9 +65,9 @@ pub struct Received {
 
 impl Received {
     #[inline]
-    pub(super) fn new(shared: &Arc<Shared>, handover: Handover) -> Self {
-        let ack = Ack(handover.ticket.map(|ticket| (shared.clone(), ticket)));
-        Self { message: Message::at(handover.records, handover.range.start), ack }
+    pub(super) fn new(shared: &Arc<Shared>, delivered: DeliveredRange) -> Self {
+        let ack = Ack(delivered.token.map(|token| (shared.clone(), token)));
+        Self { message: Message::at(delivered.records, delivered.range.start), ack }
     }
 
     /// Marks the message as done. See [`Ack::ack`].
@@ -98,19 +99,19 @@ impl Deref for Received {
 pub struct Batch {
     shared: Arc<Shared>,
     parts: Vec<(Arc<Records>, Range<usize>)>,
-    tickets: Vec<Ticket>,
+    tokens: Vec<AckToken>,
     len: usize,
 }
 
 impl Batch {
     pub(super) fn new(shared: &Arc<Shared>) -> Self {
-        Self { shared: shared.clone(), parts: Vec::new(), tickets: Vec::new(), len: 0 }
+        Self { shared: shared.clone(), parts: Vec::new(), tokens: Vec::new(), len: 0 }
     }
 
-    pub(super) fn push(&mut self, handover: Handover) {
-        self.len += handover.range.len();
-        self.parts.push((handover.records, handover.range));
-        self.tickets.extend(handover.ticket);
+    pub(super) fn push(&mut self, delivered: DeliveredRange) {
+        self.len += delivered.range.len();
+        self.parts.push((delivered.records, delivered.range));
+        self.tokens.extend(delivered.token);
     }
 
     /// How many messages it holds.
@@ -133,12 +134,16 @@ impl Batch {
 
     /// Marks all its messages as done. See [`Ack::ack`].
     pub fn ack(mut self) {
-        self.settle(true);
+        self.end_tokens(State::ack);
     }
 
-    fn settle(&mut self, acked: bool) {
-        if !self.tickets.is_empty() {
-            self.shared.with(|state| self.tickets.drain(..).for_each(|ticket| state.settle(ticket, acked)));
+    fn end_tokens(&mut self, end: fn(&mut State, AckToken)) {
+        if !self.tokens.is_empty() {
+            self.shared.with(|state| {
+                for token in self.tokens.drain(..) {
+                    end(state, token);
+                }
+            });
         }
     }
 }
@@ -155,7 +160,7 @@ impl<'a> IntoIterator for &'a Batch {
 
 impl Drop for Batch {
     fn drop(&mut self) {
-        self.settle(false);
+        self.end_tokens(State::on_dropped);
     }
 }
 
@@ -184,7 +189,8 @@ impl<'a> Iterator for BatchIter<'a> {
                 return Some(self.records?.view(entry));
             }
             let (records, range) = self.parts.next()?;
-            (self.records, self.entries) = (Some(&**records), records.entries[range.clone()].iter());
+            self.records = Some(records);
+            self.entries = records.entries[range.clone()].iter();
         }
     }
 

@@ -1,4 +1,4 @@
-//! What the consumer's handles and its task have in common, and how they wake each other.
+//! What the consumer's handles and its background task have in common, and how they wake each other.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,69 +7,56 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::Keeping;
-use super::group::Offsets;
-use super::settings::Settings;
-use super::state::{Meter, Mode, State, Wake};
-use super::topics::Topics;
+use super::settings::{CommitMode, Settings};
+use super::state::{MemoryMeter, State, SubscribedTopics, Wake};
+use crate::buffer_pool::RecordBufferPool;
 use crate::client::{Cluster, Refresher};
 use crate::monitoring::ConsumerMeters;
 use crate::runtime::Runtime;
-use crate::buffer_pool::RecordBufferPool;
+use crate::stats::ConsumerStats;
 use crate::sync::{Mutex, wait_for};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Shared {
     pub(super) cluster: Arc<Cluster>,
-    /// Where heartbeats, commits and transactions run, so that a handler that blocks its thread does not
-    /// stop them. `None` if they run on the user's runtime.
-    pub(super) background: Option<Runtime>,
+    /// Heartbeats, commits and transactions run here, so that a handler that blocks its thread does not stop
+    /// them. `None` if they run on the user's runtime.
+    pub(super) heartbeat_runtime: Option<Runtime>,
     pub(super) settings: Settings,
-    /// `None` without a group.
-    pub(super) offsets: Option<Offsets>,
-    /// Take it after the state's lock, if both are needed.
-    pub(super) topics: Mutex<Topics>,
+    pub(super) commit_mode: CommitMode,
+    /// Code that needs both locks takes the state's first.
+    pub(super) topics: Mutex<SubscribedTopics>,
     pub(super) refresher: Refresher,
-    pub(super) memory: Meter,
-    pub(super) spares: Arc<RecordBufferPool>,
+    pub(super) memory: MemoryMeter,
+    pub(super) buffer_pool: Arc<RecordBufferPool>,
     pub(super) meters: ConsumerMeters,
-    pub(super) reader_is_waiting: AtomicBool,
-    pub(super) wake_reader: Notify,
-    pub(super) wake_fetcher: Notify,
-    pub(super) wake_committer: Notify,
-    wake_watchers: Notify,
     state: Mutex<State>,
+    is_recv_waiting: AtomicBool,
+    wake_reader: Notify,
+    wake_fetcher: Notify,
+    wake_committer: Notify,
+    wake_watchers: Notify,
 }
 
 impl Shared {
     pub(super) fn new(
         cluster: Arc<Cluster>,
-        background: Option<Runtime>,
+        heartbeat_runtime: Option<Runtime>,
         settings: Settings,
-        topics: Topics,
+        topics: SubscribedTopics,
     ) -> Self {
-        let (commits, until_end) = (settings.group.is_some(), settings.until_end);
-        // Paused partitions, and those that await a commit, can each hold a decoded run.
-        let decoded_limit = settings.buffer_bytes / 8;
         Self {
-            state: Mutex::new(State::new(Mode {
-                commits,
-                needs_acks: commits && !settings.commits_manually,
-                keeps_offsets_in_store: matches!(settings.keeping, Keeping::InStore(_)),
-                loss_limit: settings.loss_limit(),
-                until_end,
-                decoded_limit,
-            })),
-            offsets: settings.group.as_ref().map(|group| Offsets::new(&cluster, background.clone(), group)),
-            background,
+            state: Mutex::new(State::new(&settings)),
             meters: ConsumerMeters::new(cluster.traffic(), settings.group.as_deref()),
+            commit_mode: settings.commit_mode(),
             cluster,
+            heartbeat_runtime,
             settings,
             topics: Mutex::new(topics),
             refresher: Refresher::default(),
-            memory: Meter::default(),
-            spares: Arc::default(),
-            reader_is_waiting: AtomicBool::new(false),
+            memory: MemoryMeter::default(),
+            buffer_pool: Arc::default(),
+            is_recv_waiting: AtomicBool::new(false),
             wake_reader: Notify::new(),
             wake_fetcher: Notify::new(),
             wake_committer: Notify::new(),
@@ -77,12 +64,12 @@ impl Shared {
         }
     }
 
-    /// Works on the state, and then wakes whoever that concerns.
+    /// Runs `work` under the state's lock, and then wakes the tasks that its changes concern.
     #[inline(always)]
     pub(super) fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
         let result = work(&mut state);
-        let wake = std::mem::take(&mut state.wake);
+        let wake = state.take_wake();
         drop(state);
         if wake != Wake::default() {
             self.wake(wake);
@@ -92,42 +79,77 @@ impl Shared {
 
     fn wake(&self, wake: Wake) {
         if wake.reader {
-            // A reader that is really there says so again. A stream that nobody polls does not.
-            self.reader_is_waiting.store(false, Ordering::Relaxed);
+            // A `recv` that is being polled sets this again. One inside a stream that nobody polls does not.
+            self.is_recv_waiting.store(false, Ordering::Relaxed);
+            self.wake_reader.notify_one();
         }
-        let single = [
-            (wake.reader, &self.wake_reader),
-            (wake.fetcher, &self.wake_fetcher),
-            (wake.committer, &self.wake_committer),
-        ];
-        single.into_iter().filter(|(wanted, _)| *wanted).for_each(|(_, notify)| notify.notify_one());
+        if wake.fetcher {
+            self.wake_fetcher.notify_one();
+        }
+        if wake.committer {
+            self.wake_committer.notify_one();
+        }
         if wake.watchers {
             self.wake_watchers.notify_waiters();
         }
     }
 
-    /// Waits until `look` finds what it is looking for. It looks again whenever watchers are woken.
-    pub(super) async fn wait_for<T>(&self, mut look: impl FnMut(&mut State) -> Option<T>) -> T {
-        wait_for(&self.wake_watchers, || self.with(&mut look)).await
+    /// Ends when there may be messages or an error to take. Only one task may wait here.
+    pub(super) async fn reader_woken(&self) {
+        self.wake_reader.notified().await;
     }
 
-    pub(super) async fn wait_until(&self, mut holds: impl FnMut(&State) -> bool) {
-        self.wait_for(|state| holds(state).then_some(())).await;
+    /// Like [`reader_woken`](Self::reader_woken), and the wait does not count toward `max_poll_interval`.
+    pub(super) async fn wait_in_recv(&self) {
+        struct ClearOnDrop<'a>(&'a AtomicBool);
+        impl Drop for ClearOnDrop<'_> {
+            fn drop(&mut self) {
+                self.0.store(false, Ordering::Relaxed);
+            }
+        }
+        self.is_recv_waiting.store(true, Ordering::Relaxed);
+        let _clear = ClearOnDrop(&self.is_recv_waiting);
+        self.reader_woken().await;
     }
 
-    /// A commit can follow a seek only once the place that was sought has been found.
-    pub(super) async fn seeks_found(&self, patience: Duration) -> Result<()> {
-        let seeking =
-            |state: &State| state.partitions().find(|(_, p)| p.is_seeking()).map(|(_, p)| p.name.clone());
-        let _ = timeout(patience, self.wait_until(|state| seeking(state).is_none())).await;
-        self.with(|state| seeking(state)).map_or(Ok(()), |name| {
-            let text = format!("cannot commit {name}: its seek has found no offset within {patience:?}; check that it has a leader");
-            Err(Error::new(ErrorKind::Timeout, text).in_partition(&name))
-        })
+    pub(super) fn is_recv_waiting(&self) -> bool {
+        self.is_recv_waiting.load(Ordering::Relaxed)
     }
 
-    /// Tells the watchers of a change outside the state.
-    pub(super) fn announce(&self) {
+    pub(super) async fn fetcher_woken(&self) {
+        self.wake_fetcher.notified().await;
+    }
+
+    pub(super) async fn committer_woken(&self) {
+        self.wake_committer.notified().await;
+    }
+
+    /// Calls `check` after each change that wakes watchers, until it returns a value.
+    pub(super) async fn wait_for<T>(&self, mut check: impl FnMut(&mut State) -> Option<T>) -> T {
+        wait_for(&self.wake_watchers, || self.with(&mut check)).await
+    }
+
+    pub(super) async fn wait_until(&self, mut condition: impl FnMut(&State) -> bool) {
+        self.wait_for(|state| condition(state).then_some(())).await;
+    }
+
+    /// Has every [`wait_for`](Self::wait_for) check again, after a change outside the state.
+    pub(super) fn wake_watchers(&self) {
         self.wake_watchers.notify_waiters();
+    }
+
+    /// A seek can be committed only once ListOffsets has turned it into an offset.
+    pub(super) async fn wait_for_seeks(&self, limit: Duration) -> Result<()> {
+        let _ = timeout(limit, self.wait_until(|state| state.first_seeking().is_none())).await;
+        let Some(name) = self.with(|state| state.first_seeking().cloned()) else { return Ok(()) };
+        let text = format!(
+            "cannot commit {name}: its seek has found no offset within {limit:?}; check that it has a leader"
+        );
+        Err(Error::new(ErrorKind::Timeout, text).in_partition(&name))
+    }
+
+    pub(super) fn stats(&self) -> ConsumerStats {
+        let (messages, partitions) = self.with(|state| (state.delivered_count(), state.partition_stats()));
+        self.meters.snapshot(messages, self.memory.bytes(), partitions)
     }
 }

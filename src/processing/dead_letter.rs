@@ -1,7 +1,7 @@
 //! The format of dead letters, and storing them outside a transaction.
 
 use crate::client::NEW_TOPIC_GRACE;
-use crate::consumer::supply::Source;
+use crate::consumer::dispatch::ConsumerView;
 use crate::setting::require;
 use crate::topic::check_name;
 use crate::{Message, Producer, Record, Result};
@@ -37,23 +37,23 @@ pub(super) fn record(
 }
 
 /// Finds a bad topic at the start, and not at the first failure.
-pub(super) async fn check_topic(source: &Source, topic: &str) -> Result<()> {
+pub(super) async fn check_topic(consumer: &ConsumerView, topic: &str) -> Result<()> {
     check_name(topic)?;
-    require(!source.reads(topic), || {
+    require(!consumer.is_subscribed(topic), || {
         format!(
             "this consumer reads {topic:?}, so its dead letters would come back for ever; choose another topic"
         )
     })?;
-    let cluster = source.cluster();
+    let cluster = consumer.cluster();
     let found = cluster.require_topics(&[topic.into()], NEW_TOPIC_GRACE, cluster.request_timeout).await;
     found.map(drop).map_err(|error| error.context("cannot use the dead-letter topic"))
 }
 
 /// Returns once all are stored. There is a producer whenever there can be dead letters.
-pub(super) async fn store(producer: Option<&Producer>, letters: Vec<Record<'static>>) -> Result<()> {
+pub(super) async fn send(producer: Option<&Producer>, dead_letters: Vec<Record<'static>>) -> Result<()> {
     let Some(producer) = producer else { return Ok(()) };
     let mut deliveries = Vec::new();
-    for letter in letters {
+    for letter in dead_letters {
         deliveries.push(producer.send(letter).await?);
     }
     for delivery in deliveries {

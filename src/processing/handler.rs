@@ -1,4 +1,4 @@
-//! Calling the user's async code, so that neither its panic nor its hang is ours.
+//! Calls the user's async code, and turns a panic or a timeout in it into a failure.
 
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
@@ -14,17 +14,17 @@ use super::Failure;
 use crate::Message;
 
 /// Every form of handler takes messages and what it writes to, and gives the latter back.
-pub(super) type Handler<W> =
-    Box<dyn Fn(&[Message], W) -> BoxFuture<'static, Result<W, Failure>> + Send + Sync>;
+pub(super) type Handler<O> =
+    Box<dyn Fn(&[Message], O) -> BoxFuture<'static, Result<O, Failure>> + Send + Sync>;
 
 /// What a handler is given: one message, or a batch.
-pub(super) trait Unit: Send + 'static {
+pub(super) trait HandlerInput: Send + 'static {
     const DEFAULT_MAX_MESSAGES: usize;
 
     fn of(messages: &[Message]) -> Self;
 }
 
-impl Unit for Message {
+impl HandlerInput for Message {
     const DEFAULT_MAX_MESSAGES: usize = 1;
 
     fn of(messages: &[Message]) -> Self {
@@ -32,7 +32,7 @@ impl Unit for Message {
     }
 }
 
-impl Unit for Vec<Message> {
+impl HandlerInput for Vec<Message> {
     const DEFAULT_MAX_MESSAGES: usize = 1000;
 
     fn of(messages: &[Message]) -> Self {
@@ -40,21 +40,21 @@ impl Unit for Vec<Message> {
     }
 }
 
-pub(super) fn erase<U: Unit, W: Send + 'static, F>(
-    handler: impl FnOnce(U, W) -> F + Clone + Send + Sync + 'static,
-) -> Handler<W>
+pub(super) fn erase<U: HandlerInput, O: Send + 'static, F>(
+    handler: impl FnOnce(U, O) -> F + Clone + Send + Sync + 'static,
+) -> Handler<O>
 where
-    F: Future<Output = Result<W, Failure>> + Send,
+    F: Future<Output = Result<O, Failure>> + Send,
 {
-    Box::new(move |messages, work| {
-        let (handler, unit) = (handler.clone(), U::of(messages));
-        Box::pin(async move { handler(unit, work).await })
+    Box::new(move |messages, output| {
+        let (handler, input) = (handler.clone(), U::of(messages));
+        Box::pin(async move { handler(input, output).await })
     })
 }
 
-/// Turns a panic or a missed deadline into a failure. Sets `has_waited` unless the answer came at once.
+/// Turns a panic or a missed deadline into a failure. Sets `has_waited` unless the call returned at once.
 #[inline]
-pub(super) async fn guard<T>(
+pub(super) async fn call_guarded<T>(
     limit: Duration,
     has_waited: &mut bool,
     call: impl Future<Output = Result<T, Failure>>,

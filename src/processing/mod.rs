@@ -1,27 +1,21 @@
-//! The loop around a consumer, so that a user writes only the handler.
+//! `Consumer::run`: the loop around a consumer, so that the user writes only the handler.
 //!
-//! `run` holds the settings. The `supervisor` keeps one task going for each lane: an `ordered` one, or
-//! a `keyed` one that fans out. Each puts its messages through the `job`, which calls the handler,
-//! retries and applies the failure policy. The guarantee's `sink` then makes the outcome safe.
+//! `run` holds the builder. The `supervisor` keeps a `worker` task running for each partition. A worker
+//! takes messages through `consumer::dispatch`, and `retry` calls the handler for them and applies the
+//! failure policy. The guarantee's `strategy`, one of those in `commit`, then stores the outcome and acks.
 
-mod checkpoints;
+mod commit;
 mod dead_letter;
 mod failure;
-mod hand;
 mod handler;
-mod job;
-mod keyed;
-mod ordered;
-mod plain;
+mod pending;
+mod retry;
 mod run;
-mod sink;
-mod store;
+mod settings;
+mod strategy;
 mod supervisor;
-mod transform;
-mod window;
-mod writer;
+mod worker;
 
+pub use commit::{Checkpoint, Commit, ExactlyOnceKafka, ExactlyOnceStore, OffsetStore, Output};
 pub use failure::{Failure, OnFailure};
 pub use run::Run;
-pub use store::{Checkpoint, Commit, ExactlyOnceStore, OffsetStore};
-pub use transform::{ExactlyOnceKafka, Output};

@@ -1,137 +1,144 @@
-//! Keeps a task going for each lane, until the run ends.
+//! Starts, wakes and cancels the workers, until the run ends.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_core::future::BoxFuture;
-use tokio::sync::{Notify, OwnedMutexGuard};
+use tokio::sync::Notify;
 use tokio::task::{AbortHandle, JoinError, JoinSet};
 use tokio::time::{Instant, timeout};
 
-use super::job::Job;
-use super::run::Concurrency;
-use super::sink::Sink;
-use super::{keyed, ordered};
-use crate::consumer::supply::{Feed, Roster, Scope, Supply};
+use super::retry::RunContext;
+use super::strategy::CommitStrategy;
+use super::worker;
+use crate::consumer::dispatch::{Dispatcher, MessageReader, ReaderId, Readers};
 use crate::sync::DeadlineTimer;
-use crate::{Error, ErrorKind, Result, TopicPartition};
+use crate::{Error, Result, TopicPartition};
 
-/// A handler that does not end when it is cancelled is blocking its thread.
+/// A handler that does not end within this time after it is cancelled is blocking its thread.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Held by a lane and by its handlers, so that a partition's next lane starts only after them.
-pub(super) type Baton = Arc<OwnedMutexGuard<()>>;
-
-struct Lanes<S: Sink> {
-    job: Arc<Job<S>>,
+struct Supervisor<S: CommitStrategy> {
+    context: Arc<RunContext<S>>,
     tasks: JoinSet<()>,
-    by_scope: BTreeMap<Scope, (AbortHandle, Arc<Notify>)>,
-    batons: BTreeMap<Option<TopicPartition>, Arc<tokio::sync::Mutex<()>>>,
+    workers: BTreeMap<ReaderId, WorkerHandle>,
+    /// See [`worker::PartitionGuard`].
+    partition_locks: BTreeMap<Option<TopicPartition>, Arc<tokio::sync::Mutex<()>>>,
+}
+
+struct WorkerHandle {
+    task: AbortHandle,
+    wake: Arc<Notify>,
 }
 
 /// Runs until `until` ends, the end is reached or something fails. Then closes the consumer.
-pub(super) async fn run<S: Sink>(
-    mut supply: Supply,
-    job: Job<S>,
+pub(super) async fn run<S: CommitStrategy>(
+    mut dispatcher: Dispatcher,
+    context: RunContext<S>,
     until: BoxFuture<'static, ()>,
 ) -> Result<()> {
-    let mut lanes = Lanes {
-        job: Arc::new(job),
+    let mut supervisor = Supervisor {
+        context: Arc::new(context),
         tasks: JoinSet::new(),
-        by_scope: BTreeMap::new(),
-        batons: BTreeMap::new(),
+        workers: BTreeMap::new(),
+        partition_locks: BTreeMap::new(),
     };
-    let outcome = lanes.supervise(&mut supply, until).await;
-    let _ = timeout(CANCEL_TIMEOUT, lanes.tasks.shutdown()).await;
-    // A lane that fails lets go of its messages, and that may have been seen first.
-    let outcome = outcome.and(supply.look().error.map_or(Ok(()), Err));
-    outcome.and(supply.close().await).map_err(Error::fatal)
+    let error = supervisor.supervise(&mut dispatcher, until).await;
+    let _ = timeout(CANCEL_TIMEOUT, supervisor.tasks.shutdown()).await;
+    // A worker that fails gives its messages back, and we may have seen that before its error.
+    let error = error.or(dispatcher.poll().error);
+    let closed = dispatcher.close().await;
+    match error.or(closed.err()) {
+        Some(error) => Err(error.fatal()),
+        None => Ok(()),
+    }
 }
 
-impl<S: Sink> Lanes<S> {
-    async fn supervise(&mut self, supply: &mut Supply, mut until: BoxFuture<'static, ()>) -> Result<()> {
-        let (mut failure, mut deadline, mut timer) = (None, None, DeadlineTimer::new());
-        let mut must_stop = false;
+impl<S: CommitStrategy> Supervisor<S> {
+    /// Returns the first error, if there was one.
+    async fn supervise(
+        &mut self,
+        dispatcher: &mut Dispatcher,
+        mut until: BoxFuture<'static, ()>,
+    ) -> Option<Error> {
+        let mut error = None;
+        let mut is_stop_requested = false;
+        let mut stop_deadline = None;
+        let mut timer = DeadlineTimer::new();
         loop {
-            let news = supply.look();
-            failure = failure.or(news.error);
-            if deadline.is_none() && (must_stop || failure.is_some()) {
-                deadline = Some(Instant::now() + supply.source().ack_timeout());
-                supply.begin_stop();
-                continue;
+            let changes = dispatcher.poll();
+            error = error.or(changes.error);
+            match stop_deadline {
+                None if is_stop_requested || error.is_some() => {
+                    stop_deadline = Some(Instant::now() + self.context.consumer.ack_timeout());
+                    dispatcher.begin_draining();
+                    continue;
+                }
+                Some(_) if changes.is_drained => return error,
+                Some(deadline) if Instant::now() >= deadline => {
+                    return error.or_else(|| dispatcher.unacked_error());
+                }
+                _ => {}
             }
-            if news.is_over && deadline.is_some() {
-                return failure.map_or(Ok(()), Err);
+            if let Some(readers) = changes.readers {
+                self.update_workers(readers);
             }
-            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                return failure.or_else(|| supply.unfinished()).map_or(Ok(()), Err);
-            }
-            if let Some(roster) = news.roster {
-                self.follow(roster);
-            }
-            self.ring(news.ready);
+            self.wake_workers(changes.ready);
             tokio::select! {
                 biased;
-                () = &mut until, if !must_stop => must_stop = true,
+                () = &mut until, if !is_stop_requested => is_stop_requested = true,
                 Some(ended) = self.tasks.join_next() => {
-                    failure = failure.or(ended.err().filter(JoinError::is_panic).map(crashed));
+                    error = error.or(ended.err().filter(JoinError::is_panic).map(worker::panicked));
                 }
-                is_safe = supply.confirm_end(), if news.is_over => {
-                    if is_safe {
-                        return Ok(());
+                is_at_end = dispatcher.confirm_end(), if changes.is_drained => {
+                    if is_at_end {
+                        return None;
                     }
                 }
-                () = supply.changed() => {}
-                () = timer.wake_by(deadline) => {}
+                () = dispatcher.changed() => {}
+                () = timer.wake_by(stop_deadline) => {}
             }
         }
     }
 
-    fn follow(&mut self, roster: Roster) {
-        self.by_scope.retain(|scope, (task, _)| {
-            let stays = roster.contains_key(scope);
+    fn update_workers(&mut self, readers: Readers) {
+        self.workers.retain(|id, worker| {
+            let stays = readers.contains_key(id);
             if !stays {
-                task.abort();
+                worker.task.abort();
             }
             stays
         });
-        self.batons.retain(|_, baton| Arc::strong_count(baton) > 1);
-        for (scope, (partition, is_due)) in roster {
-            if is_due && !self.by_scope.contains_key(&scope) {
-                self.start(scope, partition);
+        self.partition_locks.retain(|_, lock| Arc::strong_count(lock) > 1);
+        for (id, (partition, should_start)) in readers {
+            if should_start && !self.workers.contains_key(&id) {
+                self.start_worker(id, partition);
             }
         }
     }
 
-    fn start(&mut self, scope: Scope, partition: Option<TopicPartition>) {
-        let (job, bell) = (self.job.clone(), Arc::new(Notify::new()));
-        let feed = Feed::new(&job.source, scope, bell.clone());
-        let baton = self.batons.entry(partition.clone()).or_default().clone();
+    fn start_worker(&mut self, id: ReaderId, partition: Option<TopicPartition>) {
+        let context = self.context.clone();
+        let wake = Arc::new(Notify::new());
+        let reader = MessageReader::new(&context.consumer, id, wake.clone());
+        let lock = self.partition_locks.entry(partition.clone()).or_default().clone();
         let task = self.tasks.spawn(async move {
-            let baton = Arc::new(baton.lock_owned().await);
-            match job.plan.concurrency {
-                Concurrency::PerKey(_) => keyed::run(job, feed, partition, baton.clone()).await,
-                _ => ordered::run(job, feed, partition).await,
-            }
+            let guard = Arc::new(lock.lock_owned().await);
+            worker::run(context, reader, partition, guard).await;
         });
-        self.by_scope.insert(scope, (task, bell));
+        self.workers.insert(id, WorkerHandle { task, wake });
     }
 
-    fn ring(&self, ready: Option<Vec<Scope>>) {
-        match ready {
-            Some(scopes) => {
-                scopes
-                    .iter()
-                    .filter_map(|scope| self.by_scope.get(scope))
-                    .for_each(|(_, bell)| bell.notify_one());
+    fn wake_workers(&self, ready: Option<Vec<ReaderId>>) {
+        let Some(ready) = ready else {
+            for worker in self.workers.values() {
+                worker.wake.notify_one();
             }
-            None => self.by_scope.values().for_each(|(_, bell)| bell.notify_one()),
+            return;
+        };
+        for worker in ready.iter().filter_map(|id| self.workers.get(id)) {
+            worker.wake.notify_one();
         }
     }
-}
-
-/// For a panic outside the handler's call, as in the `Clone` or `Drop` of what it captures.
-pub(super) fn crashed(error: JoinError) -> Error {
-    Error::new(ErrorKind::Handler, format!("a lane has ended: {error}"))
 }

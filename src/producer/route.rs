@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::intake::{Intake, Measured};
 use super::sticky::Sticky;
-use crate::client::{DELETION_GRACE, Topic};
+use crate::client::{MissingTopic, Topic};
 use crate::partitioner::{Partitioner, Partitions, Placement};
 use crate::topic::unknown_partition;
 use crate::{Error, ErrorKind, Result};
@@ -44,7 +44,7 @@ impl Route {
             .as_ref()
             .filter(|(old, _)| old.kind() == error.kind())
             .map_or(now, |(_, since)| *since);
-        let is_gone = error.kind() == ErrorKind::UnknownTopic && now >= since + DELETION_GRACE;
+        let is_gone = error.kind() == ErrorKind::UnknownTopic && MissingTopic::since(since).is_deleted(now);
         let same = Self::new(self.topic.clone(), self.intakes.clone(), Some(self), 0);
         Self { trouble: Some((error, since)), is_gone, ..same }
     }

@@ -15,7 +15,7 @@ use super::route::Route;
 use super::routes::Routes;
 use super::shared::Shared;
 use crate::batch::MAX_GATHERED_BYTES;
-use crate::client::{Backoff, NEW_TOPIC_GRACE, TopicMetadataResults, Topic, TopicFilter};
+use crate::client::{Backoff, NEW_TOPIC_GRACE, Topic, TopicFilter, TopicMetadataResults};
 use crate::sync::call_user;
 use crate::{Error, ErrorKind, Result, TopicPartition};
 

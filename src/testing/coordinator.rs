@@ -12,7 +12,7 @@ use super::refusal::Refusal;
 use super::retention::Commit;
 use super::state::Shared;
 use crate::TopicPartition;
-use crate::sync::Alarm;
+use crate::sync::DeadlineTimer;
 
 pub(super) struct HostedGroup {
     /// The last commits, by topic and partition.
@@ -146,7 +146,7 @@ pub(super) fn choose_coordinator(group: &str, running: &[i32]) -> Option<i32> {
 
 /// Ends sessions, rebalances and transactions when their time is up.
 pub(super) async fn keep_time(shared: Arc<Shared>) {
-    let mut alarm = Alarm::new();
+    let mut timer = DeadlineTimer::new();
     loop {
         let now = Instant::now();
         let deadline = shared.state.lock().groups.values_mut().filter_map(|group| group.tick(now)).min();
@@ -155,7 +155,7 @@ pub(super) async fn keep_time(shared: Arc<Shared>) {
         tokio::select! {
             biased;
             () = shared.groups_changed.notified() => {}
-            () = alarm.ring_by(deadline) => {}
+            () = timer.wake_by(deadline) => {}
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Which partitions could be asked for now, and of whom. Pure.
+//! Decides which partitions can be requested now, and from which broker. It does no I/O.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,109 +6,113 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::TopicPartition;
+use crate::batch::Position;
 use crate::client::{Broker, Cluster};
-use crate::consumer::StartAt;
-use crate::consumer::state::{Cursor, Partition, Position, Slot, State};
-use crate::consumer::topics::Topics;
+use crate::consumer::settings::StartAt;
+use crate::consumer::state::{FetchId, FetchPosition, Partition, State, SubscribedTopics};
 use crate::sync::keep_earliest;
 use crate::topic::TopicId;
 
-/// Longer than a long poll.
+/// A gap between fetches that is longer than a long poll.
 const FETCH_PAUSE: Duration = Duration::from_secs(1);
 
-/// One partition in one request.
-#[derive(Clone)]
-pub(super) struct Ask<T> {
+/// One partition in one Fetch or ListOffsets request.
+pub(super) struct PartitionRequest<T> {
     pub(super) name: TopicPartition,
-    pub(super) slot: Slot,
-    pub(super) generation: u64,
-    pub(super) what: T,
+    pub(super) id: FetchId,
+    pub(super) target: T,
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Read {
-    pub(super) from: Position,
+impl<T> PartitionRequest<T> {
+    fn new(partition: &Partition, target: T) -> Self {
+        Self { name: partition.name().clone(), id: partition.fetch_id(), target }
+    }
+}
+
+pub(super) struct FetchFrom {
+    pub(super) position: Position,
     pub(super) topic_id: TopicId,
-    /// No fetch of it has succeeded just now, so its topic may have been deleted unseen.
-    pub(super) is_after_pause: bool,
     pub(super) leader_epoch: i32,
-    pub(super) at_follower: bool,
+    pub(super) is_at_follower: bool,
+    /// No fetch of it has succeeded lately, so its topic may have been deleted without our noticing.
+    pub(super) is_after_pause: bool,
     pub(super) last_served: u64,
 }
 
-/// What there is to do at one broker.
+/// The requests for one broker.
 #[derive(Default)]
-pub(super) struct Errands {
+pub(super) struct BrokerWork {
     /// In the order of their names.
-    pub(super) reads: Vec<Ask<Read>>,
-    pub(super) lookups: Vec<Ask<StartAt>>,
-    /// One of the reads will be answered at once.
+    pub(super) fetches: Vec<PartitionRequest<FetchFrom>>,
+    pub(super) resets: Vec<PartitionRequest<StartAt>>,
+    /// The broker has records for one of the fetches, so it will respond at once.
     pub(super) has_backlog: bool,
-    /// A partition that is left out will soon want its turn, so a long poll would hold it up.
-    pub(super) more_is_coming: bool,
+    /// A partition that is left out will soon want to be fetched, and a long poll would delay it.
+    pub(super) has_waiting_partition: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Plan {
-    pub(super) errands: BTreeMap<Broker, Errands>,
-    /// How much one partition may have buffered and still be fetched.
-    pub(super) share: usize,
+pub(super) struct FetchPlan {
+    pub(super) by_broker: BTreeMap<Broker, BrokerWork>,
+    /// A partition is fetched while it has less than this in its buffer.
+    pub(super) bytes_per_partition: usize,
+    /// When the next backoff ends.
     pub(super) due: Option<Instant>,
     pub(super) needs_metadata: bool,
-    pub(super) leaderless: Vec<Slot>,
-    pub(super) needs_room: bool,
+    pub(super) leaderless: Vec<FetchId>,
+    /// A partition waits until its buffer has been read.
+    pub(super) has_full_buffer: bool,
     /// Some broker has more than we have fetched.
-    pub(super) is_behind: bool,
+    pub(super) has_backlog: bool,
 }
 
-impl Plan {
-    /// `is_busy` says which brokers already have a fetch under way.
-    pub(super) fn draw(
+impl FetchPlan {
+    /// `is_busy` says which brokers already have a fetch in flight.
+    pub(super) fn new(
         now: Instant,
         state: &State,
-        topics: &Topics,
+        topics: &SubscribedTopics,
         cluster: &Cluster,
         buffer_bytes: usize,
         is_busy: impl Fn(&Broker) -> bool,
     ) -> Self {
-        let mut plan =
-            Self { share: (buffer_bytes / state.partition_count().max(1)).max(1), ..Self::default() };
-        for (slot, partition) in state.partitions() {
-            let wants_lookup = matches!(partition.cursor, Cursor::Find(_));
-            let is_fetched_out = matches!(partition.cursor, Cursor::At(at) if at.offset >= partition.until);
-            if partition.halted
-                || partition.was_evicted
-                || is_fetched_out
-                || !(partition.is_flowing() || wants_lookup)
-            {
-                continue;
-            }
-            plan.is_behind |= partition.fetching.is_behind;
-            let topic = topics.known.get(partition.name.topic());
-            let topic = topic.filter(|topic| topic.id.cluster_epoch == cluster.epoch());
-            let Some((topic, (leader, leader_epoch))) =
-                topic.and_then(|t| Some((t, t.leader(partition.name.partition())?)))
-            else {
+        let bytes_per_partition = (buffer_bytes / state.partition_count().max(1)).max(1);
+        let mut plan = Self { bytes_per_partition, ..Self::default() };
+        for partition in state.partitions().filter(|partition| partition.is_fetchable()) {
+            let status = partition.fetch_status();
+            plan.has_backlog |= status.has_backlog;
+            let topic = topics
+                .get(partition.name().topic())
+                .filter(|topic| topic.id.cluster_epoch == cluster.epoch());
+            let Some(topic) = topic else {
                 plan.needs_metadata = true;
-                plan.leaderless.extend(topic.map(|_| slot));
                 continue;
             };
-            let follower = partition.fetching.replica.filter(|(_, until)| now < *until && !wants_lookup);
-            let follower =
-                follower.and_then(|(id, _)| cluster.broker(id)).filter(|follower| follower != leader);
+            let Some((leader, leader_epoch)) = topic.leader(partition.name().partition()) else {
+                plan.needs_metadata = true;
+                plan.leaderless.push(partition.fetch_id());
+                continue;
+            };
+            // ListOffsets always goes to the leader, on another connection than the fetches.
+            let needs_reset = matches!(partition.fetch_position(), FetchPosition::NeedsReset(_));
+            let follower = match status.preferred_replica {
+                Some((id, until)) if now < until && !needs_reset => {
+                    cluster.broker(id).filter(|replica| replica != leader)
+                }
+                _ => None,
+            };
             let broker = follower.as_ref().unwrap_or(leader);
-            if is_busy(broker) && !wants_lookup {
+            if is_busy(broker) && !needs_reset {
                 continue;
             }
-            let read = |from| Read {
-                from,
+            plan.add(now, broker, partition, |position| FetchFrom {
+                position,
                 topic_id: topic.id,
-                is_after_pause: partition.fetching.answered_at.is_none_or(|at| now > at + FETCH_PAUSE),
                 leader_epoch,
-                at_follower: follower.is_some(),
-                last_served: partition.fetching.last_served,
-            };
-            plan.add(now, broker, slot, partition, read);
+                is_at_follower: follower.is_some(),
+                is_after_pause: status.succeeded_at.is_none_or(|at| now > at + FETCH_PAUSE),
+                last_served: status.last_served,
+            });
         }
         plan
     }
@@ -117,32 +121,30 @@ impl Plan {
         &mut self,
         now: Instant,
         broker: &Broker,
-        slot: Slot,
         partition: &Partition,
-        read: impl Fn(Position) -> Read,
+        fetch_from: impl Fn(Position) -> FetchFrom,
     ) {
-        fn ask<T>(slot: Slot, partition: &Partition, what: T) -> Ask<T> {
-            Ask { name: partition.name.clone(), slot, generation: partition.generation, what }
-        }
-        let errands = match self.errands.get_mut(broker) {
-            Some(errands) => errands,
-            None => self.errands.entry(broker.clone()).or_default(),
+        let work = match self.by_broker.get_mut(broker) {
+            Some(work) => work,
+            None => self.by_broker.entry(broker.clone()).or_default(),
         };
-        let ready_at = partition.fetching.backoff.ready_at(now);
-        match partition.cursor {
-            _ if partition.fetching.asked_in == Some(partition.generation) => {}
+        let status = partition.fetch_status();
+        let ready_at = status.backoff.ready_at(now);
+        match partition.fetch_position() {
+            _ if status.in_flight == Some(partition.fetch_id()) => {}
             _ if ready_at > now => keep_earliest(&mut self.due, ready_at),
-            Cursor::Committed => {}
-            Cursor::At(from) if partition.buffered_bytes < self.share => {
-                errands.has_backlog |= partition.fetching.is_behind;
-                return errands.reads.push(ask(slot, partition, read(from)));
+            FetchPosition::NeedsCommitted => {}
+            FetchPosition::At(position) if partition.buffered_bytes() < self.bytes_per_partition => {
+                work.has_backlog |= status.has_backlog;
+                work.fetches.push(PartitionRequest::new(partition, fetch_from(position)));
+                return;
             }
-            // A jump over a hole in the log must wait for the messages before the hole.
-            Cursor::Find(start) if partition.buffered_bytes == 0 => {
-                errands.lookups.push(ask(slot, partition, start))
+            // A reset moves the position, so the messages in the buffer must be delivered first.
+            FetchPosition::NeedsReset(start) if partition.buffered_bytes() == 0 => {
+                work.resets.push(PartitionRequest::new(partition, start));
             }
-            Cursor::At(_) | Cursor::Find(_) => self.needs_room = true,
+            FetchPosition::At(_) | FetchPosition::NeedsReset(_) => self.has_full_buffer = true,
         }
-        errands.more_is_coming = true;
+        work.has_waiting_partition = true;
     }
 }

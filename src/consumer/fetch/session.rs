@@ -1,4 +1,4 @@
-//! A fetch session: the broker remembers what we asked for, and we send only the changes. Pure.
+//! A fetch session (KIP-227): the broker remembers what we asked for, and we send only the changes.
 
 use crate::TopicPartition;
 use crate::topic::group_by_topic;
@@ -10,7 +10,7 @@ const OPENING_EPOCH: i32 = 0;
 const CLOSING_EPOCH: i32 = -1;
 
 /// One partition of a session.
-pub(super) struct Wish {
+pub(super) struct SessionPartition {
     pub(super) name: TopicPartition,
     pub(super) topic_id: Uuid,
     pub(super) fetch: FetchPartition,
@@ -19,42 +19,43 @@ pub(super) struct Wish {
 }
 
 #[derive(Default)]
-pub(super) struct Session {
+pub(super) struct FetchSession {
     id: i32,
     next_epoch: i32,
     by_name: bool,
     /// What the broker remembers, in the order of the names.
-    sent: Vec<Wish>,
+    sent: Vec<SessionPartition>,
 }
 
-impl Session {
+impl FetchSession {
     /// A request for exactly these partitions, which come in the order of their names. Only the
     /// session's fields and the topics are set.
-    pub(super) fn request(&mut self, wanted: Vec<Wish>) -> FetchRequest {
-        debug_assert!(wanted.is_sorted_by_key(|wish| &wish.name));
-        let by_name = wanted.iter().any(|wish| wish.topic_id == Uuid::NONE);
+    pub(super) fn request(&mut self, wanted: Vec<SessionPartition>) -> FetchRequest {
+        debug_assert!(wanted.is_sorted_by_key(|partition| &partition.name));
+        let by_name = wanted.iter().any(|partition| partition.topic_id == Uuid::NONE);
         let changes = Changes::between(&self.sent, &wanted).filter(|_| by_name == self.by_name);
         let must_restart = changes.is_none();
         let Changes { mut changed, dropped } =
             changes.unwrap_or_else(|| Changes { changed: wanted.iter().collect(), dropped: Vec::new() });
 
-        changed.sort_by_key(|wish| wish.last_served);
-        let topics = by_topic(changed).map(|(name, wishes)| FetchTopic {
+        changed.sort_by_key(|partition| partition.last_served);
+        let topics = by_topic(changed).map(|(name, partitions)| FetchTopic {
             name,
-            topic_id: wishes[0].topic_id,
-            partitions: wishes.iter().map(|wish| wish.fetch.clone()).collect(),
+            topic_id: partitions[0].topic_id,
+            partitions: partitions.iter().map(|partition| partition.fetch.clone()).collect(),
         });
         // The broker goes on serving a partition until it is told to forget it.
-        let forgotten = by_topic(dropped).map(|(name, wishes)| ForgottenTopic {
+        let forgotten = by_topic(dropped).map(|(name, partitions)| ForgottenTopic {
             name,
-            topic_id: wishes[0].topic_id,
-            partitions: wishes.iter().map(|wish| wish.fetch.partition).collect(),
+            topic_id: partitions[0].topic_id,
+            partitions: partitions.iter().map(|partition| partition.fetch.partition).collect(),
         });
         let (topics, forgotten_topics) = (topics.collect(), forgotten.collect());
         if must_restart {
             self.restart();
         }
-        (self.sent, self.by_name) = (wanted, by_name);
+        self.sent = wanted;
+        self.by_name = by_name;
         let (session_id, session_epoch) = (self.id, self.next_epoch);
         FetchRequest { session_id, session_epoch, topics, forgotten_topics, by_name, ..Default::default() }
     }
@@ -74,8 +75,8 @@ impl Session {
         self.sent.clear();
     }
 
-    /// The request that frees the broker's memory of us, if it has any.
-    pub(super) fn farewell(&self) -> Option<FetchRequest> {
+    /// The request that closes the session, if the broker has one.
+    pub(super) fn close_request(&self) -> Option<FetchRequest> {
         let (session_id, by_name) = (self.id, self.by_name);
         (session_id != NO_SESSION).then(|| FetchRequest {
             session_id,
@@ -88,20 +89,20 @@ impl Session {
 
 #[derive(Default)]
 struct Changes<'a> {
-    changed: Vec<&'a Wish>,
-    dropped: Vec<&'a Wish>,
+    changed: Vec<&'a SessionPartition>,
+    dropped: Vec<&'a SessionPartition>,
 }
 
 impl<'a> Changes<'a> {
     /// Walks the two sorted lists side by side. `None` if a topic has been recreated.
-    fn between(sent: &'a [Wish], wanted: &'a [Wish]) -> Option<Self> {
+    fn between(sent: &'a [SessionPartition], wanted: &'a [SessionPartition]) -> Option<Self> {
         let (mut changes, mut sent) = (Self::default(), sent.iter().peekable());
-        for wish in wanted {
-            changes.dropped.extend(std::iter::from_fn(|| sent.next_if(|old| old.name < wish.name)));
-            match sent.next_if(|old| old.name == wish.name) {
-                Some(old) if old.topic_id != wish.topic_id => return None,
-                Some(old) if old.fetch == wish.fetch => {}
-                _ => changes.changed.push(wish),
+        for partition in wanted {
+            changes.dropped.extend(std::iter::from_fn(|| sent.next_if(|old| old.name < partition.name)));
+            match sent.next_if(|old| old.name == partition.name) {
+                Some(old) if old.topic_id != partition.topic_id => return None,
+                Some(old) if old.fetch == partition.fetch => {}
+                _ => changes.changed.push(partition),
             }
         }
         changes.dropped.extend(sent);
@@ -109,8 +110,8 @@ impl<'a> Changes<'a> {
     }
 }
 
-fn by_topic(wishes: Vec<&Wish>) -> impl Iterator<Item = (String, Vec<&Wish>)> {
-    group_by_topic(wishes.into_iter().map(|wish| (&wish.name, wish)))
+fn by_topic(partitions: Vec<&SessionPartition>) -> impl Iterator<Item = (String, Vec<&SessionPartition>)> {
+    group_by_topic(partitions.into_iter().map(|partition| (&partition.name, partition)))
 }
 
 #[cfg(test)]
@@ -118,8 +119,8 @@ mod tests {
     use super::*;
 
     /// Asks for partitions at offsets. Returns the epoch, the partitions sent and those forgotten.
-    fn ask(session: &mut Session, id: u128, offsets: &[(u32, i64)]) -> (i32, Vec<u32>, Vec<u32>) {
-        let wanted = offsets.iter().map(|&(partition, fetch_offset)| Wish {
+    fn request(session: &mut FetchSession, id: u128, offsets: &[(u32, i64)]) -> (i32, Vec<u32>, Vec<u32>) {
+        let wanted = offsets.iter().map(|&(partition, fetch_offset)| SessionPartition {
             name: TopicPartition::new("t", partition),
             topic_id: Uuid(id),
             fetch: FetchPartition { partition, fetch_offset, ..Default::default() },
@@ -127,7 +128,7 @@ mod tests {
         });
         let request = session.request(wanted.collect());
         let sent =
-            request.topics.iter().flat_map(|topic| &topic.partitions).map(|ask| ask.partition).collect();
+            request.topics.iter().flat_map(|topic| &topic.partitions).map(|fetch| fetch.partition).collect();
         (
             request.session_epoch,
             sent,
@@ -137,21 +138,21 @@ mod tests {
 
     #[test]
     fn only_changes_are_sent_and_the_longest_unserved_go_first() {
-        let mut session = Session::default();
-        assert_eq!(ask(&mut session, 1, &[(0, 0), (1, 0), (2, 0)]), (0, vec![0, 1, 2], vec![]));
+        let mut session = FetchSession::default();
+        assert_eq!(request(&mut session, 1, &[(0, 0), (1, 0), (2, 0)]), (0, vec![0, 1, 2], vec![]));
         session.on_response(77);
-        assert_eq!(ask(&mut session, 1, &[(0, 0), (1, 9), (3, 0)]), (1, vec![3, 1], vec![2]));
+        assert_eq!(request(&mut session, 1, &[(0, 0), (1, 9), (3, 0)]), (1, vec![3, 1], vec![2]));
         session.on_response(77);
-        assert_eq!(ask(&mut session, 1, &[(1, 9)]), (2, vec![], vec![0, 3]));
+        assert_eq!(request(&mut session, 1, &[(1, 9)]), (2, vec![], vec![0, 3]));
     }
 
     #[test]
     fn a_refused_session_or_a_recreated_topic_takes_a_full_request() {
-        let mut session = Session::default();
-        ask(&mut session, 1, &[(0, 0)]);
+        let mut session = FetchSession::default();
+        request(&mut session, 1, &[(0, 0)]);
         session.on_response(NO_SESSION);
-        assert_eq!(ask(&mut session, 1, &[(0, 0)]), (0, vec![0], vec![]));
+        assert_eq!(request(&mut session, 1, &[(0, 0)]), (0, vec![0], vec![]));
         session.on_response(77);
-        assert_eq!(ask(&mut session, 2, &[(0, 0)]), (0, vec![0], vec![]));
+        assert_eq!(request(&mut session, 2, &[(0, 0)]), (0, vec![0], vec![]));
     }
 }

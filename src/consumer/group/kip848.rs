@@ -1,16 +1,21 @@
-//! Membership under KIP-848: heartbeats bring a target, and we move towards it.
+//! Membership under KIP-848.
+//!
+//! Heartbeat responses bring a target assignment. Two futures run side by side: one sends heartbeats, and
+//! the other reconciles what we own with the target. Each heartbeat lists what we own, and leaving a
+//! partition out of that list tells the coordinator that it has been revoked.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::offsets::Identity;
-use super::ownership::{Exit, Ownership, Partitions, check_assigned};
-use super::{Ending, LEAVE_TIMEOUT, session_expired};
+use super::rebalance::{LeaveReason, Partitions, Rebalancer, check_assignment_size};
+use super::{LEAVE_TIMEOUT, MembershipEnd, session_expired};
 use crate::client::{Backoff, Coordinator, NEW_TOPIC_GRACE};
+use crate::consumer::commit::MemberIdentity;
 use crate::consumer::shared::Shared;
 use crate::consumer::state::State;
+use crate::consumer::subscription::{apply_metadata, topics_to_watch};
 use crate::sync::Mutex;
 use crate::wire::messages::{
     ConsumerHeartbeatRequest, ConsumerHeartbeatResponse, JOIN_EPOCH, LEAVE_EPOCH, PartitionsOfTopic,
@@ -19,62 +24,69 @@ use crate::wire::messages::{
 use crate::wire::{self, Uuid};
 use crate::{Error, ErrorCode, ErrorKind, Result, TopicPartition};
 
-/// Whatever a broker asks for.
-const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
-/// A member with nothing to read has most likely just joined, and others are letting go for it.
-const EAGER_INTERVAL: Duration = Duration::from_millis(250);
-const EAGER_HEARTBEATS: u32 = 40;
+/// No heartbeats are sent faster than this, whatever a broker asks for.
+const MIN_INTERVAL: Duration = Duration::from_millis(10);
+/// A member without partitions has most likely just joined, while others revoke partitions for it. So its
+/// first heartbeats come quickly.
+const FAST_INTERVAL: Duration = Duration::from_millis(250);
+const MAX_FAST_HEARTBEATS: u32 = 40;
 
 /// A partition as the coordinator names it.
-type Id = (Uuid, u32);
+type TopicIdPartition = (Uuid, u32);
 
-pub(super) async fn run(ownership: &Ownership<'_>, coordinator: &Coordinator) -> Ending {
-    let shared = &**ownership.shared;
-    let member_id = format!("{:016x}{:016x}", shared.cluster.random(), shared.cluster.random());
-    let (view, denial) = Default::default();
-    let member = Member { shared, ownership, coordinator, member_id, view, denial };
-    let (mut backoff, mut joining_since) = (Backoff::default(), Instant::now());
-    let ending = loop {
-        *member.view.lock() = View::default();
+pub(super) async fn run(rebalancer: &Rebalancer<'_>, coordinator: &Coordinator) -> MembershipEnd {
+    let shared = rebalancer.shared;
+    let member = Member {
+        shared,
+        rebalancer,
+        coordinator,
+        member_id: format!("{:016x}{:016x}", shared.cluster.random(), shared.cluster.random()),
+        status: Mutex::default(),
+        denied: Mutex::default(),
+    };
+    let mut backoff = Backoff::default();
+    let mut joining_since = Instant::now();
+    let end = loop {
+        *member.status.lock() = MemberStatus::default();
         let error = tokio::select! {
             biased;
-            error = member.keep_alive() => error,
-            ending = member.reconcile() => break ending,
+            error = member.send_heartbeats() => error,
+            end = member.reconcile() => break end,
         };
-        let is_setback = match error.code() {
+        let should_rejoin = match error.code() {
             Some(ErrorCode::FENCED_MEMBER_EPOCH | ErrorCode::UNKNOWN_MEMBER_ID) => true,
-            // The group can be deleted once it has dropped us. To a join, this code means a classic group.
-            Some(ErrorCode::GROUP_ID_NOT_FOUND) => member.view.lock().epoch != JOIN_EPOCH,
+            // The group can be deleted once it has removed us. On a join, this code means a classic group.
+            Some(ErrorCode::GROUP_ID_NOT_FOUND) => member.status.lock().epoch != JOIN_EPOCH,
             _ => error.is_unanswered(),
         };
-        // If our last process crashed, its instance id is ours once its session has run out.
-        let may_inherit = error.code() == Some(ErrorCode::UNRELEASED_INSTANCE_ID)
+        // If our previous process crashed, its instance id becomes free when its session ends.
+        let awaits_instance_id = error.code() == Some(ErrorCode::UNRELEASED_INSTANCE_ID)
             && joining_since.elapsed() < shared.settings.session_timeout() * 3 / 2;
-        if may_inherit && backoff.is_clear() {
+        if awaits_instance_id && backoff.is_clear() {
             tracing::warn!(%error, "waiting in case the holder of the instance id has crashed");
         }
-        if !is_setback && !may_inherit {
-            return Ending::Refused(error);
+        if !should_rejoin && !awaits_instance_id {
+            return MembershipEnd::Refused(error);
         }
-        let had_partitions = !ownership.held().is_empty();
-        ownership.lose_all(&error).await;
-        if shared.with(|state| state.closing) {
-            break Ending::closed_after(error, had_partitions);
+        let had_partitions = !rebalancer.owned().is_empty();
+        rebalancer.lose_all(&error).await;
+        if shared.with(|state| state.is_closing()) {
+            break MembershipEnd::removed_while_closing(error, had_partitions);
         }
-        if is_setback {
+        if should_rejoin {
             joining_since = Instant::now();
         } else {
-            // The holder may be ourselves, from before a setback or a lost answer. Any other ignores this.
+            // We may hold the instance id ourselves, if a response was lost. For any other holder this does nothing.
             member.leave(STATIC_LEAVE_EPOCH).await;
         }
-        // We keep our id, or the old member would hold its partitions until it timed out.
+        // We keep our member id. With a new one, the old member would hold its partitions until it timed out.
         backoff.cool_down(Instant::now());
         backoff.pause(&shared.cluster).await;
     };
-    let stays_static =
-        shared.settings.instance_id.is_some() && matches!(ending, Ending::Left(Exit::Closed, _));
-    member.leave(if stays_static { STATIC_LEAVE_EPOCH } else { LEAVE_EPOCH }).await;
-    ending
+    let will_return = shared.settings.member.instance_id.is_some()
+        && matches!(end, MembershipEnd::Left(LeaveReason::Closed, _));
+    member.leave(if will_return { STATIC_LEAVE_EPOCH } else { LEAVE_EPOCH }).await;
+    end
 }
 
 pub(super) fn unsupported() -> Error {
@@ -85,101 +97,105 @@ pub(super) fn unsupported() -> Error {
 
 struct Member<'a> {
     shared: &'a Shared,
-    ownership: &'a Ownership<'a>,
+    rebalancer: &'a Rebalancer<'a>,
     coordinator: &'a Coordinator,
     member_id: String,
-    /// Take it after the state's and the topics' locks.
-    view: Mutex<View>,
-    /// Since when the coordinator has denied us a subscribed topic, and whether the user has been told.
-    denial: Mutex<Option<(Instant, bool)>>,
+    /// Code that also needs the state's or the topics' lock takes those first.
+    status: Mutex<MemberStatus>,
+    /// Since when heartbeats have got TOPIC_AUTHORIZATION_FAILED, and whether that has been reported.
+    denied: Mutex<Option<(Instant, bool)>>,
 }
 
-struct View {
+struct MemberStatus {
     epoch: i32,
-    target: BTreeSet<Id>,
-    owned: BTreeMap<Id, TopicPartition>,
+    target: BTreeSet<TopicIdPartition>,
+    owned: BTreeMap<TopicIdPartition, TopicPartition>,
 }
 
-impl Default for View {
+impl Default for MemberStatus {
     fn default() -> Self {
         Self { epoch: JOIN_EPOCH, target: BTreeSet::new(), owned: BTreeMap::new() }
     }
 }
 
+enum Change {
+    Assign(Partitions),
+    Revoke(BTreeSet<TopicIdPartition>, Partitions),
+}
+
 impl Member<'_> {
-    /// Heartbeats until the group has no place for us.
-    async fn keep_alive(&self) -> Error {
-        let (shared, offsets) = (self.shared, self.ownership.offsets);
+    /// Returns when we are no longer a member.
+    async fn send_heartbeats(&self) -> Error {
+        let shared = self.shared;
         // The broker does not tell its session timeout, so this is Kafka's default.
         let session = shared.settings.session_timeout();
-        let (mut last_heard, mut eager_heartbeats) = (Instant::now(), EAGER_HEARTBEATS);
+        let mut last_answered = Instant::now();
+        let mut fast_heartbeats = 0;
         loop {
             let attempt = || async {
                 let (sent, request) = (Instant::now(), self.request());
                 Ok((sent, self.heartbeat(&request, session / 3).await?, request))
             };
-            let left = (last_heard + session).saturating_duration_since(Instant::now());
-            let (sent, response, request) = match shared.cluster.retry(left, attempt).await {
+            let time_left = (last_answered + session).saturating_duration_since(Instant::now());
+            let (sent, response, request) = match shared.cluster.retry(time_left, attempt).await {
                 Ok(answered) => answered,
                 Err(error) if error.is_unanswered() => return session_expired(session, error),
                 Err(error) => return error,
             };
-            last_heard = sent;
+            last_answered = sent;
             let mut interval = Duration::from_millis(response.heartbeat_interval_ms.max(0) as u64)
-                .clamp(SHORTEST_INTERVAL, session / 2);
-            self.take_in(response);
-            if self.view.lock().target.is_empty() && eager_heartbeats > 0 {
-                eager_heartbeats -= 1;
-                interval = interval.min(EAGER_INTERVAL);
+                .clamp(MIN_INTERVAL, session / 2);
+            self.on_response(response);
+            if self.status.lock().target.is_empty() && fast_heartbeats < MAX_FAST_HEARTBEATS {
+                fast_heartbeats += 1;
+                interval = interval.min(FAST_INTERVAL);
             }
-            // What we own, and what we subscribe to, is told at once.
-            let has_news = shared.wait_until(|_| {
-                let next = self.request();
-                next.topic_partitions != request.topic_partitions
-                    || next.subscribed_topic_names != request.subscribed_topic_names
-            });
-            let _ = timeout_at(sent + interval, async {
-                tokio::select! {
-                    biased;
-                    () = has_news => {}
-                    () = offsets.heartbeat_now.notified() => {}
-                }
-            })
-            .await;
+            let _ = timeout_at(sent + interval, self.early_heartbeat_needed(&request)).await;
         }
     }
 
-    /// Every heartbeat has all fields, so one that is lost needs no special care.
+    /// A change in what we own or subscribe to is sent at once.
+    async fn early_heartbeat_needed(&self, last: &ConsumerHeartbeatRequest) {
+        let has_changed = self.shared.wait_until(|_| {
+            let next = self.request();
+            next.topic_partitions != last.topic_partitions
+                || next.subscribed_topic_names != last.subscribed_topic_names
+        });
+        tokio::select! {
+            biased;
+            () = has_changed => {}
+            () = self.rebalancer.offsets.heartbeat_now.notified() => {}
+        }
+    }
+
+    /// Every heartbeat has all its fields, so one that is lost needs no special care.
     fn request(&self) -> ConsumerHeartbeatRequest {
         let settings = &self.shared.settings;
         let subscribed = self.shared.topics.lock().subscribed();
-        let view = self.view.lock();
-        // Leaving a partition out releases it. One that we are about to take must be listed too, or
-        // it could be given away while we do.
-        let listed: BTreeSet<_> = view.owned.keys().chain(&view.target).collect();
-        let mut topics: BTreeMap<Uuid, Vec<u32>> = BTreeMap::new();
-        listed.into_iter().for_each(|(topic, number)| topics.entry(*topic).or_default().push(*number));
+        let status = self.status.lock();
+        // A partition that we are about to take is listed too, or it could be given away while we take it.
+        let mut listed: BTreeMap<Uuid, Vec<u32>> = BTreeMap::new();
+        for (topic_id, number) in BTreeSet::from_iter(status.owned.keys().chain(&status.target)) {
+            listed.entry(*topic_id).or_default().push(*number);
+        }
+        let listed =
+            listed.into_iter().map(|(topic_id, partitions)| PartitionsOfTopic { topic_id, partitions });
         ConsumerHeartbeatRequest {
-            group_id: self.ownership.offsets.group.clone(),
+            group_id: self.rebalancer.offsets.group.clone(),
             member_id: self.member_id.clone(),
-            member_epoch: view.epoch,
-            instance_id: settings.instance_id.clone(),
+            member_epoch: status.epoch,
+            instance_id: settings.member.instance_id.clone(),
             rack_id: settings.rack.clone(),
             rebalance_timeout_ms: wire::millis(settings.max_poll_interval),
             subscribed_topic_names: Some(subscribed.iter().map(|name| name.to_string()).collect()),
             subscribed_topic_regex: None,
-            server_assignor: settings.server_assignor.clone(),
-            topic_partitions: Some(
-                topics
-                    .into_iter()
-                    .map(|(topic_id, partitions)| PartitionsOfTopic { topic_id, partitions })
-                    .collect(),
-            ),
+            server_assignor: settings.member.server_assignor.clone(),
+            topic_partitions: Some(listed.collect()),
         }
     }
 
     /// The broker refuses a whole heartbeat that names a topic which we may not describe. The ACL may be
-    /// on its way or may come back, so we stay in the group under the subscription that it already has.
+    /// on its way, so we stay in the group under the subscription that the coordinator already has.
     async fn heartbeat(
         &self,
         request: &ConsumerHeartbeatRequest,
@@ -187,24 +203,23 @@ impl Member<'_> {
     ) -> Result<ConsumerHeartbeatResponse> {
         let error = match self.send(request, limit).await {
             Err(error) if error.code() == Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED) => error,
-            outcome => return outcome.inspect(|_| *self.denial.lock() = None),
+            outcome => return outcome.inspect(|_| *self.denied.lock() = None),
         };
-        let is_news = {
-            let mut denial = self.denial.lock();
-            let (since, was_told) = denial.get_or_insert((Instant::now(), false));
-            since.elapsed() >= NEW_TOPIC_GRACE && !std::mem::replace(was_told, true)
+        let must_report = {
+            let mut denied = self.denied.lock();
+            let (since, was_reported) = denied.get_or_insert((Instant::now(), false));
+            since.elapsed() >= NEW_TOPIC_GRACE && !std::mem::replace(was_reported, true)
         };
-        if is_news {
+        if must_report {
             let error = error.clone().context(format_args!("group {:?}", request.group_id));
             self.shared.with(|state| state.report(error));
         }
         if request.member_epoch == JOIN_EPOCH {
             return Err(error.retriable());
         }
-        let unchanged = ConsumerHeartbeatRequest { subscribed_topic_names: None, ..request.clone() };
-        self.send(&unchanged, limit)
-            .await
-            .map_err(|again| if again.code() == error.code() { again.retriable() } else { again })
+        let without_topics = ConsumerHeartbeatRequest { subscribed_topic_names: None, ..request.clone() };
+        let outcome = self.send(&without_topics, limit).await;
+        outcome.map_err(|again| if again.code() == error.code() { again.retriable() } else { again })
     }
 
     async fn send(
@@ -212,54 +227,59 @@ impl Member<'_> {
         request: &ConsumerHeartbeatRequest,
         limit: Duration,
     ) -> Result<ConsumerHeartbeatResponse> {
-        let response = self.coordinator.send_with_full_timeout(request, limit, |response| response.error_code).await?;
+        let response =
+            self.coordinator.send_with_full_timeout(request, limit, |response| response.error_code).await?;
         let assigned = response.assignment.0.iter().flat_map(|assignment| &assignment.topic_partitions);
-        check_assigned(assigned.map(|topic| topic.partitions.len()).sum())?;
+        check_assignment_size(assigned.map(|topic| topic.partitions.len()).sum())?;
         match response.error_code {
             ErrorCode::NONE => Ok(response),
-            // A broker can offer the request with the protocol switched off.
+            // A broker can list the request in ApiVersions while the protocol is switched off.
             code @ ErrorCode::UNSUPPORTED_VERSION => Err(unsupported().with_code(code)),
             code => Err(Error::broker(code, response.error_message.as_deref())),
         }
     }
 
-    fn take_in(&self, response: ConsumerHeartbeatResponse) {
-        let identity = Identity { member_id: self.member_id.clone(), generation: response.member_epoch };
-        *self.ownership.offsets.identity.lock() = identity.clone();
-        self.ownership.act_as(identity);
-        self.ownership.set_member(true);
-        let mut view = self.view.lock();
-        view.epoch = response.member_epoch;
+    fn on_response(&self, response: ConsumerHeartbeatResponse) {
+        let identity =
+            MemberIdentity { member_id: self.member_id.clone(), generation: response.member_epoch };
+        *self.rebalancer.offsets.identity.lock() = identity.clone();
+        self.rebalancer.set_identity(identity);
+        self.rebalancer.set_member(true);
+
+        let mut status = self.status.lock();
+        status.epoch = response.member_epoch;
         let Some(assignment) = response.assignment.0 else { return };
-        let topics = assignment.topic_partitions.iter();
-        let target = topics
-            .flat_map(|topic| topic.partitions.iter().map(|number| (topic.topic_id, *number)))
-            .collect();
-        if view.target != target {
-            view.target = target;
-            drop(view);
-            self.shared.announce();
+        let mut target = BTreeSet::new();
+        for topic in &assignment.topic_partitions {
+            target.extend(topic.partitions.iter().map(|number| (topic.topic_id, *number)));
+        }
+        if status.target != target {
+            status.target = target;
+            drop(status);
+            self.shared.wake_watchers();
         }
     }
 
-    /// Lets go of what the target lacks and takes on what it adds, until it is time to leave.
-    async fn reconcile(&self) -> Ending {
-        let (shared, ownership) = (self.shared, self.ownership);
+    /// Revokes what the target lacks and assigns what it adds, until it is time to leave.
+    async fn reconcile(&self) -> MembershipEnd {
+        let rebalancer = self.rebalancer;
         loop {
             let change = tokio::select! {
                 biased;
-                exit = ownership.exit_wanted() => return Ending::Left(exit, ownership.revoke_all(exit).await),
-                change = shared.wait_for(|state| self.next_change(state)) => change,
+                reason = rebalancer.wait_for_leave_reason() => {
+                    return MembershipEnd::Left(reason, rebalancer.revoke_all(reason).await);
+                }
+                change = self.shared.wait_for(|state| self.next_change(state)) => change,
             };
             match change {
-                Change::Take(partitions) => ownership.assign(&partitions).await,
-                Change::Release(ids, partitions) => {
-                    self.look_for_deleted_topics(&ids).await;
-                    ownership.revoke(&partitions).await;
-                    ownership.forget_released(&Partitions::new());
-                    shared.note_assignment();
-                    self.view.lock().owned.retain(|id, _| !ids.contains(id));
-                    shared.announce();
+                Change::Assign(partitions) => rebalancer.assign(&partitions).await,
+                Change::Revoke(ids, partitions) => {
+                    self.check_for_deleted_topics(&ids).await;
+                    rebalancer.revoke(&partitions).await;
+                    rebalancer.remove_released();
+                    rebalancer.trace_assignment();
+                    self.status.lock().owned.retain(|id, _| !ids.contains(id));
+                    self.shared.wake_watchers();
                 }
             }
         }
@@ -267,45 +287,46 @@ impl Member<'_> {
 
     fn next_change(&self, state: &mut State) -> Option<Change> {
         let topics = self.shared.topics.lock();
-        let mut view = self.view.lock();
-        let going = view.owned.iter().filter(|(id, _)| !view.target.contains(id));
-        let (ids, partitions): (BTreeSet<_>, _) = going.map(|(id, name)| (*id, name.clone())).unzip();
+        let mut status = self.status.lock();
+        let revoked = status.owned.iter().filter(|(id, _)| !status.target.contains(id));
+        let (ids, partitions): (BTreeSet<_>, _) = revoked.map(|(id, name)| (*id, name.clone())).unzip();
         if !ids.is_empty() {
-            return Some(Change::Release(ids, partitions));
+            return Some(Change::Revoke(ids, partitions));
         }
-        let names: BTreeMap<_, _> = topics.known.values().map(|topic| (topic.id.uuid, &topic.name)).collect();
-        let mut coming = BTreeMap::new();
-        for id in view.target.iter().filter(|id| !view.owned.contains_key(id)) {
-            match names.get(&id.0) {
+
+        let names: BTreeMap<_, _> = topics.all().map(|topic| (topic.id.uuid, &topic.name)).collect();
+        let mut added = BTreeMap::new();
+        for &(topic_id, number) in status.target.iter().filter(|id| !status.owned.contains_key(id)) {
+            match names.get(&topic_id) {
                 Some(name) => {
-                    state.set_assigned_id(name, id.0);
-                    coming.insert(*id, TopicPartition::of(name, id.1));
+                    state.set_assigned_topic_id(name, topic_id);
+                    added.insert((topic_id, number), TopicPartition::of(name, number));
                 }
-                // It stays in the target until the metadata has caught up.
+                // The partition stays in the target until the metadata has its topic id.
                 None => self.shared.refresher.request(),
             }
         }
-        let partitions: Partitions = coming.values().cloned().collect();
-        view.owned.extend(coming);
-        (!partitions.is_empty()).then_some(Change::Take(partitions))
+        let partitions: Partitions = added.values().cloned().collect();
+        status.owned.extend(added);
+        (!partitions.is_empty()).then_some(Change::Assign(partitions))
     }
 
-    /// A whole topic is often taken from us because it was deleted, and then there is nothing to commit.
-    async fn look_for_deleted_topics(&self, going: &BTreeSet<Id>) {
-        let staying: BTreeSet<_> = self.view.lock().target.iter().map(|(topic, _)| *topic).collect();
-        if going.iter().any(|(topic, _)| !staying.contains(topic))
-            && let Ok(survey) = self.coordinator.cluster().fetch_metadata(self.shared.wanted()).await
+    /// When a whole topic is revoked, it has often been deleted, and then there is nothing to commit.
+    async fn check_for_deleted_topics(&self, revoked: &BTreeSet<TopicIdPartition>) {
+        let staying: BTreeSet<_> = self.status.lock().target.iter().map(|(topic_id, _)| *topic_id).collect();
+        if revoked.iter().any(|(topic_id, _)| !staying.contains(topic_id))
+            && let Ok(results) = self.coordinator.cluster().fetch_metadata(topics_to_watch(self.shared)).await
         {
-            self.shared.learn(survey);
+            apply_metadata(self.shared, results);
         }
     }
 
     async fn leave(&self, member_epoch: i32) {
         let request = ConsumerHeartbeatRequest {
-            group_id: self.ownership.offsets.group.clone(),
+            group_id: self.rebalancer.offsets.group.clone(),
             member_id: self.member_id.clone(),
             member_epoch,
-            instance_id: self.shared.settings.instance_id.clone(),
+            instance_id: self.shared.settings.member.instance_id.clone(),
             ..Default::default()
         };
         if let Err(error) =
@@ -314,9 +335,4 @@ impl Member<'_> {
             tracing::debug!(%error, "cannot leave the group");
         }
     }
-}
-
-enum Change {
-    Take(Partitions),
-    Release(BTreeSet<Id>, Partitions),
 }

@@ -1,102 +1,108 @@
-//! A consumer's life in its group: choosing a protocol, being a member, and committing.
+//! Group membership: chooses the protocol, and stays a member until the consumer closes.
+//!
+//! `classic` and `kip848` each talk to the coordinator in their own way. Both leave the assigning and
+//! revoking of partitions to `rebalance`.
 
 mod classic;
-mod committer;
-#[cfg(any(test, fuzzing))]
-mod fuzz;
-mod heartbeat;
 mod kip848;
-mod leader;
-mod offsets;
-mod ownership;
-mod retention;
-mod start;
+mod listener;
+mod rebalance;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use self::committer::Committer;
-pub(super) use self::committer::Entry;
-pub(crate) use self::offsets::CommitWish;
-pub(super) use self::offsets::{Commit, Offsets};
-use self::ownership::{Exit, Ownership};
-use super::RebalanceListener;
+use self::rebalance::{LeaveReason, Rebalancer};
+use super::commit::{Committer, MemberIdentity, fetch_committed_offsets};
+use super::control::Control;
+use super::listener::RebalanceListener;
 use super::shared::Shared;
 use crate::client::{Backoff, Coordinator};
 use crate::wire::messages::{ConsumerHeartbeatRequest, DescribeGroupsRequest, DescribeGroupsResponse};
 use crate::{Error, ErrorCode, ErrorKind, GroupProtocol, Result};
 
-/// If the coordinator does not hear us leave, the group only waits for our session to end.
+/// If the coordinator does not hear us leave, the group only has to wait for our session to end.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(5);
-/// How often a join may meet a group that has changed its protocol since we looked.
-const MAX_PROTOCOL_REFUSALS: u32 = 4;
+/// How often a join may find that the group has changed its protocol since we looked.
+const MAX_PROTOCOL_SWITCHES: u32 = 4;
 
 /// How a membership ended.
-enum Ending {
-    /// By our wish, with the outcome of the last commit.
-    Left(Exit, Result<()>),
+enum MembershipEnd {
+    /// We have left, and this is the outcome of the last commit.
+    Left(LeaveReason, Result<()>),
+    /// The coordinator has refused us.
     Refused(Error),
 }
 
-impl Ending {
-    /// For a member that lost its place while it was closing, and so makes no last commit.
-    fn closed_after(setback: Error, had_partitions: bool) -> Self {
-        Self::Left(Exit::Closed, if had_partitions { Err(setback.context("cannot commit")) } else { Ok(()) })
+impl MembershipEnd {
+    /// For a member that was removed from the group while it was closing, and so makes no last commit.
+    fn removed_while_closing(cause: Error, had_partitions: bool) -> Self {
+        Self::Left(
+            LeaveReason::Closed,
+            if had_partitions { Err(cause.context("cannot commit")) } else { Ok(()) },
+        )
     }
 }
 
-/// Runs until the consumer is closed, or cannot go on.
-pub(super) async fn run(shared: &Arc<Shared>, listener: Option<Arc<dyn RebalanceListener>>) -> Result<()> {
-    let Some(offsets) = &shared.offsets else {
-        shared.wait_until(|state| state.closing).await;
+/// Runs the membership and the commits, until the consumer is closed or cannot go on.
+pub(super) async fn run(control: &Control, listener: Option<Arc<dyn RebalanceListener>>) -> Result<()> {
+    let shared = &*control.shared;
+    let Some(offsets) = &control.offsets else {
+        shared.wait_until(|state| state.is_closing()).await;
         return Ok(());
     };
-    let (ownership, committer) = (Ownership::new(shared, offsets, listener), Committer { shared, offsets });
-    let joins = shared.topics.lock().assigned.is_none();
-    let life = async {
+    let rebalancer = Rebalancer::new(control, offsets, listener);
+    let committer = Committer { shared, offsets };
+    let joins = shared.topics.lock().manual_assignment.is_none();
+    let membership = async {
         if joins {
-            return be_member(&ownership).await;
+            return stay_in_group(&rebalancer).await;
         }
-        ownership.act_as(Default::default());
-        shared.wait_until(|state| state.closing).await;
-        ownership.revoke_all(Exit::Closed).await
+        rebalancer.set_identity(MemberIdentity::default());
+        shared.wait_until(|state| state.is_closing()).await;
+        rebalancer.revoke_all(LeaveReason::Closed).await
     };
     tokio::select! {
         biased;
-        outcome = life => outcome?,
+        outcome = membership => outcome?,
         () = committer.run() => {}
-        () = start::load_offsets(shared, offsets) => {}
+        () = fetch_committed_offsets(shared, offsets) => {}
     }
-    shared.with(|state| state.closing.then(|| state.take_unacked_error())).flatten().map_or(Ok(()), Err)
+    match shared.with(|state| state.take_unacked_error().filter(|_| state.is_closing())) {
+        Some(error) => Err(error),
+        None => Ok(()),
+    }
 }
 
-async fn be_member(ownership: &Ownership<'_>) -> Result<()> {
-    let (shared, group) = (ownership.shared, &ownership.offsets.group);
-    let coordinator = Coordinator::for_consumer(ownership.offsets.cluster.clone(), group);
-    let mut required = shared.settings.required_protocol();
-    let (mut refusals, mut backoff) = (0, Backoff::default());
+async fn stay_in_group(rebalancer: &Rebalancer<'_>) -> Result<()> {
+    let (shared, offsets) = (rebalancer.shared, rebalancer.offsets);
+    let coordinator = Coordinator::for_consumer(offsets.cluster.clone(), &offsets.group);
+    let users_choice = shared.settings.member.required_protocol();
+    let mut required = users_choice;
+    let mut refusals = 0;
+    let mut backoff = Backoff::default();
     loop {
         let protocol = tokio::select! {
             biased;
-            () = shared.wait_until(|state| state.closing) => return Ok(()),
-            protocol = choose_protocol(ownership, &coordinator, required) => protocol,
+            () = shared.wait_until(|state| state.is_closing()) => return Ok(()),
+            protocol = choose_protocol(rebalancer, &coordinator, required) => protocol,
         };
-        let ending = match protocol {
-            Ok(GroupProtocol::Classic) => classic::run(ownership, &coordinator).await,
-            Ok(GroupProtocol::Consumer) => kip848::run(ownership, &coordinator).await,
-            Err(error) => Ending::Refused(error),
+        let end = match protocol {
+            Ok(GroupProtocol::Classic) => classic::run(rebalancer, &coordinator).await,
+            Ok(GroupProtocol::Consumer) => kip848::run(rebalancer, &coordinator).await,
+            Err(error) => MembershipEnd::Refused(error),
         };
-        match ending {
-            Ending::Left(Exit::Closed, outcome) => return outcome,
-            Ending::Left(Exit::Stalled, _) => wait_for_reader(shared, group).await,
-            Ending::Left(Exit::Rejoin, _) => *ownership.offsets.refresh_guard.lock() = Arc::default(),
-            Ending::Refused(error) => {
-                ownership.lose_all(&error).await;
+        match end {
+            MembershipEnd::Left(LeaveReason::Closed, outcome) => return outcome,
+            MembershipEnd::Left(LeaveReason::Stalled, _) => report_stall(shared, &offsets.group).await,
+            MembershipEnd::Left(LeaveReason::NewMemberId, _) => {
+                *offsets.refresh_guard.lock() = Arc::default()
+            }
+            MembershipEnd::Refused(error) => {
+                rebalancer.lose_all(&error).await;
                 refusals += 1;
-                let may_switch =
-                    shared.settings.required_protocol().is_none() && refusals <= MAX_PROTOCOL_REFUSALS;
+                let may_switch = users_choice.is_none() && refusals <= MAX_PROTOCOL_SWITCHES;
                 required = match error.code().filter(|_| may_switch) {
                     Some(ErrorCode::UNSUPPORTED_VERSION | ErrorCode::GROUP_ID_NOT_FOUND) => {
                         Some(GroupProtocol::Classic)
@@ -104,7 +110,7 @@ async fn be_member(ownership: &Ownership<'_>) -> Result<()> {
                     Some(ErrorCode::INCONSISTENT_GROUP_PROTOCOL) => None,
                     _ => {
                         return Err(error
-                            .context(format_args!("cannot be a member of group {group:?}"))
+                            .context(format_args!("cannot be a member of group {:?}", offsets.group))
                             .fatal());
                     }
                 };
@@ -114,48 +120,34 @@ async fn be_member(ownership: &Ownership<'_>) -> Result<()> {
     }
 }
 
-/// Tells the user of the stall, and returns once a `recv` has taken that error.
-async fn wait_for_reader(shared: &Shared, group: &str) {
+/// Returns once a `recv` has taken the error, which shows that the user is reading again.
+async fn report_stall(shared: &Shared, group: &str) {
     let text = format!(
         "this consumer took and acked no message for {:?}, so it left group {group:?}, and what it had not acked \
          went to others; it now joins again; work in smaller steps, pause, or raise max_poll_interval",
         shared.settings.max_poll_interval
     );
     shared.with(|state| state.report(Error::new(ErrorKind::Stalled, text)));
-    shared.wait_until(|state| state.closing || !state.has_untold_errors()).await;
+    shared.wait_until(|state| state.is_closing() || !state.has_pending_errors()).await;
 }
 
-/// The first KIP-848 member converts a group, and the others' assignor stops applying. So a group
-/// with classic members is joined on their terms.
+/// Retries until the coordinator responds.
 async fn choose_protocol(
-    ownership: &Ownership<'_>,
+    rebalancer: &Rebalancer<'_>,
     coordinator: &Coordinator,
     required: Option<GroupProtocol>,
 ) -> Result<GroupProtocol> {
-    let (shared, group) = (ownership.shared, &ownership.offsets.group);
     if required == Some(GroupProtocol::Classic) {
         return Ok(GroupProtocol::Classic);
     }
-    let attempt = async || {
-        match (coordinator.supports(&ConsumerHeartbeatRequest::default()).await?, required) {
-            (true, Some(protocol)) => return Ok(protocol),
-            (true, None) => {}
-            (false, None) => return Ok(GroupProtocol::Classic),
-            (false, Some(_)) => return Err(kip848::unsupported()),
-        }
-        let (request, code_of) = (DescribeGroupsRequest::of_group(group), DescribeGroupsResponse::group_code);
-        let response = coordinator.send(&request, shared.cluster.request_timeout, code_of).await?;
-        // A KIP-848 group is described as dead. One that we may not describe is left as it is.
-        let is_classic =
-            response.groups.iter().any(|group| !group.members.is_empty() || group.error_code.is_error());
-        Ok(if is_classic { GroupProtocol::Classic } else { GroupProtocol::Consumer })
-    };
-    let (mut backoff, started) = (Backoff::default(), Instant::now());
+    let shared = rebalancer.shared;
+    let mut backoff = Backoff::default();
+    let started = Instant::now();
     loop {
-        match attempt().await {
+        match try_choose_protocol(coordinator, &rebalancer.offsets.group, required).await {
             Err(error) if error.is_retriable() => {
                 if started.elapsed() >= shared.settings.session_timeout() {
-                    ownership.tell_unreachable(&error);
+                    rebalancer.emit_unreachable(&error);
                 }
                 backoff.pause(&shared.cluster).await;
             }
@@ -164,7 +156,30 @@ async fn choose_protocol(
     }
 }
 
-/// The error for a coordinator that has not answered for a whole session.
+/// The first KIP-848 member converts a classic group, and its members' assignor then stops applying. So by
+/// default a group with classic members is joined with the classic protocol.
+async fn try_choose_protocol(
+    coordinator: &Coordinator,
+    group: &str,
+    required: Option<GroupProtocol>,
+) -> Result<GroupProtocol> {
+    let has_kip848 = coordinator.supports(&ConsumerHeartbeatRequest::default()).await?;
+    match (has_kip848, required) {
+        (true, Some(protocol)) => return Ok(protocol),
+        (true, None) => {}
+        (false, Some(_)) => return Err(kip848::unsupported()),
+        (false, None) => return Ok(GroupProtocol::Classic),
+    }
+    let request = DescribeGroupsRequest::of_group(group);
+    let limit = coordinator.cluster().request_timeout;
+    let response = coordinator.send(&request, limit, DescribeGroupsResponse::group_code).await?;
+    // DescribeGroups shows a KIP-848 group as dead. A group that we may not describe is not converted.
+    let is_classic =
+        response.groups.iter().any(|group| !group.members.is_empty() || group.error_code.is_error());
+    Ok(if is_classic { GroupProtocol::Classic } else { GroupProtocol::Consumer })
+}
+
+/// The error for a coordinator that has not responded for a whole session timeout.
 fn session_expired(session: Duration, cause: Error) -> Error {
     cause.with_kind(ErrorKind::Timeout).context(format_args!("no heartbeat was answered for {session:?}"))
 }

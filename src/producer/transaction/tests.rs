@@ -35,7 +35,7 @@ async fn join_classic(client: &Client, group: &str) -> Membership {
     let joined = ask(client, group, request, |response| response.error_code).await;
     let instance_id = Some("static".to_owned());
     Membership {
-        loss: Default::default(),
+        partitions_lost: Default::default(),
         topic_ids: Default::default(),
         refresh_guard: Default::default(),
         group: group.to_owned(),
@@ -60,7 +60,7 @@ async fn join_kip848(client: &Client, group: &str) -> Membership {
         member_id: "member".to_owned(),
         generation,
         instance_id: None,
-        loss: Default::default(),
+        partitions_lost: Default::default(),
         topic_ids: Default::default(),
         refresh_guard: Default::default(),
     }

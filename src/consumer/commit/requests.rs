@@ -1,0 +1,165 @@
+//! The OffsetFetch and OffsetCommit requests. Each function makes one attempt.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::GroupOffsets;
+use crate::batch::Position;
+use crate::client::Coordinator;
+use crate::consumer::shared::Shared;
+use crate::consumer::state::CommitEntry;
+use crate::net::Connection;
+use crate::topic::{TopicId, Uuid, group_by_topic};
+use crate::wire::ApiKey;
+use crate::wire::messages::{
+    OffsetCommitPartition, OffsetCommitRequest, OffsetCommitResponse, OffsetCommitTopic, OffsetFetchRequest,
+    OffsetFetchResponse, OffsetFetchTopic,
+};
+use crate::{Error, ErrorCode, Result, TopicPartition};
+
+/// Of both OffsetCommit and OffsetFetch.
+const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
+
+#[derive(Clone)]
+pub(crate) struct CommittedOffset {
+    pub(crate) position: Position,
+    pub(crate) metadata: String,
+    /// Whether the coordinator has checked that it belongs to the topic id that we asked about.
+    pub(crate) is_by_topic_id: bool,
+}
+
+/// A result for each partition, in order. Only `Ok(None)` means that nothing is committed.
+type CommittedOffsets = Vec<Result<Option<CommittedOffset>>>;
+
+impl GroupOffsets {
+    /// For whichever topics have these names now.
+    pub(crate) async fn fetch_by_name(&self, partitions: &[TopicPartition]) -> Result<CommittedOffsets> {
+        let any_id = TopicId { cluster_epoch: self.cluster.epoch(), uuid: Uuid::NONE };
+        let partitions = Vec::from_iter(partitions.iter().map(|name| (name.clone(), any_id)));
+        self.fetch(&self.users_coordinator, &partitions).await
+    }
+
+    pub(super) async fn fetch(
+        &self,
+        coordinator: &Coordinator,
+        partitions: &[(TopicPartition, TopicId)],
+    ) -> Result<CommittedOffsets> {
+        let topic_ids = partitions.iter().map(|(name, id)| (name.topic(), *id)).collect();
+        let naming = TopicNaming::find(coordinator, ApiKey::OffsetFetch, topic_ids).await?;
+        let current = partitions.iter().filter(|(name, _)| naming.is_current(name));
+        let topics = group_by_topic(current.map(|(name, id)| (name, (id.uuid, name.partition()))));
+        let topics = topics.map(|(name, numbers)| OffsetFetchTopic {
+            name,
+            topic_id: numbers[0].0,
+            partition_indexes: numbers.into_iter().map(|(_, number)| number).collect(),
+        });
+        let request = OffsetFetchRequest {
+            // Without this, we would read again the input that an open transaction is about to commit (KIP-447).
+            require_stable: true,
+            ..OffsetFetchRequest::of_group(&self.group, Some(topics.collect()))
+        };
+        let limit = self.cluster.request_timeout;
+        let response =
+            coordinator.send_on(&naming.connection, &request, limit, OffsetFetchResponse::group_code).await?;
+        Error::check(response.group_code())
+            .map_err(|error| error.retriable_if_unknown().context(format_args!("group {:?}", self.group)))?;
+
+        let topics = Vec::from_iter(response.into_topics());
+        let mut answers = BTreeMap::new();
+        for topic in &topics {
+            for answer in &topic.partitions {
+                answers.insert((&*topic.name, topic.topic_id, answer.partition_index), answer);
+            }
+        }
+        let offset_of = |(name, id): &(TopicPartition, TopicId)| {
+            let answer = answers.get(&naming.key(name, *id));
+            let code = answer.map_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, |answer| answer.error_code);
+            Error::check(code).map_err(|error| {
+                error
+                    .retriable_if_unknown()
+                    .context(format_args!("cannot read the committed offset of {name}"))
+            })?;
+            Ok(answer.filter(|answer| answer.committed_offset >= 0).map(|answer| CommittedOffset {
+                position: Position { offset: answer.committed_offset, epoch: answer.committed_leader_epoch },
+                metadata: answer.metadata.clone().unwrap_or_default(),
+                is_by_topic_id: naming.is_by_id,
+            }))
+        };
+        Ok(partitions.iter().map(offset_of).collect())
+    }
+
+    /// Returns the error code for each entry, in order.
+    pub(super) async fn send_commit(
+        &self,
+        shared: &Shared,
+        entries: &[CommitEntry],
+    ) -> Result<Vec<ErrorCode>> {
+        let topic_ids = entries.iter().map(|entry| (entry.name.topic(), entry.topic_id)).collect();
+        let naming = TopicNaming::find(&self.coordinator, ApiKey::OffsetCommit, topic_ids).await?;
+        // That can take long enough for us to lose the partitions and join again. The coordinator would
+        // accept their old offsets under our new epoch, over those that another owner has committed since.
+        let identity = self.identity.lock().clone();
+        let owned = shared
+            .with(|state| Vec::from_iter(entries.iter().filter(|entry| state.can_commit(entry.assignment))));
+
+        let current = owned.into_iter().filter(|entry| naming.is_current(&entry.name));
+        let topics = group_by_topic(current.map(|entry| (&entry.name, entry))).map(|(name, entries)| {
+            let partitions = entries.iter().map(|entry| OffsetCommitPartition {
+                partition_index: entry.name.partition(),
+                committed_offset: entry.position.offset,
+                committed_leader_epoch: entry.position.epoch,
+                committed_metadata: Some(entry.metadata.clone()),
+            });
+            OffsetCommitTopic { name, topic_id: entries[0].topic_id.uuid, partitions: partitions.collect() }
+        });
+        let request = OffsetCommitRequest {
+            group_id: self.group.clone(),
+            generation_id: identity.generation,
+            member_id: identity.member_id,
+            group_instance_id: shared.settings.member.instance_id.clone(),
+            topics: topics.collect(),
+            ..Default::default()
+        };
+        let (limit, code_of) = (self.cluster.request_timeout, OffsetCommitResponse::coordinator_code);
+        let response = self.coordinator.send_on(&naming.connection, &request, limit, code_of).await?;
+
+        let mut codes = BTreeMap::new();
+        for topic in &response.topics {
+            for answer in &topic.partitions {
+                codes.insert((&*topic.name, topic.topic_id, answer.partition_index), answer.error_code);
+            }
+        }
+        let code_of = |entry: &CommitEntry| codes.get(&naming.key(&entry.name, entry.topic_id)).copied();
+        Ok(entries
+            .iter()
+            .map(|entry| code_of(entry).unwrap_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
+            .collect())
+    }
+}
+
+/// Whether one request names its topics by id, and which it must leave out because their ids are out of date.
+struct TopicNaming {
+    connection: Connection,
+    is_by_id: bool,
+    outdated: BTreeSet<Arc<str>>,
+}
+
+impl TopicNaming {
+    async fn find(coordinator: &Coordinator, api: ApiKey, topics: Vec<(&str, TopicId)>) -> Result<Self> {
+        let connection = coordinator.connection().await?;
+        let is_by_id = connection.versions.newest(api) >= FIRST_VERSION_WITH_TOPIC_IDS
+            && topics.iter().all(|(_, id)| id.uuid != Uuid::NONE);
+        let outdated = coordinator.cluster().outdated_topics(&connection, is_by_id, topics).await?;
+        Ok(Self { connection, is_by_id, outdated })
+    }
+
+    fn is_current(&self, partition: &TopicPartition) -> bool {
+        !self.outdated.contains(partition.topic())
+    }
+
+    /// The partition as the response names it.
+    fn key<'a>(&self, partition: &'a TopicPartition, id: TopicId) -> (&'a str, Uuid, u32) {
+        let (name, uuid) = if self.is_by_id { ("", id.uuid) } else { (partition.topic(), Uuid::NONE) };
+        (name, uuid, partition.partition())
+    }
+}

@@ -1,0 +1,161 @@
+//! Messages that a reader holds.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::batch::Position;
+use crate::consumer::shared::Shared;
+use crate::consumer::state::{AckToken, DeliveredRange, MemoryLease, SplitPoint};
+use crate::message::Records;
+use crate::{Message, MessageRef};
+
+/// What a slice costs beyond its messages: itself, its allocations, and its entry among the unacked.
+const OVERHEAD_BYTES: usize = 400;
+
+/// Neighbouring messages of one partition, which are acked from the front.
+///
+/// What is left when it is dropped is delivered again, with all that came after it. Under at most once, a
+/// message that has been started counts as acked.
+pub(crate) struct MessageSlice {
+    shared: Arc<Shared>,
+    /// `None` once every message has been acked.
+    pub(super) token: Option<AckToken>,
+    records: Arc<Records>,
+    range: Range<usize>,
+    /// The index of the first message that has not been started.
+    first_unstarted: usize,
+    epoch: i32,
+    end: Position,
+    /// Set once the messages have been copied.
+    lease: Option<Arc<MemoryLease>>,
+}
+
+impl MessageSlice {
+    pub(super) fn new(shared: &Arc<Shared>, delivered: DeliveredRange) -> Self {
+        let DeliveredRange { records, range, token, epoch, end } = delivered;
+        Self {
+            shared: shared.clone(),
+            token,
+            records,
+            first_unstarted: range.start,
+            range,
+            epoch,
+            end,
+            lease: None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.range.len()
+    }
+
+    pub(crate) fn view(&self, index: usize) -> MessageRef<'_> {
+        self.records.view(&self.records.entries[self.range.start + index])
+    }
+
+    /// Returns the message at `index`. It and all before it count as started.
+    #[inline]
+    pub(crate) fn start(&mut self, index: usize) -> Message {
+        let index = self.range.start + index;
+        self.first_unstarted = self.first_unstarted.max(index + 1);
+        Message::at(self.records.clone(), index)
+    }
+
+    pub(crate) fn is_all_started(&self) -> bool {
+        self.first_unstarted >= self.range.end
+    }
+
+    /// Copies the messages out of the fetch response, so that holding them for long keeps nothing else alive.
+    /// From then on they count toward the consumer's memory, with `extra_per_message` bytes each.
+    pub(crate) fn detach(&mut self, extra_per_message: usize) {
+        if self.lease.is_none() {
+            self.records = Arc::new(self.records.copy(self.range.clone()));
+            self.first_unstarted -= self.range.start;
+            self.range = 0..self.len();
+            let bytes = OVERHEAD_BYTES + self.records.size() + self.len() * extra_per_message;
+            self.lease = Some(self.shared.memory.lease(bytes));
+        }
+    }
+
+    /// The memory that it holds, once it is detached.
+    pub(crate) fn bytes(&self) -> usize {
+        self.lease.as_ref().map_or(0, |lease| lease.bytes())
+    }
+
+    pub(crate) fn bytes_per_message(&self) -> usize {
+        self.records.size() / self.records.entries.len().max(1)
+    }
+
+    /// Whether more of it may be started. It may not after a pause, a seek, a revocation or a stop.
+    #[inline]
+    pub(crate) fn may_process(&self) -> bool {
+        self.token.is_some_and(|token| self.shared.with(|state| state.may_process(token)))
+    }
+
+    /// Whether an ack would count. It would not after a seek, a rewind or the loss of the partition.
+    pub(crate) fn can_ack(&self) -> bool {
+        self.token.is_some_and(|token| self.shared.with(|state| state.is_unacked(token)))
+    }
+
+    /// The offset to read next, once the first `count` messages are done.
+    pub(crate) fn offset_after(&self, count: usize) -> i64 {
+        self.split_point(count).map_or(self.end, |at| at.position).offset
+    }
+
+    #[inline]
+    pub(crate) fn ack_first(&mut self, count: usize) {
+        let Some(token) = self.token else { return };
+        let at = self.split_point(count);
+        self.token = self.shared.with(|state| match at {
+            Some(at) => Some(state.ack_front(token, at)),
+            None => {
+                state.ack(token);
+                None
+            }
+        });
+        self.range.start += count;
+    }
+
+    /// Moves the first `count` messages into a slice of their own.
+    pub(crate) fn split_first(&mut self, count: usize) -> Self {
+        let at = self.split_point(count);
+        let start = self.range.start;
+        let front = Self {
+            shared: self.shared.clone(),
+            token: self.token,
+            records: self.records.clone(),
+            range: start..start + count,
+            first_unstarted: self.first_unstarted.min(start + count),
+            epoch: self.epoch,
+            end: at.map_or(self.end, |at| at.position),
+            lease: self.lease.clone(),
+        };
+        self.token = self.token.zip(at).map(|(token, at)| self.shared.with(|state| state.split(token, at)));
+        self.range.start += count;
+        front
+    }
+
+    /// `None` if no message follows the first `count`. `count` must not be zero.
+    #[inline]
+    fn split_point(&self, count: usize) -> Option<SplitPoint> {
+        let (entries, index) = (&self.records.entries, self.range.start + count);
+        (count < self.len()).then(|| SplitPoint {
+            count,
+            position: Position { offset: entries[index - 1].offset + 1, epoch: self.epoch },
+            next_offset: entries[index].offset,
+        })
+    }
+}
+
+impl Drop for MessageSlice {
+    fn drop(&mut self) {
+        let started = self.first_unstarted.saturating_sub(self.range.start);
+        if started > 0 && self.shared.commit_mode.is_at_most_once() {
+            self.ack_first(started);
+        }
+        if let Some(token) = self.token {
+            self.shared.with(|state| state.release(token));
+        }
+    }
+}

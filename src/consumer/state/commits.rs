@@ -1,0 +1,164 @@
+//! What to commit, and what the coordinator has confirmed.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::offsets::PartitionOffsets;
+use super::{AssignmentId, FetchPosition, Partition, Phase, State, not_assigned};
+use crate::batch::Position;
+use crate::topic::TopicId;
+use crate::{Error, ErrorKind, Result, TopicPartition};
+
+/// One partition in one commit.
+pub(crate) struct CommitEntry {
+    pub(crate) name: TopicPartition,
+    pub(crate) topic_id: TopicId,
+    pub(crate) position: Position,
+    pub(crate) metadata: String,
+    pub(crate) assignment: AssignmentId,
+}
+
+impl State {
+    /// Has the committer commit now, without waiting for its interval.
+    pub(crate) fn request_commit(&mut self) {
+        self.wake.committer = true;
+    }
+
+    /// Whether a partition has moved since its last commit, if only past transaction markers.
+    pub(crate) fn has_uncommitted(&self) -> bool {
+        self.partitions().any(|partition| partition.can_commit() && self.needs_commit(partition))
+    }
+
+    fn needs_commit(&self, partition: &Partition) -> bool {
+        self.commit_mode.is_automatic() && partition.offsets.needs_commit(self.commit_mode.is_at_most_once())
+    }
+
+    /// A partition that is being revoked, and whose last commit cannot be made because its topic is missing.
+    pub(crate) fn first_revoking_with_missing_topic(&self) -> Option<&TopicPartition> {
+        let mut revoking = self.partitions().filter(|partition| partition.phase == Phase::Revoking);
+        revoking
+            .find(|partition| partition.is_topic_missing && self.needs_commit(partition))
+            .map(Partition::name)
+    }
+
+    /// The offsets that the commit mode allows by now. Pass each to [`on_committed`](Self::on_committed) once
+    /// the coordinator has stored it.
+    pub(crate) fn begin_commit(&mut self) -> Vec<CommitEntry> {
+        let mut entries = Vec::new();
+        if !self.commit_mode.is_automatic() {
+            return entries;
+        }
+        let is_at_most_once = self.commit_mode.is_at_most_once();
+        let slots =
+            Vec::from_iter(self.partitions().filter(|partition| partition.can_commit()).map(Partition::slot));
+        for slot in slots {
+            if let Some(position) =
+                self.update(slot, |partition| partition.offsets.begin_commit(is_at_most_once)).flatten()
+                && let Some(partition) = self.get(slot)
+            {
+                entries.extend(self.commit_entry(partition, position));
+            }
+        }
+        entries
+    }
+
+    /// For the offsets that the user names. It fails unless all of them can be committed.
+    pub(crate) fn begin_manual_commit(
+        &self,
+        offsets: &BTreeMap<TopicPartition, i64>,
+    ) -> Result<Vec<CommitEntry>> {
+        let mut entries = Vec::new();
+        for (name, offset) in offsets {
+            let partition = self
+                .find(name)
+                .filter(|partition| partition.can_commit())
+                .ok_or_else(|| not_assigned(name))?;
+            // The user has seen no offset of the new topic, so this one must be from the deleted topic.
+            if partition.has_only_delivered_deleted {
+                let text = format!(
+                    "cannot commit {name}: its topic was deleted and created again since its last message"
+                );
+                return Err(Error::new(ErrorKind::UnknownTopic, text).in_partition(name));
+            }
+            entries
+                .push(self.commit_entry(partition, Position::at(*offset)).ok_or_else(|| not_assigned(name))?);
+        }
+        Ok(entries)
+    }
+
+    /// The partitions whose offsets were last committed `age` ago or earlier.
+    pub(crate) fn commits_older_than(&self, age: Duration, now: Instant) -> Vec<CommitEntry> {
+        let mut entries = Vec::new();
+        for partition in self.partitions() {
+            if partition.offsets.committed_at.is_none_or(|at| now >= at + age)
+                && partition.can_commit()
+                && partition.fetch_position != FetchPosition::NeedsCommitted
+                && let Some(position) = partition.offsets.position
+            {
+                entries.extend(self.commit_entry(partition, position));
+            }
+        }
+        entries
+    }
+
+    fn commit_entry(&self, partition: &Partition, position: Position) -> Option<CommitEntry> {
+        Some(CommitEntry {
+            name: partition.name.clone(),
+            topic_id: self.topic_id(partition.name.topic())?,
+            position,
+            metadata: String::new(),
+            assignment: partition.assignment_id,
+        })
+    }
+
+    fn get_assigned(&self, assignment: AssignmentId) -> Option<&Partition> {
+        self.get(assignment.slot).filter(|partition| partition.assignment_id == assignment)
+    }
+
+    /// Whether we have owned the partition without a break, and still do.
+    pub(crate) fn can_commit(&self, assignment: AssignmentId) -> bool {
+        self.get_assigned(assignment).is_some_and(Partition::can_commit)
+    }
+
+    pub(crate) fn on_committed(&mut self, entry: &CommitEntry, now: Instant) {
+        self.update_offsets(entry, |offsets| {
+            offsets.confirm_commit(entry.position.offset);
+            offsets.committed_at = Some(now);
+        });
+    }
+
+    pub(crate) fn on_manually_committed(&mut self, entry: &CommitEntry, now: Instant) {
+        self.update_offsets(entry, |offsets| {
+            offsets.confirm_manual_commit(entry.position.offset);
+            offsets.committed_at = Some(now);
+        });
+    }
+
+    /// Whatever offset the coordinator has for this partition will not expire soon.
+    pub(crate) fn on_commit_renewed(&mut self, entry: &CommitEntry, now: Instant) {
+        self.update_offsets(entry, |offsets| offsets.committed_at = Some(now));
+    }
+
+    /// Has the next commit send this partition's offset, even if it has not moved.
+    pub(crate) fn forget_commit(&mut self, entry: &CommitEntry) {
+        self.update_offsets(entry, PartitionOffsets::forget_commit);
+    }
+
+    /// Reads a partition again from its committed offset, after a transaction has failed.
+    pub(crate) fn rewind_to_committed(&mut self, assignment: AssignmentId) {
+        if self.get_assigned(assignment).is_some() {
+            self.reposition(assignment.slot, Partition::reload_committed);
+        }
+    }
+
+    /// Does nothing if the partition was removed, or its topic created again, since the entry was made.
+    fn update_offsets(&mut self, entry: &CommitEntry, change: impl FnOnce(&mut PartitionOffsets)) {
+        let is_same_topic =
+            self.topic_id(entry.name.topic()).is_some_and(|id| !id.differs_from(entry.topic_id));
+        if is_same_topic && self.get_assigned(entry.assignment).is_some() {
+            self.update(entry.assignment.slot, |partition| change(&mut partition.offsets));
+        }
+    }
+}

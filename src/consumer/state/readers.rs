@@ -1,0 +1,292 @@
+//! Delivery to readers other than `recv`: there can be one for each partition, they can ack part of what
+//! they took, and they can be cancelled.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::{AckToken, AssignmentId, NextStep, Partition, Phase, Slot, SplitPoint, State};
+use crate::consumer::settings::StartAt;
+use crate::{Error, ErrorKind, TopicPartition};
+
+/// How messages are read. The default describes `recv`.
+#[derive(Clone, Copy)]
+pub(crate) struct ReaderOptions {
+    /// Each partition has a reader of its own. Otherwise one reader takes the messages of all.
+    pub(crate) is_per_partition: bool,
+    /// A revocation can cancel the readers that do not ack in time.
+    pub(crate) can_cancel: bool,
+    /// How much longer than `max_poll_interval` the readers may go without progress.
+    pub(crate) stall_grace: Duration,
+    /// Writes the error for messages that were not acked in time.
+    pub(crate) describe_unacked: fn(&UnackedMessages<'_>) -> String,
+}
+
+/// Messages that a close or a revocation has waited for in vain.
+pub(crate) struct UnackedMessages<'a> {
+    /// The partition and the offset of the first one.
+    pub(crate) partition: &'a TopicPartition,
+    pub(crate) offset: i64,
+    pub(crate) count: usize,
+    pub(crate) waited: Duration,
+    /// What becomes of them under the guarantee, as in "may be delivered again".
+    pub(crate) consequence: &'static str,
+}
+
+impl Default for ReaderOptions {
+    fn default() -> Self {
+        let describe_unacked =
+            |&UnackedMessages { partition, offset, count, waited, consequence }: &UnackedMessages<'_>| {
+                format!(
+                    "{count} message(s) were not acked within {waited:?}, and {consequence}; the first is offset \
+                 {offset} of {partition}; ack sooner, or raise ack_timeout"
+                )
+            };
+        Self { is_per_partition: false, can_cancel: false, stall_grace: Duration::ZERO, describe_unacked }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Readers {
+    pub(super) options: ReaderOptions,
+    /// Nothing more is delivered, and the readers finish what they hold.
+    pub(super) is_draining: bool,
+    /// Rises with each change that a reader may have to act on, other than new messages.
+    pub(super) assignment_version: u64,
+    /// Rises whenever work on messages that have been delivered must be cancelled.
+    pub(super) cancel_version: u64,
+}
+
+/// Names a reader. One whose id is no longer among [`State::reader_ids`] must be cancelled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ReaderId {
+    /// `None` for the reader of all partitions.
+    slot: Option<Slot>,
+    version: u64,
+}
+
+impl Partition {
+    fn reader_id(&self) -> ReaderId {
+        ReaderId { slot: Some(self.slot()), version: self.reader_version }
+    }
+}
+
+impl State {
+    /// From now on each message needs an ack, even without a group.
+    pub(crate) fn set_reader_options(&mut self, options: ReaderOptions) {
+        self.readers.options = options;
+        self.needs_acks = true;
+    }
+
+    pub(crate) fn reader_options(&self) -> &ReaderOptions {
+        &self.readers.options
+    }
+
+    #[inline]
+    pub(crate) fn has_reader_per_partition(&self) -> bool {
+        self.readers.options.is_per_partition
+    }
+
+    pub(crate) fn assignment_version(&self) -> u64 {
+        self.readers.assignment_version
+    }
+
+    /// Every reader that may run, with its partition and whether it should be started now.
+    pub(crate) fn reader_ids(&self) -> BTreeMap<ReaderId, (Option<TopicPartition>, bool)> {
+        if !self.has_reader_per_partition() {
+            return BTreeMap::from([(
+                ReaderId { slot: None, version: self.readers.cancel_version },
+                (None, true),
+            )]);
+        }
+        let describe = |partition: &Partition| {
+            (partition.reader_id(), (Some(partition.name.clone()), partition.phase == Phase::Active))
+        };
+        self.partitions().map(describe).collect()
+    }
+
+    /// Empties the ready queue, and returns the readers that have something to take.
+    pub(crate) fn take_ready_readers(&mut self) -> Vec<ReaderId> {
+        let mut readers = Vec::new();
+        while let Some(slot) = self.ready.pop_front() {
+            self.update(slot, |partition| {
+                partition.is_queued = false;
+                readers.push(partition.reader_id());
+            });
+        }
+        readers
+    }
+
+    /// The partition that a reader has to itself, unless that reader has been cancelled.
+    pub(crate) fn partition_of(&self, reader: ReaderId) -> Option<&Partition> {
+        self.get(reader.slot?).filter(|partition| partition.reader_id() == reader)
+    }
+
+    pub(crate) fn begin_draining(&mut self) {
+        self.readers.is_draining = true;
+        self.wake_all();
+    }
+
+    /// Delivery also stops while an error waits to be taken.
+    #[inline]
+    pub(crate) fn is_draining(&self) -> bool {
+        self.readers.is_draining || self.has_pending_errors()
+    }
+
+    /// Takes the next error. Nothing is delivered after one.
+    pub(crate) fn take_error_and_drain(&mut self) -> Option<Error> {
+        let error = self.take_error()?;
+        self.readers.is_draining = true;
+        Some(error)
+    }
+
+    /// Whether nothing more will be delivered, and every message has been acked.
+    pub(crate) fn is_drained(&self) -> bool {
+        (self.readers.is_draining || self.is_finished) && self.is_all_acked()
+    }
+
+    pub(crate) fn is_all_acked(&self) -> bool {
+        self.partitions().all(|partition| partition.unacked_count() == 0)
+    }
+
+    /// Takes up to `limit` messages, and about `bytes` at most. An error stays for
+    /// [`take_error_and_drain`](Self::take_error_and_drain).
+    pub(crate) fn next_step_for(&mut self, reader: ReaderId, limit: usize, bytes: usize) -> NextStep {
+        if self.is_draining() {
+            return NextStep::Wait;
+        }
+        let step = match reader.slot {
+            None => self.next_step_within(limit, bytes, true),
+            Some(_) => self.next_step_in_own_partition(reader, limit, bytes),
+        };
+        let NextStep::Fail(error) = step else { return step };
+        self.report(error);
+        NextStep::Wait
+    }
+
+    fn next_step_in_own_partition(&mut self, reader: ReaderId, limit: usize, bytes: usize) -> NextStep {
+        self.activity += 1;
+        let Some(partition) = self.partition_of(reader) else { return NextStep::Wait };
+        let slot = partition.slot();
+        if partition.was_evicted {
+            self.update(slot, |partition| partition.was_evicted = false);
+            self.wake.fetcher = true;
+        }
+        while self.get(slot).is_some_and(Partition::is_ready) {
+            match self.step_in_partition(slot, limit, bytes, true) {
+                Some(NextStep::Wait | NextStep::WaitForAck) => {
+                    // It waits for acks in other partitions, and those wake the readers in the ready queue.
+                    if self.update(slot, |partition| std::mem::replace(&mut partition.is_queued, true))
+                        == Some(false)
+                    {
+                        self.ready.push_back(slot);
+                    }
+                    return NextStep::Wait;
+                }
+                Some(step) => return step,
+                None => {}
+            }
+        }
+        if self.get(slot).is_some_and(Partition::has_reached_end) { NextStep::End } else { NextStep::Wait }
+    }
+
+    /// Reads a reader's partition from an offset in the user's store, or else from where the settings say.
+    pub(crate) fn start_at_stored_offset(&mut self, reader: ReaderId, offset: Option<i64>) {
+        let Some(partition) = self.partition_of(reader) else { return };
+        let slot = partition.slot();
+        if offset.is_none() && self.requires_committed_offset {
+            self.reposition(slot, |_| ());
+            self.update(slot, Partition::halt_without_offset);
+        } else {
+            let start = offset.map_or(self.bounds.start(&partition.name), StartAt::Offset);
+            let must_verify = offset.is_none() && self.fails_on_out_of_range;
+            self.reposition(slot, |partition| partition.start_at(start, must_verify));
+        }
+    }
+
+    /// The position of a reader's partition, if that has had records, has been read to its end, and is active.
+    pub(crate) fn reached_end(&self, reader: ReaderId) -> Option<i64> {
+        let partition = self.partition_of(reader)?;
+        let is_at_end =
+            partition.is_active() && partition.has_reached_end() && self.bounds.has_records(&partition.name);
+        partition.position().filter(|_| is_at_end && !self.is_draining())
+    }
+
+    /// Whether an ack with this token would count.
+    #[inline]
+    pub(crate) fn is_unacked(&self, token: AckToken) -> bool {
+        self.get(token.slot)
+            .is_some_and(|partition| partition.offsets.unacked.contains(token.start_offset, token.serial))
+    }
+
+    /// Whether a reader may start on more of these messages. It may not after a pause, a seek or a revocation.
+    #[inline]
+    pub(crate) fn may_process(&self, token: AckToken) -> bool {
+        !self.is_draining()
+            && self.get(token.slot).is_some_and(Partition::is_active)
+            && self.is_unacked(token)
+    }
+
+    /// The assignment that these messages were delivered under, if an ack would count.
+    pub(crate) fn assignment_of(&self, token: AckToken) -> Option<AssignmentId> {
+        self.get(token.slot).filter(|_| self.is_unacked(token)).map(|partition| partition.assignment_id)
+    }
+
+    /// Acks the messages before `at`, and returns a token for the rest.
+    #[inline]
+    pub(crate) fn ack_front(&mut self, token: AckToken, at: SplitPoint) -> AckToken {
+        self.remove_unacked(token.slot, |unacked| unacked.remove_front(token.start_offset, token.serial, at));
+        AckToken { start_offset: at.position.offset, ..token }
+    }
+
+    /// Leaves the messages before `at` with `token`, and returns a token for the rest.
+    pub(crate) fn split(&mut self, token: AckToken, at: SplitPoint) -> AckToken {
+        let serial = self.next_serial();
+        self.update(token.slot, |partition| {
+            partition.offsets.unacked.split(token.start_offset, token.serial, at, serial)
+        });
+        AckToken { slot: token.slot, start_offset: at.position.offset, serial }
+    }
+
+    /// Takes messages back without an ack. They are delivered again, with all that came after them.
+    pub(crate) fn release(&mut self, token: AckToken) {
+        let remove =
+            |partition: &mut Partition| partition.offsets.unacked.remove(token.start_offset, token.serial);
+        if let Some(range) = self.update(token.slot, remove).flatten() {
+            self.rewind(token.slot, range.start);
+        }
+    }
+
+    /// Cancels the readers of the partitions that are being revoked, so that their work cannot overlap the
+    /// next owner's.
+    pub(crate) fn cancel_revoking_readers(&mut self) {
+        let version = self.next_serial();
+        self.update_where(
+            |partition| partition.phase == Phase::Revoking,
+            |partition| partition.reader_version = version,
+        );
+        self.readers.cancel_version += 1;
+        self.wake_all();
+    }
+
+    /// The error for the messages of these partitions that are still not acked after `waited`.
+    pub(crate) fn unacked_error(
+        &self,
+        among: impl Fn(&Partition) -> bool,
+        waited: Duration,
+    ) -> Option<Error> {
+        let partitions = || self.partitions().filter(|partition| among(partition));
+        let (partition, offset) = partitions()
+            .find_map(|partition| Some((&partition.name, partition.offsets.unacked.first()?.first_offset)))?;
+        let count = partitions().map(Partition::unacked_count).sum();
+        let consequence = if self.commit_mode.is_at_most_once() {
+            "will not be delivered again"
+        } else {
+            "may be delivered again"
+        };
+        let unacked = UnackedMessages { partition, offset, count, waited, consequence };
+        Some(
+            Error::new(ErrorKind::Unacked, (self.readers.options.describe_unacked)(&unacked))
+                .at(partition, offset),
+        )
+    }
+}

@@ -1,0 +1,88 @@
+//! Passes each output to the transaction writer, in the order of its input.
+
+use std::sync::Arc;
+
+use tokio::sync::{Semaphore, mpsc};
+
+use super::Output;
+use super::writer::{self, ReadyOutput};
+use crate::batch::record_size_bound;
+use crate::consumer::dispatch::ConsumerView;
+use crate::processing::pending::PendingMessages;
+use crate::processing::strategy::{CommitStrategy, WorkerError};
+use crate::runtime::Runtime;
+use crate::setting::require;
+use crate::{Error, ProducerBuilder, Record, Result, TopicPartition};
+
+pub(super) struct TransactionStrategy {
+    writer: mpsc::UnboundedSender<ReadyOutput>,
+    /// Bounds the bytes that wait for the writer.
+    memory: Arc<Semaphore>,
+    max_bytes: usize,
+}
+
+impl TransactionStrategy {
+    pub(super) async fn start(
+        consumer: ConsumerView,
+        mut builder: ProducerBuilder,
+        transactional_id: String,
+    ) -> Result<Self> {
+        let (interval, timeout) = (consumer.commit_interval(), builder.longest_transaction());
+        require(interval <= timeout / 2, || {
+            format!(
+                "transactions would time out; set commit_interval ({interval:?}) to at most half of the \
+                 producer's transaction_timeout ({timeout:?})"
+            )
+        })?;
+        // On the user's runtime, a transaction would time out while a handler blocks the thread.
+        let runtime = match consumer.heartbeat_runtime() {
+            Some(runtime) => {
+                builder = builder.on_runtime(runtime.clone());
+                runtime.clone()
+            }
+            None => Runtime::current()?,
+        };
+        let producer = runtime.handle().spawn(builder.transactional(transactional_id)).await;
+        let producer = producer.map_err(|_| Error::closed("transactional producer"))??;
+        let max_bytes = consumer.max_waiting_output();
+        let writer = writer::spawn(&runtime, consumer, producer, timeout)?;
+        Ok(Self { writer, memory: Arc::new(Semaphore::new(max_bytes)), max_bytes })
+    }
+}
+
+impl CommitStrategy for TransactionStrategy {
+    type Output = Output;
+    type WorkerState = ();
+
+    fn worker_state(&self, _: Option<TopicPartition>) {}
+
+    async fn begin(&self) -> Result<Output, WorkerError> {
+        Ok(Output::default())
+    }
+
+    async fn output_for_failed(&self, records: Vec<Record<'static>>) -> Result<Output, WorkerError> {
+        Ok(Output { records })
+    }
+
+    async fn finish(
+        &self,
+        (): &mut (),
+        pending: &mut PendingMessages,
+        count: usize,
+        output: Output,
+    ) -> Result<(), WorkerError> {
+        // The input also stays in memory until the writer has taken it.
+        let input_bytes = pending.slices().next().map_or(0, |slice| slice.bytes_per_message() * count);
+        let bytes =
+            (size_of::<ReadyOutput>() + input_bytes + Self::output_bytes(&output)).min(self.max_bytes);
+        let permit = self.memory.clone().acquire_many_owned(bytes as u32).await.ok();
+        let ready =
+            ReadyOutput { input: pending.split_first(count), records: output.records, _memory: permit };
+        self.writer.send(ready).map_err(|_| WorkerError::Stop(Error::closed("transactional producer")))
+    }
+
+    fn output_bytes(output: &Output) -> usize {
+        let payloads = output.records.iter().map(|record| record.topic().len() + record_size_bound(record));
+        output.records.capacity() * size_of::<Record<'_>>() + payloads.sum::<usize>()
+    }
+}

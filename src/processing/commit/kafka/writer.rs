@@ -1,0 +1,226 @@
+//! The task that puts outputs and their input's offsets into transactions.
+//!
+//! After any failure, the transaction aborts and its input is read again from the committed offsets.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::time::{Instant, sleep};
+
+use crate::batch::record_size_bound;
+use crate::client::Bandwidth;
+use crate::consumer::dispatch::{ConsumerView, MessageSlice, TxnCommitRequest, TxnOffsets};
+use crate::processing::strategy::RetryBudget;
+use crate::runtime::Runtime;
+use crate::{Error, ErrorCode, ErrorKind, Record, Result, Transaction, TransactionalProducer};
+
+/// How much output a transaction takes before the link has been measured.
+const FIRST_TRANSACTION_BYTES: usize = 64 << 10;
+
+/// What one call of the handler took and produced.
+pub(super) struct ReadyOutput {
+    pub(super) input: Vec<MessageSlice>,
+    pub(super) records: Vec<Record<'static>>,
+    pub(super) _memory: Option<OwnedSemaphorePermit>,
+}
+
+impl ReadyOutput {
+    /// False if the input has been rewound, or has gone to another member.
+    fn is_current(&self) -> bool {
+        self.input.iter().all(MessageSlice::can_ack)
+    }
+}
+
+struct Writer {
+    consumer: ConsumerView,
+    offsets: TxnOffsets,
+    outputs: mpsc::UnboundedReceiver<ReadyOutput>,
+    commit_requests: mpsc::Receiver<TxnCommitRequest>,
+    /// The request that gets the outcome of the open transaction.
+    commit_request: Option<TxnCommitRequest>,
+    /// Keeps a transaction small enough to get through the link within its timeout.
+    bandwidth: Bandwidth,
+    /// The output in the open transaction.
+    bytes: usize,
+}
+
+/// The task outlives the run, because closing the consumer asks for a last commit.
+pub(super) fn spawn(
+    runtime: &Runtime,
+    consumer: ConsumerView,
+    mut producer: TransactionalProducer,
+    transaction_timeout: Duration,
+) -> Result<mpsc::UnboundedSender<ReadyOutput>> {
+    let (sender, outputs) = mpsc::unbounded_channel();
+    let (offsets, commit_requests) = TxnOffsets::new(&consumer)?;
+    let mut writer = Writer {
+        consumer: consumer.clone(),
+        offsets,
+        outputs,
+        commit_requests,
+        commit_request: None,
+        bandwidth: Bandwidth::new(2 * transaction_timeout, FIRST_TRANSACTION_BYTES),
+        bytes: 0,
+    };
+    runtime.handle().spawn(async move {
+        let work = async {
+            let error = writer.run(&mut producer).await;
+            consumer.fail(error.clone());
+            drop(producer);
+            drop(writer.outputs);
+            // A run that is closing learns the cause only from its last commit.
+            while let Some(request) = writer.commit_requests.recv().await {
+                let _ = request.send(Err(error.clone()));
+            }
+        };
+        tokio::select! {
+            biased;
+            () = consumer.stopped() => {}
+            () = work => {}
+        }
+    });
+    Ok(sender)
+}
+
+impl Writer {
+    /// Runs until no transaction can succeed.
+    async fn run(&mut self, producer: &mut TransactionalProducer) -> Error {
+        let mut retry_budget = RetryBudget::default();
+        loop {
+            let first = tokio::select! {
+                biased;
+                Some(request) = self.commit_requests.recv() => {
+                    self.commit_request = Some(request);
+                    None
+                }
+                Some(output) = self.outputs.recv() => Some(output),
+                else => return Error::closed("consumer"),
+            };
+            let outcome = match first {
+                None if !self.offsets.has_uncommitted() => Ok(()),
+                Some(output) if !output.is_current() => continue,
+                first => self.run_transaction(producer, first).await.inspect(|()| retry_budget.reset()),
+            };
+            let Err(error) = outcome else {
+                self.reply(Ok(()));
+                continue;
+            };
+
+            self.offsets.on_failed();
+            if would_fail_again(&error) {
+                // This comes before the reply, so that the run ends with this error.
+                self.consumer.fail(error.clone());
+                self.reply(Err(error.clone()));
+                return error;
+            }
+            let error = error.context("a transaction has failed, so its input is read again");
+            self.reply(Err(error.clone()));
+            // The coordinator withholds the committed offsets until the transaction has ended, and `begin` ends it.
+            drop(producer.begin().await);
+            if let Err(error) = retry_budget.wait(&self.consumer, error).await {
+                return error;
+            }
+        }
+    }
+
+    fn reply(&mut self, outcome: Result<()>) {
+        if let Some(request) = self.commit_request.take() {
+            let _ = request.send(outcome);
+        }
+    }
+
+    async fn run_transaction(
+        &mut self,
+        producer: &mut TransactionalProducer,
+        first: Option<ReadyOutput>,
+    ) -> Result<()> {
+        let transaction = producer.begin().await?;
+        let started = Instant::now();
+        self.bytes = 0;
+        let outcome = self.fill_and_commit(transaction, first).await;
+        match &outcome {
+            // Only a timeout makes transactions smaller, since a slow commit need not be the link's fault.
+            Ok(()) => self.bandwidth.on_transfer(self.bytes, started.elapsed(), Duration::ZERO),
+            Err(error) if error.first_failure().unwrap_or(error).kind() == ErrorKind::Timeout => {
+                self.bandwidth.on_timeout(self.bytes, started.elapsed());
+            }
+            Err(_) => {}
+        }
+        outcome
+    }
+
+    async fn fill_and_commit(
+        &mut self,
+        transaction: Transaction<'_>,
+        mut next: Option<ReadyOutput>,
+    ) -> Result<()> {
+        let mut interval = pin!(sleep(self.consumer.commit_interval()));
+        while let Some(output) = next {
+            self.add(&transaction, output).await?;
+            if self.is_full() {
+                break;
+            }
+            next = tokio::select! {
+                biased;
+                Some(request) = self.commit_requests.recv() => {
+                    self.commit_request = Some(request);
+                    None
+                }
+                () = &mut interval => None,
+                Some(output) = self.outputs.recv() => Some(output),
+            };
+        }
+        // The outputs that already wait go too. If a commit takes longer than the interval, they are most of the work.
+        for _ in 0..self.outputs.len() {
+            if self.is_full() {
+                break;
+            }
+            let Ok(output) = self.outputs.try_recv() else { break };
+            self.add(&transaction, output).await?;
+        }
+        let (membership, offsets) = self.offsets.prepare_commit().await?;
+        transaction.send_positions(&membership, offsets).await?;
+        transaction.commit().await?;
+        self.offsets.on_committed();
+        Ok(())
+    }
+
+    fn is_full(&self) -> bool {
+        self.bytes >= self.bandwidth.transfer_bytes()
+    }
+
+    async fn add(&mut self, transaction: &Transaction<'_>, mut output: ReadyOutput) -> Result<()> {
+        if !output.is_current() {
+            return Ok(());
+        }
+        for record in &output.records {
+            self.bytes += record_size_bound(record);
+            transaction.send(record).await.map_err(|error| {
+                let input = output.input[0].view(0);
+                let (partition, offset) = (input.topic_partition(), input.offset());
+                error
+                    .context(format_args!("cannot send the output for offset {offset} of {partition}"))
+                    .at(partition, offset)
+            })?;
+        }
+        self.offsets.add(&mut output.input)
+    }
+}
+
+/// Whether the same input would fail in the same way again.
+fn would_fail_again(error: &Error) -> bool {
+    let error = error.first_failure().unwrap_or(error);
+    error.is_fatal()
+        || error.code().is_some_and(ErrorCode::blames_a_record)
+        || matches!(
+            error.kind(),
+            ErrorKind::InvalidInput
+                | ErrorKind::InvalidTopic
+                | ErrorKind::UnknownTopic
+                | ErrorKind::UnknownPartition
+                | ErrorKind::RecordTooLarge
+                | ErrorKind::Unsupported
+                | ErrorKind::Denied
+        )
+}

@@ -1,0 +1,106 @@
+//! The messages that one worker has taken and not yet acked.
+
+use std::collections::VecDeque;
+
+use crate::Message;
+use crate::consumer::dispatch::MessageSlice;
+
+/// Slices in the order in which they were taken. They are acked from the front.
+#[derive(Default)]
+pub(super) struct PendingMessages(VecDeque<MessageSlice>);
+
+impl PendingMessages {
+    pub(super) fn push(&mut self, slice: MessageSlice) {
+        self.0.push_back(slice);
+    }
+
+    pub(super) fn slices(&self) -> impl DoubleEndedIterator<Item = &MessageSlice> {
+        self.0.iter()
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.0.iter().map(MessageSlice::len).sum()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.0.iter().map(MessageSlice::bytes).sum()
+    }
+
+    pub(super) fn detach(&mut self) {
+        for slice in &mut self.0 {
+            slice.detach(0);
+        }
+    }
+
+    #[inline]
+    pub(super) fn may_process(&self) -> bool {
+        self.0.iter().all(MessageSlice::may_process)
+    }
+
+    /// Gives back the messages that may no longer be started.
+    #[inline]
+    pub(super) fn retain_processable(&mut self) {
+        self.0.retain(MessageSlice::may_process);
+    }
+
+    /// Returns the message that has `later` more after it. All before it count as started too.
+    pub(super) fn start_from_back(&mut self, mut later: usize) -> Option<Message> {
+        let mut slices = self.0.iter_mut().rev();
+        let message = slices.find_map(|slice| {
+            let index = slice.len().checked_sub(later + 1);
+            later = later.saturating_sub(slice.len());
+            index.map(|index| slice.start(index))
+        });
+        for slice in slices.take_while(|slice| !slice.is_all_started()) {
+            slice.start(slice.len() - 1);
+        }
+        message
+    }
+
+    /// Adds the first `count` messages to `messages`. They count as started.
+    #[inline]
+    pub(super) fn start_first(&mut self, mut count: usize, messages: &mut Vec<Message>) {
+        for slice in &mut self.0 {
+            let taken = count.min(slice.len());
+            messages.extend((0..taken).map(|index| slice.start(index)));
+            count -= taken;
+        }
+    }
+
+    /// The offset to read next once the first `count` messages are done. All must be of one partition.
+    pub(super) fn offset_after(&self, mut count: usize) -> Option<i64> {
+        for slice in &self.0 {
+            if count <= slice.len() {
+                return Some(slice.offset_after(count));
+            }
+            count -= slice.len();
+        }
+        None
+    }
+
+    #[inline]
+    pub(super) fn ack_first(&mut self, count: usize) {
+        self.remove_first(count, MessageSlice::ack_first);
+    }
+
+    pub(super) fn split_first(&mut self, count: usize) -> Vec<MessageSlice> {
+        let mut first = Vec::new();
+        self.remove_first(count, |slice, count| first.push(slice.split_first(count)));
+        first
+    }
+
+    #[inline]
+    fn remove_first(&mut self, mut count: usize, mut remove: impl FnMut(&mut MessageSlice, usize)) {
+        while count > 0
+            && let Some(slice) = self.0.front_mut()
+        {
+            let taken = count.min(slice.len());
+            remove(slice, taken);
+            count -= taken;
+            if slice.len() == 0 {
+                self.0.pop_front();
+            }
+        }
+    }
+}
