@@ -4,7 +4,7 @@
 //! a method that one layer adds to the type of another, such as `Client::producer`. Tests and fuzz
 //! targets may use any layer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -39,10 +39,10 @@ fn layers() -> BTreeMap<String, (usize, bool)> {
     layers
 }
 
-/// The module that each name at the crate's root comes from.
-fn homes() -> BTreeMap<String, String> {
+/// The module that each name which `file` re-exports comes from.
+fn homes_in(file: &Path) -> BTreeMap<String, String> {
     let mut homes = BTreeMap::new();
-    for path in matches(r"pub use ([^;]+);", &code_of(&root().join("src/lib.rs"))) {
+    for path in matches(r"(?m)^(?:pub\S* )?use (?:self::)?([^;]+);", &code_of(file)) {
         let words = matches(r"(\w+)", path);
         homes.extend(words[1..].iter().map(|name| (name.to_string(), words[0].to_owned())));
     }
@@ -57,6 +57,11 @@ fn sources(folder: &Path) -> Vec<PathBuf> {
         .flat_map(|path| if path.is_dir() { sources(&path) } else { vec![path] })
         .filter(|path| path.extension().is_some_and(|extension| extension == "rs"))
         .collect()
+}
+
+fn module_path(file: &Path) -> Vec<String> {
+    let path = file.with_extension("");
+    path.iter().map(|part| part.to_str().unwrap().to_owned()).filter(|part| part != "mod").collect()
 }
 
 /// Without comments, and without the tests at its end.
@@ -87,19 +92,17 @@ fn names_from_root(code: &str, depth: usize) -> Vec<&str> {
 
 #[test]
 fn imports_point_down_the_table_of_layers() {
-    let (layers, homes, src) = (layers(), homes(), root().join("src"));
+    let (layers, homes, src) = (layers(), homes_in(&root().join("src/lib.rs")), root().join("src"));
     let layer_of = |module: &str| {
         *layers.get(module).unwrap_or_else(|| panic!("the table of layers lacks the module {module}"))
     };
     let mut faults = Vec::new();
     for file in sources(&src) {
-        let path = file.strip_prefix(&src).unwrap().with_extension("");
-        let modules: Vec<_> =
-            path.iter().map(|part| part.to_str().unwrap()).filter(|part| *part != "mod").collect();
-        if EXEMPT.contains(&modules[0]) {
+        let modules = module_path(file.strip_prefix(&src).unwrap());
+        if EXEMPT.contains(&&*modules[0]) {
             continue;
         }
-        let (row, is_open) = layer_of(modules[0]);
+        let (row, is_open) = layer_of(&modules[0]);
         for name in names_from_root(&code_of(&file), modules.len()) {
             let home = homes.get(name).map_or(name, String::as_str);
             let (home_row, _) = layer_of(home);
@@ -109,6 +112,47 @@ fn imports_point_down_the_table_of_layers() {
         }
     }
     assert!(faults.is_empty(), "these imports point up or sideways: {faults:#?}");
+}
+
+/// What each file and folder directly inside `role` takes from its siblings.
+fn imports_within(role: &str) -> BTreeMap<String, BTreeSet<String>> {
+    let folder = root().join("src").join(role);
+    let homes = homes_in(&folder.join("mod.rs"));
+    let mut imports = BTreeMap::<_, BTreeSet<_>>::new();
+    for file in sources(&folder) {
+        let modules = module_path(file.strip_prefix(&folder).unwrap());
+        let Some(own) = modules.first() else { continue };
+        let code = code_of(&file).replace(&format!("crate::{role}::"), &"super::".repeat(modules.len()));
+        for name in names_from_root(&code.replace("crate::", ""), modules.len()) {
+            let home = homes.get(name).map_or(name, String::as_str);
+            if home != own {
+                imports.entry(own.clone()).or_default().insert(home.to_owned());
+            }
+        }
+    }
+    imports
+}
+
+#[test]
+fn no_folder_of_a_role_is_in_an_import_cycle() {
+    let mut folders_checked = 0;
+    for role in ["consumer", "processing"] {
+        let imports = imports_within(role);
+        for folder in imports.keys().filter(|name| root().join("src").join(role).join(name).is_dir()) {
+            let mut paths = vec![vec![folder]];
+            let mut seen = BTreeSet::new();
+            while let Some(path) = paths.pop() {
+                for next in imports.get(path[path.len() - 1]).into_iter().flatten() {
+                    assert_ne!(next, folder, "in src/{role}, these import each other in a circle: {path:?}");
+                    if seen.insert(next) {
+                        paths.push([&path[..], &[next]].concat());
+                    }
+                }
+            }
+            folders_checked += 1;
+        }
+    }
+    assert!(folders_checked >= 8, "the imports of only {folders_checked} folders were seen");
 }
 
 #[test]

@@ -293,8 +293,11 @@ impl Lane {
             shared.lookups.refresher.request();
         }
         // To a request by name, a broker that is not the leader may be speaking of the new topic already.
+        // An error that comes with an offset followed an append.
         let may_be_of_another_topic = workshop.sends_by_name
-            && response.as_ref().is_ok_and(|response| response.error_code.outdates_leader());
+            && response
+                .as_ref()
+                .is_ok_and(|response| response.error_code.outdates_leader() && response.base_offset < 0);
         if matches!(answer, Answer::Unknown | Answer::Botched)
             && !may_be_of_another_topic
             && let Some(batch) = self.sequencer.in_attempt(attempt)

@@ -57,6 +57,26 @@ async fn exactly_once(kafka: &Kafka) -> Outcome {
     expect_commit(kafka, &group, &topic, Some(10)).await
 }
 
+/// A job that starts now and then, and finds nothing new.
+async fn short_runs(kafka: &Kafka, records: u32, start: StartAt) -> Outcome {
+    let (topic, group) = (kafka.topic(1).await?, unique("group"));
+    fill(&kafka.client, &topic, 1, 0..records).await?;
+    for pause in [0, 1, 1] {
+        sleep(QUIET / 2 * pause).await;
+        let consumer = kafka.client.consumer(&group).subscribe([&topic]).start_at(start).until_end().await?;
+        let calls = Log::new();
+        let log = calls.clone();
+        consumer
+            .run(async move |message| {
+                log.push(message.offset());
+                Ok(())
+            })
+            .await?;
+        assert!(pause == 0 || calls.len() == 0, "offsets {:?} were read again", calls.entries());
+    }
+    expect_commit(kafka, &group, &topic, Some(records.into())).await
+}
+
 /// Shows that this cluster does expire offsets.
 async fn without_a_consumer(kafka: &Kafka) -> Outcome {
     let (topic, group) = (kafka.topic(1).await?, unique("group"));
@@ -81,6 +101,9 @@ async fn offsets_stay(kafka: &Kafka) -> Outcome {
     ];
     tokio::try_join!(
         try_join_all(choices.map(|choose| acking(kafka, choose))),
+        short_runs(kafka, 10, StartAt::Earliest),
+        short_runs(kafka, 10, StartAt::Latest),
+        short_runs(kafka, 0, StartAt::Latest),
         by_hand(kafka),
         from_the_end(kafka),
         exactly_once(kafka),

@@ -42,6 +42,20 @@ async fn an_offset_out_of_range_can_fail_without_moving() -> Outcome {
 }
 
 #[tokio::test]
+async fn a_start_or_a_seek_that_is_out_of_range_is_not_committed() -> Outcome {
+    let kafka = Kafka::start().await?;
+    let team = team_with_records(&kafka, Style::Range).await?;
+    let mut consumer =
+        team.settings(&kafka.client).start_at(StartAt::Offset(99)).fail_on_out_of_range(true).await?;
+    assert_fails(soon("the error", consumer.recv()).await, ErrorKind::OffsetOutOfRange, &["offset 99"]);
+    consumer.control().seek((&team.topic, 0), StartAt::Offset(77))?;
+    assert_fails(soon("the error", consumer.recv()).await, ErrorKind::OffsetOutOfRange, &["offset 77"]);
+    consumer.close().await?;
+    assert_eq!(commits_of(&kafka, &team.group, &team.topic, 1).await?, [None]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_missing_offset_can_fail_without_a_commit() -> Outcome {
     let kafka = Kafka::start().await?;
     let team = team_with_records(&kafka, Style::Range).await?;

@@ -1,6 +1,6 @@
 //! How well a link is used, in simulated time.
 
-use ottla::{Client, ErrorKind, Record};
+use ottla::{Client, ErrorKind, Guarantee, Record};
 use tokio::time::{Instant, sleep};
 
 use crate::support::*;
@@ -29,6 +29,32 @@ async fn over_half_of_a_link_of_any_speed_is_used() -> Outcome {
         let download = start.elapsed() - upload;
         assert!(upload.max(download) < seconds(100), "{upload:?} up and {download:?} down at {rate} B/s");
     }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn transactions_are_sized_to_a_slow_link() -> Outcome {
+    let kafka = Kafka::in_memory(1).await?;
+    let (input, output) = (kafka.topic(1).await?, kafka.topic(1).await?);
+    let producer = kafka.client.producer().batch_bytes(16_000).await?;
+    for _ in 0..900 {
+        producer.send(Record::new(&input).with_value(&[0; 1000])).await?;
+    }
+    producer.close().await?;
+
+    let link = kafka.link(Flaws { bytes_per_second: Some(15_000), delay: millis(20), ..Flaws::default() });
+    let consumer = kafka.builder().connector(link).await?.consumer("g").subscribe([&input]).until_end();
+    let (sink, start) = (output.clone(), Instant::now());
+    let run = consumer.guarantee(Guarantee::exactly_once_kafka("copier")).await?.run(
+        async move |message, mut out| {
+            out.push(message.to_record(sink));
+            Ok(out)
+        },
+    );
+    run.until(sleep(seconds(300))).await?;
+    // The link carries the output in 60 s.
+    assert!(start.elapsed() < seconds(120), "{:?}", start.elapsed());
+    assert_eq!(read_to_end(&kafka.client, &output).await?.len(), 900);
     Ok(())
 }
 
