@@ -41,6 +41,7 @@ mod buffer_pool;
 mod client;
 mod clock;
 mod consumer;
+mod decode;
 mod error;
 mod error_code;
 mod event;

@@ -2,11 +2,8 @@
 
 mod builder;
 pub(crate) mod compression;
-mod fetched;
 #[cfg(feature = "testing")]
 mod filter;
-#[cfg(any(test, fuzzing))]
-mod fuzz;
 mod header;
 mod records;
 #[cfg(test)]
@@ -16,7 +13,6 @@ mod varint;
 pub(crate) use builder::{BatchBuilder, record_size_bound};
 pub use compression::Compression;
 pub(crate) use compression::Compressor;
-pub(crate) use fetched::{DecodedRecords, FetchedBatches, Position, Scan, UnreadableBatch};
 #[cfg(feature = "testing")]
 pub(crate) use header::mark_control;
 pub(crate) use header::{BatchHeader, HEADER_BYTES, Sequence, mark_transactional, stamp};

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::GroupOffsets;
-use crate::batch::Position;
 use crate::client::Coordinator;
 use crate::consumer::shared::Shared;
 use crate::consumer::state::CommitEntry;
+use crate::decode::Position;
 use crate::net::Connection;
 use crate::topic::{TopicId, Uuid, group_by_topic};
 use crate::wire::ApiKey;

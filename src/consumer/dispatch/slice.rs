@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::batch::Position;
 use crate::consumer::shared::Shared;
 use crate::consumer::state::{AckToken, DeliveredRange, MemoryLease, SplitPoint};
+use crate::decode::Position;
 use crate::message::Records;
 use crate::{Message, MessageRef};
 

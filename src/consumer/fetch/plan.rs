@@ -6,10 +6,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::TopicPartition;
-use crate::batch::Position;
 use crate::client::{Broker, Cluster};
 use crate::consumer::settings::StartAt;
 use crate::consumer::state::{FetchId, FetchPosition, Partition, State, SubscribedTopics};
+use crate::decode::Position;
 use crate::sync::keep_earliest;
 use crate::topic::TopicId;
 

@@ -8,9 +8,10 @@ use tokio::time::Instant;
 
 use super::plan::{FetchFrom, PartitionRequest};
 use super::request::Fetched;
-use crate::batch::{BatchError, FetchedBatches, Position, Scan, UnreadableBatch};
+use crate::batch::BatchError;
 use crate::consumer::shared::Shared;
 use crate::consumer::state::{FetchId, MemoryLease, State};
+use crate::decode::{FetchedBatches, Position, Scan, UnreadableBatch};
 use crate::wire::messages::{EpochEnd, FetchResponse, FetchedPartition};
 use crate::{Error, ErrorCode, Event, Isolation};
 

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::offsets::PartitionOffsets;
 use super::{AssignmentId, FetchPosition, Partition, Phase, State, not_assigned};
-use crate::batch::Position;
+use crate::decode::Position;
 use crate::topic::TopicId;
 use crate::{Error, ErrorKind, Result, TopicPartition};
 

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use super::offsets::Precommit;
 use super::unacked::{Unacked, UnackedRange};
 use super::{FetchId, MemoryLease, Partition, Phase, Slot, State};
-use crate::batch::{DecodedRecords, FetchedBatches, Position, UnreadableBatch};
 use crate::buffer_pool::RecordBufferPool;
+use crate::decode::{DecodedRecords, FetchedBatches, Position, UnreadableBatch};
 use crate::message::Records;
 use crate::{Error, ErrorKind, TopicPartition};
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{FetchId, MemoryLease, MemoryMeter};
-use crate::batch::{DecodedRecords, FetchedBatches};
+use crate::decode::{DecodedRecords, FetchedBatches};
 
 /// A reader that leaves fetched batches untouched for this long counts as slow.
 pub(crate) const SLOW_READER_TIME: Duration = Duration::from_millis(250);

@@ -6,8 +6,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{BufferCopy, FetchId, FetchPosition, MemoryLease, Partition, State};
-use crate::batch::{FetchedBatches, Position, UnreadableBatch};
 use crate::client::Backoff;
+use crate::decode::{FetchedBatches, Position, UnreadableBatch};
 use crate::{Error, Event};
 
 /// The fetcher's notes on one partition. Nothing else in the state depends on them.

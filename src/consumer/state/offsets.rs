@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 
 use super::unacked::{Unacked, UnackedRange};
-use crate::batch::Position;
+use crate::decode::Position;
 
 /// Under at most once: messages that are committed, or about to be, before they are delivered.
 #[derive(Clone, Copy, Debug)]

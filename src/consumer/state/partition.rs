@@ -4,8 +4,9 @@ use super::Slot;
 use super::fetch_buffer::FetchBuffer;
 use super::fetching::FetchStatus;
 use super::offsets::PartitionOffsets;
-use crate::batch::{BatchError, Position, UnreadableBatch};
+use crate::batch::BatchError;
 use crate::consumer::settings::StartAt;
+use crate::decode::{Position, UnreadableBatch};
 use crate::stats::PartitionStats;
 use crate::{Error, ErrorCode, ErrorKind, TopicPartition};
 

@@ -1,8 +1,8 @@
 //! Where each partition is read from: its committed offset, seeks, pauses, resets and log truncation.
 
 use super::{FetchId, FetchPosition, Partition, Phase, Slot, State};
-use crate::batch::Position;
 use crate::consumer::settings::StartAt;
+use crate::decode::Position;
 use crate::topic::TopicId;
 use crate::{Event, Result, TopicPartition};
 

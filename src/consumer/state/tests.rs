@@ -5,8 +5,9 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::*;
-use crate::batch::{BatchBuilder, BatchHeader, Compressor, FetchedBatches, Position, record_size_bound};
+use crate::batch::{BatchBuilder, BatchHeader, Compressor, record_size_bound};
 use crate::consumer::settings::StartAt;
+use crate::decode::{FetchedBatches, Position};
 use crate::topic::{TopicId, Uuid};
 use crate::{Compression, Record};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use crate::batch::Position;
+use crate::decode::Position;
 
 /// Neighbouring messages that were delivered together.
 #[derive(Clone, Copy, Debug)]

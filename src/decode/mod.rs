@@ -3,13 +3,18 @@
 //! This takes two steps. [`FetchedBatches::scan`] reads only the batch headers, so the next fetch can go out
 //! at once. [`FetchedBatches::decode`] checks, decompresses and indexes a few batches when they are needed.
 
+#[cfg(any(test, fuzzing))]
+mod fuzz;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 
-use super::{ABORT_MARKER, BatchError, Entry, HEADER_BYTES, RawBatch};
 use crate::TopicPartition;
+use crate::batch::{ABORT_MARKER, BatchError, Entry, HEADER_BYTES, RawBatch};
 use crate::buffer_pool::RecordBufferPool;
 use crate::message::Records;
 use crate::wire::messages::AbortedTransaction;
@@ -34,7 +39,7 @@ impl Position {
 /// Whole batches of one partition, from one response.
 #[derive(Clone)]
 pub(crate) struct FetchedBatches {
-    pub(super) bytes: Bytes,
+    bytes: Bytes,
     /// The base offsets of the batches that belong to aborted transactions.
     aborted: Option<Arc<BTreeSet<i64>>>,
 }
@@ -261,7 +266,3 @@ impl DecodedRecords {
         Position { offset: self.records.entries[self.next + count - 1].offset + 1, epoch: self.epoch }
     }
 }
-
-#[cfg(test)]
-#[path = "fetched_tests.rs"]
-mod tests;
