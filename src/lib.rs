@@ -37,9 +37,11 @@
 pub mod admin;
 pub mod assignor;
 mod batch;
+mod buffer_pool;
 mod client;
 mod clock;
 mod consumer;
+mod decode;
 mod error;
 mod error_code;
 mod event;
@@ -58,7 +60,6 @@ mod record;
 mod runtime;
 pub mod segment;
 mod setting;
-mod spares;
 pub mod stats;
 mod sync;
 #[cfg(feature = "testing")]
