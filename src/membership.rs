@@ -42,6 +42,9 @@ pub(crate) struct RefreshGuard {
     needs_rejoin: AtomicBool,
 }
 
+// The lock guards no data, so a panic cannot leave any in a bad state. `Membership` must stay unwind safe.
+impl std::panic::RefUnwindSafe for RefreshGuard {}
+
 impl RefreshGuard {
     /// A renewal went unanswered, and may yet reach the coordinator.
     pub(crate) fn note_doubt(&self) {
