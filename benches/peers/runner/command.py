@@ -13,7 +13,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from . import PACKAGE, REPOSITORY, SetupError, cluster
+from . import PACKAGE, REPOSITORY, SetupError, baseline, cluster
 from .chart import chart
 from .clients import CLIENTS, OTTLA
 from .drivers import Drivers
@@ -40,6 +40,7 @@ def _options() -> argparse.Namespace:
     add("--only", type=_some_of(workloads), metavar="WORKLOAD,...", help=", ".join(workloads))
     add("--clients", type=_some_of(clients), metavar="CLIENT,...", help=", ".join(clients))
     add("--rounds", type=int, default=ENOUGH_ROUNDS, help="default: %(default)s")
+    add("--baseline", metavar="REVISION", help="also run that commit's ottla, and print only the comparison")
     add("--report", action="store_true", help="measure nothing, and report the saved runs")
     add("--no-build", action="store_true", help="use the drivers as they were last built")
     add("--port", type=int, default=19790, help="the first of 72 loopback ports; default: %(default)s")
@@ -62,7 +63,8 @@ def _options() -> argparse.Namespace:
         parser.error("--rounds must be at least 1")
     if not 1024 <= options.port <= 65535 - cluster.PROXY_PORT:
         parser.error("--port is out of range")
-    options.results = options.results or options.target_dir / "results.json"
+    default_results = "baseline.json" if options.baseline else "results.json"
+    options.results = options.results or options.target_dir / default_results
     return options
 
 
@@ -73,7 +75,8 @@ def _chosen(options: argparse.Namespace) -> list[Workload]:
             client for client in workload.clients if not options.clients or client.name in options.clients
         )
         if clients and (not options.only or workload.name in options.only):
-            chosen.append(replace(workload, clients=clients))
+            workload = replace(workload, clients=clients)
+            chosen.append(baseline.with_twins(workload) if options.baseline else workload)
     if not chosen:
         raise SetupError("none of those clients runs any of those workloads")
     return chosen
@@ -81,13 +84,15 @@ def _chosen(options: argparse.Namespace) -> list[Workload]:
 
 def _measure(options: argparse.Namespace) -> Results:
     chosen = _chosen(options)
-    is_subset = options.only or options.clients
+    is_subset = (options.only or options.clients) and not options.baseline
     results = Results.load(options.results) if is_subset and options.results.exists() else Results()
     drivers = Drivers(
         options.target_dir.resolve(), (options.ottla_target_dir or options.target_dir).resolve()
     )
     if not options.no_build:
         drivers.build({client.driver for workload in chosen for client in workload.clients})
+    if options.baseline:
+            drivers.build_baseline(options.baseline)
     drivers.write_corpus()
     started = datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
     for layout in cluster.LAYOUTS:
@@ -119,9 +124,12 @@ def main() -> int:
         results = Results.load(options.results) if options.report else _measure(options)
         if not results.series:
             raise SetupError(f"{options.results} holds no runs")
-        print(report(results))
-        if drawing := chart(results):
-            options.chart.write_text(drawing)
+        if options.baseline:
+            print(baseline.comparison(results, options.baseline))
+        else:
+            print(report(results))
+            if drawing := chart(results):
+                options.chart.write_text(drawing)
     except (SetupError, OSError, subprocess.CalledProcessError) as error:
         say(f"error: {error}")
         return 1

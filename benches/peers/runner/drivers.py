@@ -1,13 +1,14 @@
 """Builds the drivers, and runs one."""
 
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import PACKAGE
+from . import PACKAGE, REPOSITORY
 from .clients import Client
 from .cluster import kafka_script
 from .corpus import corpus
@@ -52,6 +53,17 @@ class Drivers:
             flags = ("--release", "17", "-proc:none", "-cp", kafka_script("classpath"))
             call(jdk_tool("javac"), *flags, "-d", self.target / "java", "java/Peer.java")
 
+    def build_baseline(self, revision: str) -> None:
+        """Builds ottla's driver as it was at `revision`."""
+        source = self.target / "baseline" / "source"
+        shutil.rmtree(source, ignore_errors=True)
+        source.mkdir(parents=True)
+        archive = subprocess.check_output(["git", "archive", revision], cwd=REPOSITORY)
+        # The files get the present time, or cargo would take another revision's build for this one's.
+        subprocess.run(["tar", "-xm"], input=archive, cwd=source, check=True)
+        build = ["cargo", "build", "--release", "--features", "ottla", "--target-dir", str(source.parent)]
+        subprocess.run(build, cwd=source / PACKAGE.relative_to(REPOSITORY), stdout=sys.stderr, check=True)
+
     def write_corpus(self) -> None:
         (self.target / "corpus").write_bytes(corpus())
 
@@ -85,4 +97,6 @@ class Drivers:
             return [jdk_tool("java"), *JAVA_FLAGS, "-cp", classpath, "Peer"]
         if driver == "franz-go":
             return [str(self.target / "peer-franz-go")]
+        if driver == "baseline":
+            return [str(self.target / "baseline" / "release" / "peer-ottla")]
         return [str((self.ottla_target if driver == "ottla" else self.target) / "release" / f"peer-{driver}")]
