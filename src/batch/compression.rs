@@ -150,7 +150,7 @@ pub(crate) fn decompress(
         Compression::None => copy_chunks(input, out, end),
         Compression::Gzip => read_all(flate2::bufread::MultiGzDecoder::new(input), out, end),
         Compression::Snappy => unsnappy(input, out, end),
-        Compression::Lz4 => copy_chunks(FrameDecoder::new(input), out, end),
+        Compression::Lz4 => unlz4(input, out, end),
         #[cfg(feature = "zstd")]
         Compression::Zstd => {
             zstd::Decoder::with_buffer(input).and_then(|decoder| read_all(decoder, out, end))
@@ -198,6 +198,12 @@ fn copy_chunks(mut decoder: impl BufRead, out: &mut Vec<u8>, end: usize) -> io::
         out.extend_from_slice(chunk);
         decoder.consume(length);
     }
+}
+
+// Inlined among the other codecs, the decoder's own inner calls are not inlined, which costs a tenth more CPU.
+#[inline(never)]
+fn unlz4(input: &[u8], out: &mut Vec<u8>, end: usize) -> io::Result<bool> {
+    copy_chunks(FrameDecoder::new(input), out, end)
 }
 
 fn unsnappy(input: &[u8], out: &mut Vec<u8>, end: usize) -> io::Result<bool> {
