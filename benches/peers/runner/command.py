@@ -92,7 +92,7 @@ def _measure(options: argparse.Namespace) -> Results:
     if not options.no_build:
         drivers.build({client.driver for workload in chosen for client in workload.clients})
     if options.baseline:
-            drivers.build_baseline(options.baseline)
+        drivers.build_baseline(options.baseline)
     drivers.write_corpus()
     started = datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
     for layout in cluster.LAYOUTS:
