@@ -101,6 +101,8 @@ pub use topic::TopicPartition;
 #[doc = include_str!("../docs/consuming.md")]
 #[doc = include_str!("../docs/guarantees.md")]
 #[doc = include_str!("../docs/processing.md")]
+#[doc = include_str!("../docs/client.md")]
+#[doc = include_str!("../docs/errors.md")]
 #[doc = include_str!("../docs/admin.md")]
 #[doc = include_str!("../docs/monitoring.md")]
 #[doc = include_str!("../docs/security.md")]
