@@ -11,7 +11,7 @@ use crate::support::Outcome;
 const STEM: &str = "00000000000000000000";
 
 fn original(kind: &str) -> PathBuf {
-    format!("{}/tests/data/segment/{STEM}.{kind}", env!("CARGO_MANIFEST_DIR")).into()
+    format!("{}/../data/segment/{STEM}.{kind}", env!("CARGO_MANIFEST_DIR")).into()
 }
 
 /// Dumps one file of the segment, after `damage` to that file or another.

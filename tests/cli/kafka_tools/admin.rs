@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::harness::{Ottla, Running, java, real_kafka};
 use crate::support::{Kafka, Outcome, Style, Team, eventually, fill, settled, unique};
 
-const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/kafka_tools/Tools.java");
+const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/kafka_tools/Tools.java");
 const GROUPS: &str = "consumer.group.ConsumerGroupCommand";
 
 /// Both sets of tools, on one cluster.

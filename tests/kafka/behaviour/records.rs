@@ -20,7 +20,7 @@ async fn every_field_survives_every_codec() -> Outcome {
     let large = "compressible ".repeat(20_000);
     let codecs =
         [Compression::None, Compression::Gzip, Compression::Snappy, Compression::Lz4, Compression::Zstd];
-    for codec in codecs.into_iter().filter(|codec| cfg!(feature = "zstd") || *codec != Compression::Zstd) {
+    for codec in codecs {
         let topic = kafka.topic_with(1, &[("retention.ms", "-1")]).await?;
         let record = |timestamp| Record::new(&topic).with_timestamp(timestamp);
         let records = [

@@ -14,7 +14,6 @@ const CODECS: &[(Compression, &str)] = &[
     (Compression::Gzip, "gzip"),
     (Compression::Snappy, "snappy"),
     (Compression::Lz4, "lz4"),
-    #[cfg(feature = "zstd")]
     (Compression::Zstd, "zstd"),
 ];
 

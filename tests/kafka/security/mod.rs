@@ -2,7 +2,7 @@
 //!
 //! ```sh
 //! export KAFKA_SECURE=1 KAFKA_BROKERS=1
-//! KAFKA_BOOTSTRAP=$(scripts/kafka up) cargo test --test kafka security:: -- --include-ignored
+//! KAFKA_BOOTSTRAP=$(scripts/kafka up) cargo test --features keystores --test kafka security:: -- --include-ignored
 //! ```
 
 mod acls;

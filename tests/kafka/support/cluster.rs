@@ -210,8 +210,10 @@ pub(crate) fn is_kafka_older_than(major: u32, minor: u32) -> bool {
 
 /// Runs `scripts/kafka`, and returns what it prints.
 pub(crate) async fn script(arguments: &[&str]) -> Outcome<String> {
-    let output =
-        Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/kafka")).args(arguments).output().await?;
+    let output = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/kafka"))
+        .args(arguments)
+        .output()
+        .await?;
     if !output.status.success() {
         return Err(format!(
             "scripts/kafka {arguments:?} failed: {}",

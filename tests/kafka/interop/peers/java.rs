@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, OnceCell};
 use super::{LIFETIME_SECONDS, handling, spawn};
 use crate::support::{Handling, Kafka, Outcome, script, soon};
 
-const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kafka/interop/peers/Peer.java");
+const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kafka/interop/peers/Peer.java");
 
 pub(crate) struct Java {
     pipes: Mutex<(ChildStdin, Lines<BufReader<ChildStdout>>)>,
