@@ -1,4 +1,4 @@
-//! What it costs the leader of a large group to share out the partitions.
+//! The time that the leader of a large group takes to assign the partitions.
 
 use std::hint::black_box;
 
@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 const MEMBERS: usize = 1000;
 const PARTITIONS: u32 = 10_000;
 
-/// A group in which nobody owns anything, and `subscribes` says in turn whether a member wants a topic.
+/// A group in which no member owns anything. `subscribes` is asked once for each member and topic.
 fn new_group(topic_count: u32, mut subscribes: impl FnMut() -> bool) -> Group {
     let topics = Vec::from_iter((0..topic_count).map(|number| format!("topic-{number:03}")));
     let member = |number| Member::new(format!("member-{number:04}"), topics.iter().filter(|_| subscribes()));
@@ -19,14 +19,16 @@ fn new_group(topic_count: u32, mut subscribes: impl FnMut() -> bool) -> Group {
 
 fn after_one_leaves(group: &Group) -> Group {
     let before = CooperativeSticky.assign(group);
-    let with_share = |member: &Member| member.clone().with_owned(before.partitions_of(member.id()).cloned());
-    Group::new(group.topics(), group.members().iter().skip(1).map(with_share))
+    let with_assignment =
+        |member: &Member| member.clone().with_owned(before.partitions_of(member.id()).cloned());
+    Group::new(group.topics(), group.members().iter().skip(1).map(with_assignment))
 }
 
 fn main() {
     let mut criterion = Criterion::default().sample_size(20).configure_from_args();
-    let mut chance = SmallRng::seed_from_u64(1);
-    let (equal, unequal) = (new_group(1, || true), new_group(100, || chance.random_ratio(1, 2)));
+    let mut rng = SmallRng::seed_from_u64(1);
+    let equal = new_group(1, || true);
+    let unequal = new_group(100, || rng.random_ratio(1, 2));
     let cases = [
         ("one_leaves", after_one_leaves(&equal)),
         ("fresh", equal),

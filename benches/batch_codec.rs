@@ -27,9 +27,9 @@ const TIMESTAMP: i64 = 1_800_000_000_000;
 
 /// Values that compress as events do: the same field names, around numbers that vary.
 fn records() -> Vec<Record<'static>> {
-    let mut chance = SmallRng::seed_from_u64(1);
+    let mut rng = SmallRng::seed_from_u64(1);
     let record = |number| {
-        let (user, trace, cents) = (chance.random::<u16>(), chance.random::<u64>(), chance.random::<u16>());
+        let (user, trace, cents) = (rng.random::<u16>(), rng.random::<u64>(), rng.random::<u16>());
         let event = format!(
             r#"{{"user":{user},"trace":"{trace:016x}","cents":{cents},"status":"paid","currency":"EUR"}}"#
         );

@@ -20,7 +20,8 @@ fn place(
     records: &[Record<'_>],
     partitions: Partitions<'_>,
 ) {
-    let (partitioner, mut records) = (black_box(partitioner), records.iter().cycle());
+    let partitioner = black_box(partitioner);
+    let mut records = records.iter().cycle();
     bencher.iter(|| records.next().map(|record| partitioner.partition(record, black_box(&partitions))));
 }
 
@@ -44,7 +45,8 @@ fn by_key(criterion: &mut Criterion) {
 
 fn spread(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("spread");
-    let (records, a_third) = (records(10), Vec::from_iter((0..1000).step_by(3)));
+    let records = records(10);
+    let a_third = Vec::from_iter((0..1000).step_by(3));
     for (name, partitioner) in
         [("random", &Random::new() as &dyn Partitioner), ("round_robin", &RoundRobin::new())]
     {

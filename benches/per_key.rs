@@ -30,7 +30,8 @@ fn main() -> ExitCode {
         let bootstrap = env::var("KAFKA_BOOTSTRAP")
             .map_err(|_| "this bench needs a real cluster; set KAFKA_BOOTSTRAP to its HOST:PORT")?;
         tokio::runtime::Runtime::new()?.block_on(async {
-            let (client, topic) = (Client::connect(bootstrap).await?, unique("per-key"));
+            let client = Client::connect(bootstrap).await?;
+            let topic = unique("per-key");
             client.admin().create_topic(NewTopic::new(&topic).partitions(PARTITIONS)).await?;
             let outcome = timeout(DEADLINE, compare(&client, &topic)).await;
             client.admin().delete_topic(&topic).await?;
@@ -48,7 +49,8 @@ async fn compare(client: &Client, topic: &str) -> Result {
     producer.close().await?;
     let mut ratios = Vec::new();
     for _ in 0..ROUNDS {
-        let (bare, ours) = (bare_rate().await, run_rate(client, topic).await?);
+        let bare = bare_rate().await;
+        let ours = run_rate(client, topic).await?;
         println!("bare tasks {bare:.0}/s, per_key {ours:.0}/s, ratio {:.3}", ours / bare);
         ratios.push(ours / bare);
     }
@@ -72,8 +74,8 @@ async fn bare_rate() -> f64 {
 /// From the first call of the handler to the end of the run, with its last commit.
 async fn run_rate(client: &Client, topic: &str) -> Result<f64> {
     let seen = Arc::new((OnceLock::new(), AtomicUsize::new(0)));
-    let (consumer, shared) =
-        (client.consumer(unique("group")).subscribe([topic]).until_end().await?, seen.clone());
+    let consumer = client.consumer(unique("group")).subscribe([topic]).until_end().await?;
+    let shared = seen.clone();
     let run = consumer.run(async move |_| {
         shared.0.get_or_init(Instant::now);
         sleep(CALL_TIME).await;

@@ -100,11 +100,12 @@ async fn fill(client: &Client, topic: &str, data: Data, mib: usize) -> Result<us
     // With a long linger and one partition at a time, all but a partition's last batch are full.
     let producer = client.producer().compression(compression).linger(Duration::from_secs(10)).await?;
     let per_partition = (mib << 20).div_ceil(PARTITIONS as usize * VALUE_BYTES);
-    let (mut value, mut chance) = ([b'x'; VALUE_BYTES], SmallRng::seed_from_u64(1));
+    let mut value = [b'x'; VALUE_BYTES];
+    let mut rng = SmallRng::seed_from_u64(1);
     for partition in 0..PARTITIONS {
         for _ in 0..per_partition {
             if data == Data::Incompressible {
-                chance.fill_bytes(&mut value);
+                rng.fill_bytes(&mut value);
             }
             producer.send(Record::new(topic).with_partition(partition).with_value(&value)).await?;
         }
@@ -128,7 +129,8 @@ async fn read_slowly(client: &Client, topic: &str, count: usize, buffer_mib: Opt
     }
     consumer.close().await?;
 
-    let (peak, cap) = (peak_rss_mib()?, buffer_mib.unwrap_or(DEFAULT_BUFFER_MIB));
+    let peak = peak_rss_mib()?;
+    let cap = buffer_mib.unwrap_or(DEFAULT_BUFFER_MIB);
     let within = peak <= (cap + ALLOWANCE_MIB) as f64;
     println!(
         "records={read} peak_rss_mib={peak:.1} cap_mib={cap} allowance_mib={ALLOWANCE_MIB} within={within}"

@@ -54,7 +54,8 @@ async fn ship_orders(demo: &mut Demo) -> Result {
     producer.send(Record::new(&orders).with_key("customer-7").with_value("twelve")).await?;
     producer.close().await?;
 
-    let (warehouse, started) = (Arc::new(Warehouse::default()), Instant::now());
+    let warehouse = Arc::new(Warehouse::default());
+    let started = Instant::now();
     let service = warehouse.clone();
     let consumer = demo.client.consumer(unique("shipping")).subscribe([&orders]).until_end().await?;
     consumer
@@ -72,7 +73,7 @@ async fn ship_orders(demo: &mut Demo) -> Result {
     let shipped = warehouse.shipped.lock().expect("no panic").clone();
     let count: usize = shipped.values().map(Vec::len).sum();
     println!(
-        "Shipped {count} orders in {:.1?}. One lane per partition needs {:.1?}.",
+        "Shipped {count} orders in {:.1?}. One handler for each partition would need {:.1?}.",
         started.elapsed(),
         CALL_TIME * ORDERS / 3
     );
@@ -83,8 +84,8 @@ async fn ship_orders(demo: &mut Demo) -> Result {
 }
 
 async fn print_dead_letters(client: &Client, topic: &str) -> Result<usize> {
-    let (mut consumer, mut count) =
-        (client.consumer_without_group().subscribe([topic]).until_end().await?, 0);
+    let mut consumer = client.consumer_without_group().subscribe([topic]).until_end().await?;
+    let mut count = 0;
     while let Some(letter) = consumer.recv().await? {
         println!("Dead letter: {}", printable(letter.value().unwrap_or_default()));
         for header in letter.headers() {

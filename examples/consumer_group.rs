@@ -22,53 +22,59 @@ async fn main() -> ExitCode {
 async fn grow_and_crash(demo: &mut Demo) -> Result {
     let topic = demo.topic("consumer-group", PARTITIONS, None).await?;
     let producer = demo.client.producer().await?;
-    let team = Team { group: unique("workers"), topic };
+    let group = Group { id: unique("workers"), topic };
     let mut members = Vec::new();
 
-    for (size, lesson) in [(2, "the partitions spread"), (4, "one each"), (6, "two wait idle")] {
+    for (size, description) in [(2, "the partitions spread"), (4, "one each"), (6, "two wait idle")] {
         while members.len() < size {
-            members.push(team.join(demo, members.len() + 1).await?);
+            members.push(group.join(demo, members.len() + 1).await?);
         }
-        team.settle(&members).await;
-        println!("{size} members: {lesson}.");
-        team.show_who_reads(&producer, &mut members).await?;
+        group.wait_until_balanced(&members).await;
+        println!("{size} members: {description}.");
+        group.show_who_reads(&producer, &mut members).await?;
     }
 
     let idle = Vec::from_iter(members.iter().filter(|m| m.partitions().is_empty()).map(|m| m.number));
     let owner = members.iter().position(|member| member.partitions() == [0]).ok_or("0 has no owner")?;
-    let victim = members.remove(owner);
-    println!("Member {} crashes. The group waits {:?} for it.", victim.number, demo.session_timeout);
-    victim.end(End::Crash).await?;
+    let crashing = members.remove(owner);
+    println!("Member {} crashes. The group waits {:?} for it.", crashing.number, demo.session_timeout);
+    crashing.exit_with(Exit::Crash).await?;
     let crashed_at = Instant::now();
-    team.settle(&members).await;
+    group.wait_until_balanced(&members).await;
 
-    let heir = members.iter().find(|member| member.partitions() == [0]).ok_or("0 has no owner")?;
-    check(idle.contains(&heir.number), "an idle member takes over")?;
-    println!("After {:.1?}, member {}, which was idle, has partition 0.", crashed_at.elapsed(), heir.number);
-    team.show_who_reads(&producer, &mut members).await?;
+    let new_owner = members.iter().find(|member| member.partitions() == [0]).ok_or("0 has no owner")?;
+    check(idle.contains(&new_owner.number), "an idle member takes over")?;
+    println!(
+        "After {:.1?}, member {}, which was idle, has partition 0.",
+        crashed_at.elapsed(),
+        new_owner.number
+    );
+    group.show_who_reads(&producer, &mut members).await?;
 
-    // All at once, so that none has to sit through the rebalance that another's leaving starts.
-    futures_util::future::try_join_all(members.into_iter().map(|member| member.end(End::Close))).await?;
+    // They close together, so that none has to wait for the rebalance that another's leaving starts.
+    futures_util::future::try_join_all(members.into_iter().map(|member| member.exit_with(Exit::Close)))
+        .await?;
     Ok(producer.close().await?)
 }
 
 #[derive(Clone)]
-struct Team {
-    group: String,
+struct Group {
+    id: String,
     topic: String,
 }
 
-impl Team {
+impl Group {
     /// Starts a member that reads until it is told to end.
     async fn join(&self, demo: &Demo, number: usize) -> Result<Member> {
-        let (team, session_timeout) = (self.clone(), demo.session_timeout);
+        let group = self.clone();
+        let session_timeout = demo.session_timeout;
         let (started, control) = oneshot::channel();
         let (report, handled) = mpsc::unbounded_channel();
-        let (order, mut ordered) = oneshot::channel();
+        let (exit, mut exit_requested) = oneshot::channel();
         let process = spawn_process(demo.bootstrap.clone(), move |client| async move {
             let mut consumer = client
-                .consumer(team.group)
-                .subscribe([team.topic])
+                .consumer(group.id)
+                .subscribe([group.topic])
                 .session_timeout(session_timeout)
                 // Members hear of a rebalance at their next heartbeat.
                 .heartbeat_interval(Duration::from_millis(200))
@@ -80,29 +86,29 @@ impl Team {
                         report.send(message.detach())?;
                         message.ack();
                     },
-                    end = &mut ordered => return match end? {
-                        End::Close => Ok(consumer.close().await.map(|()| None)?),
-                        End::Crash => Ok(Some(consumer)),
+                    exit = &mut exit_requested => return match exit? {
+                        Exit::Close => Ok(consumer.close().await.map(|()| None)?),
+                        Exit::Crash => Ok(Some(consumer)),
                     },
                 }
             }
         });
         match control.await {
-            Ok(control) => Ok(Member { number, control, handled, order, process }),
+            Ok(control) => Ok(Member { number, control, handled, exit, process }),
             Err(_) => Err(process.await?.err().unwrap_or("a member did not start".into())),
         }
     }
 
-    /// Waits until all have joined, and each partition has one owner, evenly.
-    async fn settle(&self, members: &[Member]) {
-        let fair_share = (PARTITIONS as usize).div_ceil(members.len());
+    /// Waits until all members have joined, and the partitions are spread evenly with one owner each.
+    async fn wait_until_balanced(&self, members: &[Member]) {
+        let most = (PARTITIONS as usize).div_ceil(members.len());
         loop {
-            let shares = Vec::from_iter(members.iter().map(Member::partitions));
-            let mut owned = shares.concat();
+            let assignments = Vec::from_iter(members.iter().map(Member::partitions));
+            let mut owned = assignments.concat();
             owned.sort_unstable();
             if members.iter().all(|member| member.control.is_member())
                 && owned.into_iter().eq(0..PARTITIONS)
-                && shares.iter().all(|share| share.len() <= fair_share)
+                && assignments.iter().all(|assignment| assignment.len() <= most)
             {
                 return;
             }
@@ -122,7 +128,8 @@ impl Team {
             let (owned, mut read) = (member.partitions(), BTreeSet::new());
             while read.len() < owned.len() {
                 let message = member.handled.recv().await.ok_or("a member has failed")?;
-                // The heir of a crashed member also gets the older records that were never committed.
+                // The member that takes over from a crashed one also gets the older records that were never
+                // committed.
                 if message.value() == Some(round.as_bytes()) {
                     read.insert(message.partition());
                 }
@@ -140,7 +147,7 @@ impl Team {
     }
 }
 
-enum End {
+enum Exit {
     Close,
     Crash,
 }
@@ -149,7 +156,7 @@ struct Member {
     number: usize,
     control: Control,
     handled: mpsc::UnboundedReceiver<Message>,
-    order: oneshot::Sender<End>,
+    exit: oneshot::Sender<Exit>,
     process: oneshot::Receiver<Result<Option<Consumer>>>,
 }
 
@@ -158,8 +165,8 @@ impl Member {
         self.control.assignment().iter().map(TopicPartition::partition).collect()
     }
 
-    async fn end(self, end: End) -> Result {
-        let _ = self.order.send(end);
+    async fn exit_with(self, exit: Exit) -> Result {
+        let _ = self.exit.send(exit);
         self.process.await?.map(drop)
     }
 }

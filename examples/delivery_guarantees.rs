@@ -1,4 +1,4 @@
-//! Crashes a consumer halfway under each guarantee, and counts what was lost and what was repeated.
+//! Crashes a consumer halfway under each guarantee, and counts the records that were lost or duplicated.
 //!
 //! `cargo run --example delivery_guarantees`. It gives up after 60 s.
 
@@ -13,9 +13,9 @@ use common::{Crash, Demo, Result, check, read_keys, spawn_process, unique};
 use ottla::{Client, Consumer, Guarantee, Isolation, Message, Record};
 
 const RECORDS: usize = 1000;
-/// At least once, a crash repeats what was handled since the last commit.
+/// Under at least once, a crash duplicates what was handled since the last commit.
 const COMMIT_EVERY: usize = 150;
-/// At most once, a crash loses what was committed and not yet handled.
+/// Under at most once, a crash loses what was committed and not yet handled.
 const MAX_LOSS: usize = 30;
 
 #[tokio::main]
@@ -32,18 +32,18 @@ async fn compare_guarantees(demo: &mut Demo) -> Result {
     producer.close().await?;
 
     println!("At least once: handle, ack, and commit after every {COMMIT_EVERY} records.");
-    let (lost, repeated) = crash_and_recover(demo, &topic, Guarantee::AtLeastOnce).await?;
+    let (lost, duplicated) = crash_and_recover(demo, &topic, Guarantee::AtLeastOnce).await?;
     check(lost == 0, "at least once loses nothing")?;
-    check((1..=COMMIT_EVERY).contains(&repeated), "only the records since the last commit repeat")?;
+    check((1..=COMMIT_EVERY).contains(&duplicated), "only the records since the last commit repeat")?;
 
     println!("At most once: commit up to {MAX_LOSS} records ahead, and then handle them.");
-    let (lost, repeated) = crash_and_recover(demo, &topic, Guarantee::AtMostOnce).await?;
-    check(repeated == 0, "at most once repeats nothing")?;
-    check((1..=MAX_LOSS).contains(&lost), "the record in hand is lost, and at most max_loss in all")?;
+    let (lost, duplicated) = crash_and_recover(demo, &topic, Guarantee::AtMostOnce).await?;
+    check(duplicated == 0, "at most once repeats nothing")?;
+    check((1..=MAX_LOSS).contains(&lost), "the record being handled is lost, and at most max_loss in all")?;
 
     println!("Exactly once: write the output and the offsets in one transaction.");
-    let (lost, repeated) = crash_a_transform(demo, &topic).await?;
-    check(lost == 0 && repeated == 0, "exactly once loses and repeats nothing")?;
+    let (lost, duplicated) = crash_a_transform(demo, &topic).await?;
+    check(lost == 0 && duplicated == 0, "exactly once loses and repeats nothing")?;
 
     println!("A crash costs repeats or losses, unless the output is committed with the offsets.");
     Ok(())
@@ -51,8 +51,11 @@ async fn compare_guarantees(demo: &mut Demo) -> Result {
 
 /// Returns how many records have no output, and how many have it twice.
 async fn crash_a_transform(demo: &mut Demo, topic: &str) -> Result<(usize, usize)> {
-    let (output, session_timeout) = (demo.topic("delivery-output", 2, None).await?, demo.session_timeout);
-    let (name, topic, target) = (unique("handlers"), topic.to_owned(), output.clone());
+    let output = demo.topic("delivery-output", 2, None).await?;
+    let session_timeout = demo.session_timeout;
+    let name = unique("handlers");
+    let topic = topic.to_owned();
+    let target = output.clone();
     let copy = async move |client: Client, crash: Arc<Crash>| -> Result {
         let settings = client.consumer(&name).subscribe([topic]).session_timeout(session_timeout).until_end();
         let run = settings.guarantee(Guarantee::exactly_once_kafka(name)).await?.run(
@@ -65,8 +68,9 @@ async fn crash_a_transform(demo: &mut Demo, topic: &str) -> Result<(usize, usize
         );
         Ok(run.await?)
     };
-    let (doomed, crash) = (copy.clone(), Crash::after(RECORDS / 2));
-    spawn_process(demo.bootstrap.clone(), |client| crash.clone().strike(doomed(client, crash))).await??;
+    let (crashing, crash) = (copy.clone(), Crash::after(RECORDS / 2));
+    spawn_process(demo.bootstrap.clone(), |client| crash.clone().run_until_crash(crashing(client, crash)))
+        .await??;
     println!("  The first consumer crashed after {} of {RECORDS} records.", RECORDS / 2);
     copy(demo.client.clone(), Crash::never()).await?;
     println!("  The second aborted the open transaction, and went on from the last commit.");
@@ -80,8 +84,8 @@ async fn crash_and_recover(demo: &Demo, topic: &str, guarantee: Guarantee) -> Re
     let session_timeout = demo.session_timeout;
     let group = Group { name: unique("handlers"), topic: topic.to_owned(), guarantee, session_timeout };
 
-    let doomed = group.clone();
-    let process = spawn_process(demo.bootstrap.clone(), |client| handle_half(client, doomed));
+    let crashing = group.clone();
+    let process = spawn_process(demo.bootstrap.clone(), |client| handle_half(client, crashing));
     let (_crashed, mut handled) = process.await??;
     let before_crash = handled.len();
     println!("  The first consumer crashed after {before_crash} of {RECORDS} records.");
@@ -100,9 +104,9 @@ async fn crash_and_recover(demo: &Demo, topic: &str, guarantee: Guarantee) -> Re
 fn count(handled: &[usize]) -> (usize, usize) {
     let distinct = BTreeSet::from_iter(handled);
     let lost = (0..RECORDS).filter(|number| !distinct.contains(number)).count();
-    let repeated = handled.len() - distinct.len();
-    println!("  Lost: {lost}. Repeated: {repeated}.\n");
-    (lost, repeated)
+    let duplicated = handled.len() - distinct.len();
+    println!("  Lost: {lost}. Repeated: {duplicated}.\n");
+    (lost, duplicated)
 }
 
 /// Returns the consumer unclosed, which crashes it, and the numbers that it handled.
@@ -111,7 +115,7 @@ async fn handle_half(client: Client, group: Group) -> Result<(Consumer, Vec<usiz
     let mut handled = Vec::new();
     while let Some(message) = consumer.recv().await? {
         if handled.len() == RECORDS / 2 {
-            // The crash strikes with this message received, and not handled.
+            // The crash comes after this message is received, and before it is handled.
             break;
         }
         handled.push(number_of(&message)?);

@@ -48,13 +48,15 @@ async fn main() -> ExitCode {
 }
 
 async fn crash_and_recover(demo: &mut Demo) -> Result {
-    let (orders, invoices) = (demo.topic("orders", 3, None).await?, demo.topic("invoices", 3, None).await?);
+    let orders = demo.topic("orders", 3, None).await?;
+    let invoices = demo.topic("invoices", 3, None).await?;
     let producer = demo.client.producer().await?;
     for number in 0..ORDERS {
         producer.send(Record::new(&orders).with_key(format!("order-{number}"))).await?;
     }
     producer.close().await?;
-    let (group, transactional_id) = (unique("billing"), unique("billing-1"));
+    let group = unique("billing");
+    let transactional_id = unique("billing-1");
     let billing = Billing {
         group,
         transactional_id,
@@ -63,9 +65,12 @@ async fn crash_and_recover(demo: &mut Demo) -> Result {
         session_timeout: demo.session_timeout,
     };
 
-    let (doomed, crash) = (billing.clone(), Crash::after(ORDERS / 2));
-    spawn_process(demo.bootstrap.clone(), |client| crash.clone().strike(doomed.work(client, crash)))
-        .await??;
+    let crashing = billing.clone();
+    let crash = Crash::after(ORDERS / 2);
+    spawn_process(demo.bootstrap.clone(), |client| {
+        crash.clone().run_until_crash(crashing.work(client, crash))
+    })
+    .await??;
     println!("The first worker crashed at order {} of {ORDERS}.", ORDERS / 2);
     billing.work(demo.client.clone(), Crash::never()).await?;
     println!("The second aborted the transaction that was left open, and went on from the last commit.");

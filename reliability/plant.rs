@@ -22,7 +22,7 @@ fn planted(bug: &str) -> bool {
 /// The text of each file.
 type Sources = BTreeMap<PathBuf, String>;
 
-/// A bug can take more than one.
+/// One replacement. A bug can consist of several.
 struct Edit<'a> {
     bug: &'a str,
     snippet: &'a str,
@@ -34,14 +34,22 @@ fn main() -> ExitCode {
         [folder] => plant_in(Path::new(folder)),
         _ => Err("usage: plant COPY_OF_SRC".into()),
     };
-    outcome.inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
 }
 
 fn plant_in(folder: &Path) -> Result<(), Box<dyn Error>> {
     let (edits, mut sources) = (parse(LIST)?, read_sources(folder)?);
     plant(&edits, &mut sources)?;
     sources.get_mut(&folder.join("lib.rs")).ok_or("that folder has no lib.rs")?.push_str(SWITCH);
-    sources.iter().try_for_each(|(path, text)| fs::write(path, text))?;
+    for (path, text) in &sources {
+        fs::write(path, text)?;
+    }
     let mut bugs = Vec::from_iter(edits.iter().map(|edit| edit.bug));
     bugs.dedup();
     println!("{}", bugs.join("\n"));
@@ -82,11 +90,12 @@ fn read_sources(folder: &Path) -> io::Result<Sources> {
 
 /// Fails with every snippet that does not match exactly once.
 fn plant(edits: &[Edit<'_>], sources: &mut Sources) -> Result<(), String> {
-    let mut squeezed = BTreeMap::from_iter(sources.iter().map(|(path, text)| (path.clone(), squeeze(text))));
-    let mut faults = Vec::new();
+    let mut stripped =
+        BTreeMap::from_iter(sources.iter().map(|(path, text)| (path.clone(), strip_whitespace(text))));
+    let mut errors = Vec::new();
     for Edit { bug, snippet, replacement } in edits {
-        let wanted = squeeze(snippet);
-        let matches = squeezed
+        let wanted = strip_whitespace(snippet);
+        let matches = stripped
             .iter()
             .flat_map(|(path, text)| text.match_indices(&wanted).map(|(at, _)| (path.clone(), at)));
         match &Vec::from_iter(matches)[..] {
@@ -97,29 +106,29 @@ fn plant(edits: &[Edit<'_>], sources: &mut Sources) -> Result<(), String> {
                 let replacement =
                     replacement.replace("PLANTED", &switch).replace("SNIPPET", &text[span.clone()]);
                 text.replace_range(span, &replacement);
-                squeezed.insert(path.clone(), squeeze(text));
+                stripped.insert(path.clone(), strip_whitespace(text));
             }
-            matches => faults.push(format!("{bug}: {} places match `{snippet}`", matches.len())),
+            matches => errors.push(format!("{bug}: {} places match `{snippet}`", matches.len())),
         }
     }
-    if faults.is_empty() {
+    if errors.is_empty() {
         return Ok(());
     }
     Err(format!(
         "{}\nchange each snippet in reliability/planted-bugs.txt to match one place",
-        faults.join("\n")
+        errors.join("\n")
     ))
 }
 
-fn squeeze(text: &str) -> String {
+fn strip_whitespace(text: &str) -> String {
     text.split_ascii_whitespace().collect()
 }
 
-/// Where these bytes of the squeezed text lie in the text itself.
-fn span_in(text: &str, squeezed: Range<usize>) -> Range<usize> {
+/// Converts a range of the text without whitespace to a range of the original text.
+fn span_in(text: &str, stripped: Range<usize>) -> Range<usize> {
     let kept = text.bytes().enumerate().filter(|(_, byte)| !byte.is_ascii_whitespace());
-    let places = Vec::from_iter(kept.map(|(place, _)| place));
-    places[squeezed.start]..places[squeezed.end - 1] + 1
+    let positions = Vec::from_iter(kept.map(|(position, _)| position));
+    positions[stripped.start]..positions[stripped.end - 1] + 1
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! Promises that no signature shows, since auto traits leak from private code. The compiler checks them.
+//! Checks at compile time that the public types and futures stay `Send`, `Sync` and `Clone`. No signature
+//! shows that, because auto traits depend on private code.
 
 use ottla::admin::{AclFilter, ConfigChange, ConfigResource, Election, OffsetSpec};
 use ottla::testing::TestCluster;
@@ -57,7 +58,8 @@ const _: fn(Consumer, Control, Run) = |mut consumer, control, run| {
 };
 
 const _: fn(Admin) = |admin| {
-    let (topic, partitions) = (|| ConfigResource::topic(""), [("", 0)]);
+    let topic = || ConfigResource::topic("");
+    let partitions = [("", 0)];
     spawnable(admin.describe_cluster());
     spawnable(admin.create_topic(NewTopic::new("")));
     spawnable(admin.list_topics());

@@ -53,7 +53,8 @@ fn spread<'a>(group: &'a Group, load: impl Fn(&'a Member) -> Option<usize>) -> u
 /// The fewest partitions that any even assignment takes from a present member, if all subscribe alike.
 fn fewest_moves(group: &Group) -> usize {
     let partitions = Vec::from_iter(group.partitions());
-    let (each, extra) = (partitions.len() / group.members().len(), partitions.len() % group.members().len());
+    let each = partitions.len() / group.members().len();
+    let extra = partitions.len() % group.members().len();
     let held = group.members().iter().map(|member| member.owned().filter(|p| partitions.contains(p)).count());
     let surpluses = Vec::from_iter(held.filter(|held| *held > each).map(|held| held - each));
     // All keep up to `each`, and `extra` of them can keep one more.
@@ -117,14 +118,14 @@ proptest! {
 
 // The rest are the examples in the Javadoc of Kafka's RangeAssignor and RoundRobinAssignor.
 
-fn shares(assignor: impl Assignor, group: &Group) -> Vec<String> {
+fn assignments(assignor: impl Assignor, group: &Group) -> Vec<String> {
     let assignment = assignor.assign(group);
-    let share = |member: &Member| {
+    let describe = |member: &Member| {
         let partitions =
             assignment.partitions_of(member.id()).map(|p| format!("{}p{}", p.topic(), p.partition()));
         format!("{}: {}", member.instance_id().unwrap_or(member.id()), Vec::from_iter(partitions).join(" "))
     };
-    group.members().iter().map(share).collect()
+    group.members().iter().map(describe).collect()
 }
 
 /// Members that all read two topics of three partitions.
@@ -140,21 +141,27 @@ fn static_members(ids: &[&str]) -> Group {
 
 #[test]
 fn range_gives_the_first_members_the_extra_partitions() {
-    assert_eq!(shares(Range, &dynamic_members(&["C0", "C1"])), ["C0: t0p0 t0p1 t1p0 t1p1", "C1: t0p2 t1p2"]);
-    assert_eq!(shares(Range, &dynamic_members(&["C3", "C2"])), ["C2: t0p0 t0p1 t1p0 t1p1", "C3: t0p2 t1p2"]);
+    assert_eq!(
+        assignments(Range, &dynamic_members(&["C0", "C1"])),
+        ["C0: t0p0 t0p1 t1p0 t1p1", "C1: t0p2 t1p2"]
+    );
+    assert_eq!(
+        assignments(Range, &dynamic_members(&["C3", "C2"])),
+        ["C2: t0p0 t0p1 t1p0 t1p1", "C3: t0p2 t1p2"]
+    );
 }
 
 #[test]
 fn range_keeps_static_members_in_place_when_their_ids_change() {
     for ids in [["C0", "C1"], ["C3", "C2"]] {
-        assert_eq!(shares(Range, &static_members(&ids)), ["I0: t0p0 t0p1 t1p0 t1p1", "I1: t0p2 t1p2"]);
+        assert_eq!(assignments(Range, &static_members(&ids)), ["I0: t0p0 t0p1 t1p0 t1p1", "I1: t0p2 t1p2"]);
     }
 }
 
 #[test]
-fn round_robin_deals_across_topics() {
+fn round_robin_assigns_across_topics() {
     assert_eq!(
-        shares(RoundRobin, &dynamic_members(&["C0", "C1"])),
+        assignments(RoundRobin, &dynamic_members(&["C0", "C1"])),
         ["C0: t0p0 t0p2 t1p1", "C1: t0p1 t1p0 t1p2"]
     );
 }
@@ -164,23 +171,23 @@ fn round_robin_skips_members_that_do_not_subscribe() {
     let members =
         [Member::new("C0", ["t0"]), Member::new("C1", ["t0", "t1"]), Member::new("C2", ["t0", "t1", "t2"])];
     assert_eq!(
-        shares(RoundRobin, &group(&[1, 2, 3], members)),
+        assignments(RoundRobin, &group(&[1, 2, 3], members)),
         ["C0: t0p0", "C1: t1p0", "C2: t1p1 t2p0 t2p1 t2p2"]
     );
 }
 
 #[test]
-fn round_robin_deals_in_the_order_of_member_ids() {
-    let dealt = |ids: [&str; 3]| shares(RoundRobin, &dynamic_members(&ids));
-    assert_eq!(dealt(["C0", "C1", "C2"]), ["C0: t0p0 t1p0", "C1: t0p1 t1p1", "C2: t0p2 t1p2"]);
-    assert_eq!(dealt(["C5", "C3", "C4"]), ["C3: t0p0 t1p0", "C4: t0p1 t1p1", "C5: t0p2 t1p2"]);
+fn round_robin_assigns_in_the_order_of_member_ids() {
+    let assigned = |ids: [&str; 3]| assignments(RoundRobin, &dynamic_members(&ids));
+    assert_eq!(assigned(["C0", "C1", "C2"]), ["C0: t0p0 t1p0", "C1: t0p1 t1p1", "C2: t0p2 t1p2"]);
+    assert_eq!(assigned(["C5", "C3", "C4"]), ["C3: t0p0 t1p0", "C4: t0p1 t1p1", "C5: t0p2 t1p2"]);
 }
 
 #[test]
 fn round_robin_keeps_static_members_in_place_when_their_ids_change() {
     for ids in [["C0", "C1", "C2"], ["C5", "C3", "C4"]] {
         assert_eq!(
-            shares(RoundRobin, &static_members(&ids)),
+            assignments(RoundRobin, &static_members(&ids)),
             ["I0: t0p0 t1p0", "I1: t0p1 t1p1", "I2: t0p2 t1p2"]
         );
     }

@@ -96,7 +96,7 @@ fn imports_point_down_the_table_of_layers() {
     let layer_of = |module: &str| {
         *layers.get(module).unwrap_or_else(|| panic!("the table of layers lacks the module {module}"))
     };
-    let mut faults = Vec::new();
+    let mut violations = Vec::new();
     for file in sources(&src) {
         let modules = module_path(file.strip_prefix(&src).unwrap());
         if EXEMPT.contains(&&*modules[0]) {
@@ -107,11 +107,11 @@ fn imports_point_down_the_table_of_layers() {
             let home = homes.get(name).map_or(name, String::as_str);
             let (home_row, _) = layer_of(home);
             if home != modules[0] && (home_row < row || home_row == row && !is_open) {
-                faults.push(format!("{} takes {name} from {home}", file.display()));
+                violations.push(format!("{} takes {name} from {home}", file.display()));
             }
         }
     }
-    assert!(faults.is_empty(), "these imports point up or sideways: {faults:#?}");
+    assert!(violations.is_empty(), "these imports point up or sideways: {violations:#?}");
 }
 
 /// What each file and folder directly inside `role` takes from its siblings.

@@ -44,7 +44,8 @@ fn every_hash_agrees_with_the_vectors() {
     assert_eq!(rows.next().unwrap()[3..], hashes().map(|(name, _)| name));
     let (mut row_count, mut cell_count) = (0, 0);
     for row in rows {
-        let (key, partitions) = (from_hex(row[0]), Partitions::new(row[2].parse().unwrap()));
+        let key = from_hex(row[0]);
+        let partitions = Partitions::new(row[2].parse().unwrap());
         assert_eq!(row.len(), 8, "{row:?}");
         for ((name, hash), expected) in hashes().into_iter().zip(&row[3..]) {
             if *expected == "-" {
@@ -181,7 +182,7 @@ fn closure_sees_the_record_and_the_partitions() {
 }
 
 #[test]
-fn box_passes_the_question_on() {
+fn box_delegates() {
     let boxed: Box<dyn Partitioner> = Box::new(HashMod::java_string());
     assert_eq!(place(&boxed, &keyed(b"key0"), Partitions::new(6)), 5);
 }

@@ -35,6 +35,6 @@ pub(crate) fn peak_rss_mib() -> Result<f64> {
 }
 
 /// A name for a topic or a group that no earlier run has used.
-pub(crate) fn unique(stem: &str) -> String {
-    format!("{stem}-{:016x}", rand::random::<u64>())
+pub(crate) fn unique(prefix: &str) -> String {
+    format!("{prefix}-{:016x}", rand::random::<u64>())
 }

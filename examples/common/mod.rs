@@ -47,11 +47,11 @@ impl Demo {
     /// Creates a topic and returns its name. Without `replicas`, the broker's default applies.
     pub(crate) async fn topic(
         &mut self,
-        stem: &str,
+        prefix: &str,
         partitions: u32,
         replicas: Option<u16>,
     ) -> Result<String> {
-        let name = unique(stem);
+        let name = unique(prefix);
         let mut topic = NewTopic::new(&name).partitions(partitions);
         if let Some(replicas) = replicas {
             topic = topic.replication_factor(replicas);
@@ -78,25 +78,30 @@ pub(crate) async fn run(example: impl AsyncFnOnce(&mut Demo) -> Result) -> ExitC
         let outcome = outcome.unwrap_or_else(|_| Err(format!("not done after {DEADLINE:?}").into()));
         outcome.and(demo.delete_topics().await)
     };
-    outcome.await.map_or_else(|error| fail(&error.to_string()), |()| ExitCode::SUCCESS)
+    match outcome.await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => fail(&error.to_string()),
+    }
 }
 
-/// Starts `life` on a runtime of its own, as if in another process, which is killed when `life` returns.
+/// Runs `body` on its own runtime, as if in another process. That process is killed when `body` returns.
 ///
-/// A consumer that is merely dropped commits and leaves its group. One that `life` returns has
-/// crashed: its runtime goes first, so its sockets close and it sends nothing more.
+/// A consumer that is simply dropped commits and leaves its group. To crash one, return it from `body`. Its
+/// runtime is then dropped first, so its sockets close and it sends nothing more.
 pub(crate) fn spawn_process<T: Send + 'static, F: Future<Output = Result<T>>>(
     bootstrap: String,
-    life: impl FnOnce(Client) -> F + Send + 'static,
+    body: impl FnOnce(Client) -> F + Send + 'static,
 ) -> oneshot::Receiver<Result<T>> {
     let (report, outcome) = oneshot::channel();
     let process = move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let remains = runtime.block_on(async { life(Client::connect(bootstrap).await?).await });
+        let result = runtime.block_on(async { body(Client::connect(bootstrap).await?).await });
         drop(runtime);
-        remains
+        result
     };
-    thread::spawn(move || drop(report.send(process())));
+    thread::spawn(move || {
+        let _ = report.send(process());
+    });
     outcome
 }
 
@@ -104,40 +109,41 @@ pub(crate) fn spawn_process<T: Send + 'static, F: Future<Output = Result<T>>>(
 pub(crate) struct Crash {
     calls: AtomicUsize,
     limit: usize,
-    struck: Notify,
+    limit_reached: Notify,
 }
 
 impl Crash {
     pub(crate) fn after(limit: usize) -> Arc<Self> {
-        Arc::new(Self { calls: AtomicUsize::new(0), limit, struck: Notify::new() })
+        Arc::new(Self { calls: AtomicUsize::new(0), limit, limit_reached: Notify::new() })
     }
 
     pub(crate) fn never() -> Arc<Self> {
         Self::after(usize::MAX)
     }
 
-    /// For a handler to call. Past the limit it never returns.
+    /// A handler calls this for each message. Past the limit it never returns.
     pub(crate) async fn count_one(&self) {
         if self.calls.fetch_add(1, Ordering::Relaxed) >= self.limit {
-            self.struck.notify_one();
+            self.limit_reached.notify_one();
             std::future::pending().await
         }
     }
 
-    /// The life of a [process](spawn_process) that does `work` until the limit.
-    pub(crate) async fn strike(
+    /// Runs `work` until the limit is reached. Use it as the body of [`spawn_process`].
+    pub(crate) async fn run_until_crash(
         self: Arc<Self>,
         work: impl Future<Output = Result> + Send + 'static,
     ) -> Result {
-        // Spawned, so that it goes with its runtime and has no chance to close.
+        // The work is spawned, so that it is dropped with its runtime and cannot close cleanly.
         tokio::select! {
-            () = self.struck.notified() => Ok(()),
+            () = self.limit_reached.notified() => Ok(()),
             ended = tokio::spawn(work) => ended?.and(Err("it ended before the crash".into())),
         }
     }
 }
 
-/// The keys in a topic, once there are `at_least` so many. A commit takes a moment to reach every partition.
+/// Reads a topic's keys, and retries until there are `at_least` that many. A commit takes a moment to reach
+/// every partition.
 pub(crate) async fn read_keys(
     client: &Client,
     topic: &str,
@@ -159,11 +165,11 @@ pub(crate) async fn read_keys(
 }
 
 /// A name for a topic or a group that no earlier run has used.
-pub(crate) fn unique(stem: &str) -> String {
-    format!("{stem}-{:012x}", rand::random::<u64>() >> 16)
+pub(crate) fn unique(prefix: &str) -> String {
+    format!("{prefix}-{:012x}", rand::random::<u64>() >> 16)
 }
 
-/// Fails the example unless what it claims is what it saw.
+/// Fails the example unless its claim holds.
 pub(crate) fn check(holds: bool, claim: &str) -> Result {
     if holds { Ok(()) } else { Err(format!("expected that {claim}").into()) }
 }

@@ -48,7 +48,7 @@ impl Bank {
             }
             Ok(tx)
         });
-        // SQLite has one writer at a time, so more lanes would only queue.
+        // SQLite has one writer at a time, so concurrent handlers would only wait for each other.
         Ok(run.max_messages(40).one_at_a_time().await?)
     }
 }
@@ -75,9 +75,11 @@ async fn crash_and_recover(demo: &mut Demo, file: PathBuf) -> Result {
     let database = Sqlite::open(&file, SCHEMA)?;
     let bank = Bank { group: unique("bank"), topic, file, session_timeout: demo.session_timeout };
 
-    let (doomed, crash) = (bank.clone(), Crash::after(DEPOSITS / 2));
-    spawn_process(demo.bootstrap.clone(), |client| crash.clone().strike(doomed.work(client, crash)))
-        .await??;
+    let (crashing, crash) = (bank.clone(), Crash::after(DEPOSITS / 2));
+    spawn_process(demo.bootstrap.clone(), |client| {
+        crash.clone().run_until_crash(crashing.work(client, crash))
+    })
+    .await??;
     println!("The first worker crashed at deposit {} of {DEPOSITS}, in the middle of a batch:", DEPOSITS / 2);
     print_balances(&database).await?;
 
@@ -96,8 +98,8 @@ async fn print_balances(database: &Sqlite) -> Result<Vec<i64>> {
             select.query_map([], |row| row.try_into())?.collect()
         })
         .await?;
-    balances
-        .iter()
-        .for_each(|(account, total)| println!("  {total:>5}  {}", common::printable(account.as_bytes())));
+    for (account, total) in &balances {
+        println!("  {total:>5}  {}", common::printable(account.as_bytes()));
+    }
     Ok(balances.into_iter().map(|(_, total)| total).collect())
 }

@@ -35,7 +35,8 @@ pub(crate) struct Log {
 impl Log {
     /// Fails if there is text but no record, as that is some other kind of file.
     pub(crate) fn split(file: &[u8]) -> Result<Self, &'static str> {
-        let (mut splitter, mut log) = (Splitter::new(Some(START.clone()), usize::MAX), Self::default());
+        let mut splitter = Splitter::new(Some(START.clone()), usize::MAX);
+        let mut log = Self::default();
         splitter.feed(file.to_vec());
         log.take_entries(&mut splitter);
         splitter.finish();

@@ -1,14 +1,14 @@
 //! A service as you would deploy it: settings from a file, a clean stop on SIGTERM, Prometheus
 //! metrics on loopback, and a W3C `traceparent` carried from each order to its receipt.
 //!
-//! `service FILE` runs until it is told to stop; `service.properties` beside this file is such a
-//! file. With no arguments it shows itself on a few orders, and ends.
+//! `service FILE` runs until it is told to stop. `service.properties`, beside this file, is an example of the
+//! file. With no arguments it runs a demo with a few orders, and ends.
 
 #[path = "../common/mod.rs"]
 mod common;
+mod demo;
 mod prometheus;
 mod service;
-mod show;
 mod trace_context;
 
 use std::env;
@@ -23,11 +23,14 @@ async fn main() -> ExitCode {
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     let outcome = match &arguments[..] {
-        [] => return common::run(async |demo| show::orders_become_receipts(demo, None).await).await,
+        [] => return common::run(async |demo| demo::orders_become_receipts(demo, None).await).await,
         [file] => serve(file.as_ref()).await,
         _ => Err("usage: service [FILE.properties]".into()),
     };
-    outcome.map_or_else(|error| common::fail(&error.to_string()), |()| ExitCode::SUCCESS)
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => common::fail(&error.to_string()),
+    }
 }
 
 async fn serve(file: &std::path::Path) -> Result {
@@ -41,7 +44,8 @@ async fn serve(file: &std::path::Path) -> Result {
 fn stop_signal() -> Result<impl Future<Output = ()> + Send> {
     use tokio::signal::unix::{SignalKind, signal};
 
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -55,13 +59,13 @@ fn stop_signal() -> Result<impl Future<Output = ()> + Send> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
 
-/// The show checks the traceparent, the Prometheus page and the last commit.
+/// The demo checks the traceparent, the Prometheus page and the last commit.
 #[cfg(all(test, unix))]
 #[tokio::test]
 async fn sigterm_stops_the_service_cleanly_after_it_has_carried_traces_and_served_metrics() {
     use rustix::process::{Signal, getpid, kill_process};
 
     let send_sigterm = || Ok(kill_process(getpid(), Signal::TERM)?);
-    let outcome = common::run(async |demo| show::orders_become_receipts(demo, Some(send_sigterm)).await);
+    let outcome = common::run(async |demo| demo::orders_become_receipts(demo, Some(send_sigterm)).await);
     assert_eq!(outcome.await, ExitCode::SUCCESS);
 }

@@ -26,12 +26,13 @@ impl Exporter {
     pub(crate) async fn install(port: u16) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
         let listener = listener.map_err(|error| format!("cannot serve metrics on port {port}: {error}"))?;
-        let (address, metrics) = (listener.local_addr()?, PrometheusBuilder::new().install_recorder()?);
+        let address = listener.local_addr()?;
+        let metrics = PrometheusBuilder::new().install_recorder()?;
         let mut tasks = JoinSet::new();
         tasks.spawn(serve(listener, metrics.clone()));
         tasks.spawn(async move {
             loop {
-                // Or samples would pile up while nobody scrapes.
+                // Without this, samples would pile up while nobody scrapes.
                 sleep(UPKEEP_INTERVAL).await;
                 metrics.run_upkeep();
             }
@@ -43,13 +44,15 @@ impl Exporter {
 async fn serve(listener: TcpListener, metrics: PrometheusHandle) {
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => drop(timeout(SCRAPE_TIMEOUT, answer(stream, &metrics)).await),
+            Ok((stream, _)) => {
+                let _ = timeout(SCRAPE_TIMEOUT, respond(stream, &metrics)).await;
+            }
             Err(_) => sleep(Duration::from_millis(100)).await,
         }
     }
 }
 
-async fn answer(mut stream: TcpStream, metrics: &PrometheusHandle) -> io::Result<()> {
+async fn respond(mut stream: TcpStream, metrics: &PrometheusHandle) -> io::Result<()> {
     let mut lines = BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).lines();
     let is_scrape = lines.next_line().await?.is_some_and(|line| line.starts_with("GET /metrics "));
     while lines.next_line().await?.is_some_and(|line| !line.is_empty()) {}

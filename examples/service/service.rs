@@ -26,12 +26,14 @@ impl Service {
                 .map(str::to_owned)
                 .ok_or_else(|| format!("{name} is not set; add it to the file"))
         });
-        let (orders, receipts, port) = (orders?, receipts?, port?);
+        let orders = orders?;
+        let receipts = receipts?;
+        let port = port?;
         let port = port.parse().map_err(|_| format!("service.metrics.port is {port:?}; give 0 to 65535"))?;
-        // With ours taken out, any name that ottla does not know is a typing error.
+        // With the service's own settings removed, any name that ottla does not know is a typing error.
         let properties = own_names.into_iter().fold(properties, Properties::remove);
 
-        // Before the client, which registers its metrics as it starts.
+        // This must come before the client, which registers its metrics as it starts.
         let exporter = Exporter::install(port).await?;
         let client = Client::from_properties(&properties).await?;
         let producer = client.producer().await?;

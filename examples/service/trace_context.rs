@@ -41,7 +41,10 @@ impl TraceParent {
                 fields.next().filter(|field| field.len() == digits && field.bytes().all(is_lowercase_hex))?;
             u128::from_str_radix(field, 16).ok()
         };
-        let (version, trace, span, flags) = (hex(2)?, hex(32)?, hex(16)? as u64, hex(2)?);
+        let version = hex(2)?;
+        let trace = hex(32)?;
+        let span = hex(16)? as u64;
+        let flags = hex(2)?;
         // Later versions may add fields.
         let is_valid = version != 0xff && trace != 0 && span != 0 && (version > 0 || fields.next().is_none());
         is_valid.then_some(Self { trace, span, is_sampled: flags & 1 == 1 })

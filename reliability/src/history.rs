@@ -1,4 +1,4 @@
-//! What everyone did and saw, in one order, and what was stored in the end.
+//! The history of a run: every event in one order, and what was stored at the end.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,15 +6,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-/// One producer or consumer, from its start to its end. A process has one at a time.
+/// One producer or consumer, from its start to its end: the number of its process, and how often that process
+/// had restarted its client. A process has one actor at a time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Actor(pub(crate) u16, pub(crate) u16);
 
 impl Actor {
-    /// Whoever causes the faults.
-    pub(crate) const DIRECTOR: Self = Self(0, 0);
+    /// The harness, which causes the faults.
+    pub(crate) const HARNESS: Self = Self(0, 0);
 
-    /// The director, as it fills the topic before a group starts at the latest offset.
+    /// The harness, while it fills the topic before a group starts at the latest offset.
     pub(crate) const BEFORE_THE_START: Self = Self(0, 1);
 
     pub(crate) fn process(self) -> u16 {
@@ -22,44 +23,46 @@ impl Actor {
     }
 
     /// The id of its record with this number.
-    pub(crate) fn id(self, number: u32) -> Id {
+    pub(crate) fn id(self, number: u32) -> RecordId {
         u64::from(self.0) << 48 | u64::from(self.1) << 32 | u64::from(number)
     }
 
-    pub(crate) fn behind(id: Id) -> Self {
+    /// The actor that sent a record.
+    pub(crate) fn producer_of(id: RecordId) -> Self {
         Self((id >> 48) as u16, (id >> 32) as u16)
     }
 }
 
-/// Names a record. One sender's ids rise in the order of its sends.
-pub(crate) type Id = u64;
+/// Identifies a record. One producer's ids rise in the order of its sends.
+pub(crate) type RecordId = u64;
 
-/// A record at its place in the input topic.
+/// A record of the input topic, with its partition and offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Row {
     pub(crate) partition: u32,
     pub(crate) offset: i64,
-    pub(crate) id: Id,
+    pub(crate) id: RecordId,
     pub(crate) key: Option<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) enum Writes {
+pub(crate) enum ProducerMode {
     Idempotent,
-    /// A retry may store a record again.
-    Repeatable,
+    /// A retry may store a duplicate.
+    NonIdempotent,
     Transactional,
 }
 
+/// A group's delivery guarantee.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) enum Promise {
+pub(crate) enum Semantics {
     AtMostOnce { max_loss: usize },
     AtLeastOnce,
-    OnceToKafka,
-    OnceToStore,
+    ExactlyOnceKafka,
+    ExactlyOnceStore,
 }
 
-/// What must have happened to the message before, when one is delivered.
+/// The order that a member promises: what must have happened to the previous message when one is delivered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Order {
     DeliveredInPartition,
@@ -68,13 +71,13 @@ pub(crate) enum Order {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) enum Conclusion {
+pub(crate) enum TransactionOutcome {
     Committed,
     Aborted,
     InDoubt,
 }
 
-/// What must hold in a run whose faults give no reason for the opposite.
+/// A failure that must not happen, in a run that has no fault which could cause it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Expectation {
     /// Every member joins, and none loses a partition or gets an error.
@@ -86,39 +89,39 @@ pub(crate) enum Expectation {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) enum Fact {
-    // Of senders.
-    SenderStarted(Writes),
-    /// It has the transactional id of this seat, and so has fenced whoever had it before.
+pub(crate) enum Event {
+    // Events of producers.
+    ProducerStarted(ProducerMode),
+    /// It has initialized the transactional id of this slot, and so has fenced the previous producer.
     TookTransactionalId {
-        seat: u16,
+        slot: u16,
     },
-    Sending(Id),
+    Sending(RecordId),
     /// The send was refused or cancelled.
-    NotQueued(Id),
+    NotQueued(RecordId),
     Stored {
-        id: Id,
+        id: RecordId,
         partition: u32,
         offset: Option<i64>,
     },
     Failed {
-        id: Id,
+        id: RecordId,
         may_be_written: bool,
     },
     Flushed {
         failures: u64,
     },
     Committing,
-    /// Of all sends since the last conclusion.
-    Concluded(Conclusion),
+    /// The outcome of all sends since the previous transaction ended.
+    TransactionEnded(TransactionOutcome),
 
-    // Of members.
-    /// A static member has a `seat`, which its successor takes over within the generation.
+    // Events of group members.
+    /// A static member has a `slot`. Its replacement takes that over without a new generation.
     MemberStarted {
         group: String,
-        promise: Promise,
+        semantics: Semantics,
         order: Order,
-        seat: Option<u16>,
+        slot: Option<u16>,
     },
     Assigned(Vec<u32>),
     Revoked(Vec<u32>),
@@ -126,42 +129,42 @@ pub(crate) enum Fact {
     Delivered(Vec<Row>),
     /// Acked, or its handler has succeeded.
     Done(Vec<Row>),
-    Sought {
+    Seeked {
         partition: u32,
         to: i64,
     },
 
-    // Seen on a member's connections.
+    // Events that are read from a member's connections.
     /// Under KIP-848, the member's epoch.
     Generation(i32),
-    CommitAsked {
-        ticket: u32,
+    CommitSent {
+        request_id: u32,
         /// Older versions of the request name the topic instead.
         topic_id: Option<[u8; 16]>,
         offsets: Vec<(u32, i64)>,
     },
     CommitAccepted {
-        ticket: u32,
+        request_id: u32,
         partitions: Vec<u32>,
     },
-    ReadAsked {
-        ticket: u32,
+    OffsetFetchSent {
+        request_id: u32,
     },
-    CommitsRead {
-        ticket: u32,
+    OffsetsFetched {
+        request_id: u32,
         offsets: Vec<(u32, i64)>,
     },
 
-    // Of both.
-    /// The user was told of something, or did something, that can cost what the guarantee allows.
-    Upset(String),
-    /// The user was told of something that excuses no loss and no duplicate.
+    // Events of both producers and members.
+    /// An error or an action of the user after which the guarantee allows duplicates or losses.
+    Disruption(String),
+    /// An event of the client that allows no loss and no duplicate.
     Notice(String),
-    /// Something that no fault explains.
-    Alarm(String),
+    /// An error or a panic that no injected fault explains.
+    Unexpected(String),
     Ended,
 
-    // Of the director.
+    // Events of the harness.
     Expected(Expectation),
     /// Classic and KIP-848 members share the group.
     MixedProtocols,
@@ -171,12 +174,12 @@ pub(crate) enum Fact {
         offset: i64,
     },
     /// These records must have been delivered by now, although a fault lasts.
-    Due(Vec<Id>),
+    DeliveryDue(Vec<RecordId>),
     Fault(String),
     Killed {
         process: u16,
     },
-    /// For so long that its group may drop it.
+    /// The process was frozen for long enough that its group may remove it.
     Frozen {
         process: u16,
     },
@@ -187,29 +190,33 @@ pub(crate) enum Fact {
     },
     /// The input topic is gone.
     TopicDeleted,
-    /// A new one is about to take its name.
+    /// A new topic with the same name is about to be created.
     TopicCreated,
-    /// It has done so by now. Writes name their topic, so those that were on their way can have reached it.
+    /// The new topic now exists. Produce requests identify it by name, so those in flight may have reached
+    /// it.
     WritesGoByName,
-    /// Long enough for offsets and producer ids to expire, nothing has been sent.
+    /// Nothing has been sent for long enough that offsets and producer ids can expire.
     QuietEnded,
-    /// A broker's address has led to another cluster, which has taken up so many writes and reads.
+    /// A broker's address has led to another cluster, which received this many requests that it should not
+    /// have.
     ForeignBroker {
         requests: usize,
     },
-    /// Of the whole run, beside the limit that the sender was given.
+    /// The largest request of the whole run, and the limit that the producer was given.
     LargestRequest {
         bytes: usize,
         limit: usize,
     },
-    Healed,
+    /// All faults have ended.
+    FaultsEnded,
     /// What the drain, or a member that cannot join, still waits for.
     Waiting(String),
+    /// Everything has been sent, handled and committed, and all processes have stopped.
     Drained,
 }
 
-impl Fact {
-    pub(crate) fn delivers(&self, id: Id) -> bool {
+impl Event {
+    pub(crate) fn delivers(&self, id: RecordId) -> bool {
         matches!(self, Self::Delivered(rows) if rows.iter().any(|row| row.id == id))
     }
 }
@@ -218,13 +225,13 @@ impl Fact {
 pub(crate) struct Entry {
     pub(crate) millis: u64,
     pub(crate) actor: Actor,
-    pub(crate) fact: Fact,
+    pub(crate) event: Event,
 }
 
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { millis, actor: Actor(process, life), fact } = self;
-        write!(f, "{:4}.{:03} s  {process}.{life}  {fact:?}", millis / 1000, millis % 1000)
+        let Self { millis, actor: Actor(process, restarts), event } = self;
+        write!(f, "{:4}.{:03} s  {process}.{restarts}  {event:?}", millis / 1000, millis % 1000)
     }
 }
 
@@ -239,23 +246,23 @@ pub(crate) struct History {
     pub(crate) late_starts: usize,
 }
 
-/// Where one actor writes its facts.
+/// Adds one actor's events to the history.
 #[derive(Clone)]
 pub(crate) struct Journal {
     pub(crate) actor: Actor,
-    sink: Arc<dyn Fn(Actor, Fact) + Send + Sync>,
+    sink: Arc<dyn Fn(Actor, Event) + Send + Sync>,
 }
 
 impl Journal {
-    pub(crate) fn new(sink: impl Fn(Actor, Fact) + Send + Sync + 'static) -> Self {
-        Self { actor: Actor::DIRECTOR, sink: Arc::new(sink) }
+    pub(crate) fn new(sink: impl Fn(Actor, Event) + Send + Sync + 'static) -> Self {
+        Self { actor: Actor::HARNESS, sink: Arc::new(sink) }
     }
 
     pub(crate) fn of(&self, actor: Actor) -> Self {
         Self { actor, sink: self.sink.clone() }
     }
 
-    pub(crate) fn note(&self, fact: Fact) {
-        (self.sink)(self.actor, fact);
+    pub(crate) fn note(&self, event: Event) {
+        (self.sink)(self.actor, event);
     }
 }

@@ -1,12 +1,15 @@
-//! Runs ottla through faults, and judges what happened. See `docs/reliability.md`.
+//! Runs ottla through faults, and checks that its guarantees held. See `docs/reliability.md`.
+//!
+//! `workload` has the producers and consumers under test. `simulation` runs them on the embedded cluster, and
+//! `chaos` on real Kafka. Both record a `history`, which `checker` checks.
 
-mod chance;
 #[cfg(unix)]
 mod chaos;
 mod checker;
 mod history;
+mod rng;
 mod simulation;
-mod tally;
+mod summary;
 mod workload;
 
 use std::env;
@@ -16,14 +19,14 @@ use ottla::BoxError;
 
 const USAGE: &str = "usage:
   reliability simulate FIRST..END [FAILURES]   run these seeds, and stop after so many fail (20)
-  reliability replay SEED                      print one seed's plot and history
+  reliability replay SEED                      print one seed's config and history
   reliability chaos SECONDS [SEED]             break the cluster of scripts/kafka, at KAFKA_BOOTSTRAP";
 
 fn main() -> ExitCode {
     let arguments = Vec::from_iter(env::args().skip(1));
     let outcome = match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
         ["simulate", seeds] => simulate(seeds, "20"),
-        ["simulate", seeds, most_failures] => simulate(seeds, most_failures),
+        ["simulate", seeds, max_failures] => simulate(seeds, max_failures),
         ["replay", seed] => replay(seed),
         #[cfg(unix)]
         ["chaos", seconds, ref seed @ ..] if seed.len() < 2 => number(seconds).and_then(|seconds| {
@@ -31,20 +34,27 @@ fn main() -> ExitCode {
             chaos::run(std::time::Duration::from_secs(seconds.min(u32::MAX.into())), seed)
         }),
         #[cfg(unix)]
-        ["worker", posting] => chaos::work(posting),
+        ["worker", arguments] => chaos::work(arguments),
         _ => Err(USAGE.into()),
     };
-    outcome.inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
 }
 
-fn simulate(seeds: &str, most_failures: &str) -> Result<(), BoxError> {
+fn simulate(seeds: &str, max_failures: &str) -> Result<(), BoxError> {
     let (first, end) = seeds.split_once("..").ok_or(USAGE)?;
-    let (seeds, most_failures) = (number(first)?..number(end)?, number(most_failures)? as usize);
-    if seeds.is_empty() || most_failures == 0 {
+    let seeds = number(first)?..number(end)?;
+    let max_failures = number(max_failures)? as usize;
+    if seeds.is_empty() || max_failures == 0 {
         return Err("that would run no seed".into());
     }
-    let report = simulation::run(seeds.clone(), most_failures)?;
-    println!("{}", report.tally);
+    let report = simulation::run(seeds.clone(), max_failures)?;
+    println!("{}", report.summary);
     if !report.failures.is_empty() {
         return Err(
             format!("these seeds failed, and `replay` repeats them: {:?}", report.failures.keys()).into()
@@ -58,10 +68,16 @@ fn replay(seed: &str) -> Result<(), BoxError> {
     let seed = number(seed)?;
     println!("{}", simulation::describe(seed));
     let history = simulation::history_of(seed);
-    history.entries.iter().for_each(|entry| println!("{entry}"));
-    history.logs.values().flatten().for_each(|row| println!("stored {row:?}"));
-    history.outputs.values().flatten().for_each(|row| println!("output {row:?}"));
-    checker::conclude(&history)
+    for entry in &history.entries {
+        println!("{entry}");
+    }
+    for row in history.logs.values().flatten() {
+        println!("stored {row:?}");
+    }
+    for row in history.outputs.values().flatten() {
+        println!("output {row:?}");
+    }
+    checker::verify(&history)
 }
 
 fn number(text: &str) -> Result<u64, BoxError> {

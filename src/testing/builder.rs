@@ -8,20 +8,20 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::consumer_group::Timing;
-use super::state::{Policies, Shared, State};
+use super::groups::consumer::GroupTiming;
+use super::state::{ServerConfig, Shared, State};
 use super::storage::MemoryLimit;
-use super::{ApiKey, TestCluster, coordinator, network};
+use super::{ApiKey, TestCluster, network, timers};
 use crate::clock::Clock;
 use crate::setting::{check_id, check_range};
 use crate::{Error, Result};
 
 const DEFAULT_BROKERS: usize = 3;
 const MAX_BROKERS: usize = 100;
-/// Kafka's are 5 s and 45 s, which would make tests slow.
-const DEFAULT_TIMING: Timing =
-    Timing { heartbeat: Duration::from_millis(100), session: Duration::from_secs(3) };
-/// Kafka holds both in 32 bits of milliseconds.
+/// Kafka's defaults are 5 s and 45 s, which would make tests slow.
+const DEFAULT_TIMING: GroupTiming =
+    GroupTiming { heartbeat: Duration::from_millis(100), session: Duration::from_secs(3) };
+/// Kafka stores the interval and the timeout as 32-bit numbers of milliseconds.
 const MAX_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
 
 /// The settings of a [`TestCluster`]. Await it to start the cluster. Cancelling that leaves nothing behind.
@@ -41,11 +41,11 @@ const MAX_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
 pub struct TestClusterBuilder {
     brokers: usize,
     port: u16,
-    policies: Policies,
+    config: ServerConfig,
     max_log_bytes: Option<usize>,
     memory_seed: Option<u64>,
     max_versions: BTreeMap<ApiKey, i16>,
-    consumer_group_timing: Timing,
+    consumer_group_timing: GroupTiming,
     transaction_version: u8,
 }
 
@@ -54,7 +54,7 @@ impl TestClusterBuilder {
         Self {
             brokers: DEFAULT_BROKERS,
             port: 0,
-            policies: Policies::default(),
+            config: ServerConfig::default(),
             max_log_bytes: None,
             memory_seed: None,
             max_versions: BTreeMap::new(),
@@ -75,33 +75,33 @@ impl TestClusterBuilder {
         self
     }
 
-    /// The id that the cluster tells its clients.
+    /// The cluster id in Metadata responses.
     pub fn cluster_id(mut self, id: impl Into<String>) -> Self {
-        self.policies.cluster_id = id.into();
+        self.config.cluster_id = id.into();
         self
     }
 
     /// Whether a topic is created when a client looks it up and allows that, as with Kafka's
     /// `auto.create.topics.enable`. ottla's own clients never allow it. The default is no.
     pub fn auto_create_topics(mut self, create: bool) -> Self {
-        self.policies.auto_creates_topics = create;
+        self.config.auto_creates_topics = create;
         self
     }
 
     /// The partitions of a topic that is created without a number, from 1 to 10,000. The default is 1.
     pub fn default_partitions(mut self, count: u32) -> Self {
-        self.policies.default_partitions = count as usize;
+        self.config.default_partitions = count as usize;
         self
     }
 
-    /// About how much all logs may hold together. Beyond that, the largest log loses its oldest
-    /// records, as if to retention. By default there is no limit.
+    /// Roughly how many bytes all logs may hold together. Beyond that, the largest log loses its oldest
+    /// records, as it would to retention. By default there is no limit.
     pub fn max_log_bytes(mut self, bytes: usize) -> Self {
         self.max_log_bytes = Some(bytes);
         self
     }
 
-    /// Opens no sockets, follows tokio's clock, and draws all chance from `seed`.
+    /// Opens no sockets, follows tokio's clock, and draws every random number from `seed`.
     ///
     /// On a current-thread runtime with paused time, a run then repeats exactly. Only clients that
     /// the cluster makes can reach it.
@@ -118,12 +118,11 @@ impl TestClusterBuilder {
         self
     }
 
-    /// How often the members of KIP-848 groups are told to send heartbeats, and how long a silent one
-    /// keeps its place. The defaults are 100 ms and 3 s.
+    /// The heartbeat interval and the session timeout of KIP-848 groups. The defaults are 100 ms and 3 s.
     ///
     /// The interval must be at least 1 ms, and shorter than the session.
     pub fn consumer_group_timing(mut self, heartbeat: Duration, session: Duration) -> Self {
-        self.consumer_group_timing = Timing { heartbeat, session };
+        self.consumer_group_timing = GroupTiming { heartbeat, session };
         self
     }
 
@@ -142,53 +141,53 @@ impl TestClusterBuilder {
     /// An offset never expires while a member subscribes to its topic. The time counts from the offset's
     /// last commit, but in a classic group that has had members, from when the last one left.
     pub fn offsets_retention(mut self, time: Duration) -> Self {
-        self.policies.offsets_retention = time;
+        self.config.offsets_retention = time;
         self
     }
 
     /// How long a partition remembers the sequences of a producer that no longer writes to it, as with
     /// Kafka's `producer.id.expiration.ms`. The default is 1 day.
     pub fn producer_id_expiration(mut self, time: Duration) -> Self {
-        self.policies.producer_id_expiration = time;
+        self.config.producer_id_expiration = time;
         self
     }
 
     /// How long a coordinator remembers a transactional id that has no open transaction, as with Kafka's
     /// `transactional.id.expiration.ms`. The default is 7 days.
     pub fn transactional_id_expiration(mut self, time: Duration) -> Self {
-        self.policies.transactional_id_expiration = time;
+        self.config.transactional_id_expiration = time;
         self
     }
 
-    /// Whether a new producer's arrival aborts the open transaction under an epoch that no producer is
-    /// given, as in Kafka. The default is yes.
+    /// Whether the open transaction is aborted under an epoch of its own when a new producer takes over its
+    /// transactional id. Kafka does so, and the default is yes.
     ///
     /// Otherwise the new producer gets the very next epoch, as on some other brokers. Like those, the
     /// cluster then offers neither `DescribeQuorum` nor version 2 of the transaction protocol.
     pub fn reserve_abort_epoch(mut self, reserve: bool) -> Self {
-        self.policies.reserves_abort_epoch = reserve;
+        self.config.reserves_abort_epoch = reserve;
         self
     }
 
     fn has_transactions_v2(&self) -> bool {
         let offers = |(api, version)| self.max_versions.get(&api).is_none_or(|limit| *limit >= version);
-        let needed = [(ApiKey::Produce, 12), (ApiKey::EndTxn, 5), (ApiKey::TxnOffsetCommit, 5)];
-        self.transaction_version == 2 && self.policies.reserves_abort_epoch && needed.into_iter().all(offers)
+        let required = [(ApiKey::Produce, 12), (ApiKey::EndTxn, 5), (ApiKey::TxnOffsetCommit, 5)];
+        self.transaction_version == 2 && self.config.reserves_abort_epoch && required.into_iter().all(offers)
     }
 
     fn check(&self) -> Result<()> {
         check_range("transaction_version", self.transaction_version, 1..=2)?;
-        check_range("default_partitions", self.policies.default_partitions, 1..=10_000)?;
-        check_id("cluster id", &self.policies.cluster_id)?;
+        check_range("default_partitions", self.config.default_partitions, 1..=10_000)?;
+        check_id("cluster id", &self.config.cluster_id)?;
         let retentions = [
-            ("offsets_retention", self.policies.offsets_retention),
-            ("producer_id_expiration", self.policies.producer_id_expiration),
-            ("transactional_id_expiration", self.policies.transactional_id_expiration),
+            ("offsets_retention", self.config.offsets_retention),
+            ("producer_id_expiration", self.config.producer_id_expiration),
+            ("transactional_id_expiration", self.config.transactional_id_expiration),
         ];
         if let Some((name, time)) = retentions.iter().find(|(_, time)| time.as_millis() == 0) {
             return Err(Error::invalid(format!("{name} cannot be {time:?}; choose 1 ms or more")));
         }
-        let Timing { heartbeat, session } = self.consumer_group_timing;
+        let GroupTiming { heartbeat, session } = self.consumer_group_timing;
         if !(Duration::from_millis(1)..session).contains(&heartbeat) || session > MAX_TIMEOUT {
             return Err(Error::invalid(format!(
                 "a group cannot have a heartbeat every {heartbeat:?} and a session of {session:?}; \
@@ -210,12 +209,12 @@ impl TestClusterBuilder {
 
     async fn start(mut self) -> Result<TestCluster> {
         self.check()?;
-        if !self.policies.reserves_abort_epoch {
+        if !self.config.reserves_abort_epoch {
             self.max_versions.insert(ApiKey::DescribeQuorum, -1);
         }
         let (addresses, listeners, clock) = match self.memory_seed {
             Some(_) => {
-                (network::made_up_addresses(self.brokers), Vec::new(), Clock::Simulated(Instant::now()))
+                (network::in_memory_addresses(self.brokers), Vec::new(), Clock::Simulated(Instant::now()))
             }
             None => {
                 let (addresses, listeners) = network::bind_loopback(self.port, self.brokers).await?;
@@ -224,11 +223,11 @@ impl TestClusterBuilder {
         };
         let mut state = State::new(addresses, self.memory_seed.unwrap_or_else(rand::random));
         state.has_transactions_v2 = self.has_transactions_v2();
-        state.policies = self.policies;
+        state.config = self.config;
         state.memory_limit = self.max_log_bytes.map(MemoryLimit::new);
         let shared = Arc::new(Shared::new(state, clock, self.max_versions, self.consumer_group_timing));
         let mut tasks = JoinSet::new();
-        tasks.spawn(coordinator::keep_time(shared.clone()));
+        tasks.spawn(timers::run(shared.clone()));
         for (broker, listener) in (1..).zip(listeners) {
             tasks.spawn(network::listen(shared.clone(), broker, listener));
         }

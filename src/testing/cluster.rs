@@ -23,7 +23,7 @@ use crate::{Client, ClientBuilder, Error, ErrorKind, Message, Result, TopicParti
 /// The [module's page](super) has an example, and lists the differences from Kafka.
 pub struct TestCluster {
     pub(super) shared: Arc<Shared>,
-    /// The listeners and the groups' timer, which end when this is dropped.
+    /// The listeners and the timer task. They end when this is dropped.
     pub(super) _tasks: JoinSet<()>,
 }
 
@@ -81,7 +81,7 @@ impl TestCluster {
 
     /// Starts a stopped broker at its old address. Starting a running broker does nothing.
     ///
-    /// It takes over only the partitions and the groups that have no other broker.
+    /// It gets only the partitions that have no leader, and the groups that have no coordinator.
     pub fn start_broker(&self, id: i32) -> Result<()> {
         self.change(|state| state.set_running(Instant::now(), id, true))
     }
@@ -98,9 +98,10 @@ impl TestCluster {
         Some(find_partition(&mut self.shared.state.lock(), &partition).ok()?.log.end_offset())
     }
 
-    /// What a consumer would read of a topic, by partition and then by offset: no aborted record, and
-    /// nothing from a partition's first open transaction on. It reads through a client, so injected
-    /// faults apply, and its requests count.
+    /// The messages that a `read_committed` consumer gets from a topic, sorted by partition and then by
+    /// offset. Aborted records are left out, and each partition ends at its first open transaction.
+    ///
+    /// This reads through a client, so injected faults apply and its requests are counted.
     ///
     /// Cancelling this leaves nothing behind.
     pub async fn messages(&self, topic: &str) -> Result<Vec<Message>> {
@@ -172,8 +173,9 @@ impl TestCluster {
         let partition = partition.into();
         self.change(|state| {
             let found = find_partition(state, &partition)?;
-            if !found.log.reaches(to) {
-                let (start, end) = (found.log.start_offset(), found.log.end_offset());
+            if !found.log.is_in_range(to) {
+                let start = found.log.start_offset();
+                let end = found.log.end_offset();
                 let text = format!("cannot truncate to offset {to}; choose from {start} to {end}");
                 return Err(invalid_offset(&partition, to, text));
             }
@@ -184,17 +186,18 @@ impl TestCluster {
 
     /// Keeps only the latest record of each key in a partition, whatever its `cleanup.policy`.
     ///
-    /// Offsets do not change, so gaps appear. Tombstones stay, and records without a key go. A batch
-    /// that loses all its records goes too, but the last one of each idempotent producer and the last
-    /// one of the log stay as empty batches. Aborted records go, markers stay, and nothing changes
-    /// from the first open transaction on.
+    /// Offsets do not change, so gaps appear. Tombstones and transaction markers are kept. Aborted records
+    /// and records without a key are removed. Nothing changes from the first open transaction on.
+    ///
+    /// A batch that loses all its records is removed, except that the last batch of each idempotent producer,
+    /// and the last of the log, stay as empty batches.
     ///
     /// Fails, and changes nothing, if a batch is corrupt.
     pub fn compact(&self, partition: impl Into<TopicPartition>) -> Result<()> {
         let partition = partition.into();
         self.change(|state| {
-            find_partition(state, &partition)?.compact().map_err(|fault| {
-                let text = format!("cannot compact a log with a corrupt batch ({fault}); compact it first");
+            find_partition(state, &partition)?.compact().map_err(|error| {
+                let text = format!("cannot compact a log with a corrupt batch ({error}); compact it first");
                 Error::invalid(text).context(&partition)
             })
         })
@@ -223,7 +226,7 @@ impl TestCluster {
         self.shared.state.lock().faults.clear();
     }
 
-    /// How many requests of this API the brokers have taken up, those that met a fault included.
+    /// How many requests of this API the brokers have received, including those that got a fault.
     pub fn request_count(&self, api: ApiKey) -> usize {
         let state = self.shared.state.lock();
         state.request_counts.range((api, i32::MIN)..=(api, i32::MAX)).map(|(_, count)| count).sum()
@@ -242,7 +245,8 @@ impl TestCluster {
         self.shared.state.lock().fetch_sessions.values().map(FetchSessions::count).sum()
     }
 
-    /// `None` on loopback. Each call draws a new seed, so that clients do not act in step.
+    /// `None` unless the cluster is in memory. Each call draws a new seed, so that clients make different
+    /// random choices.
     pub(crate) fn simulation(&self) -> Option<Simulation> {
         matches!(self.shared.clock, Clock::Simulated(_)).then(|| Simulation {
             connector: self.connector(),
@@ -251,11 +255,11 @@ impl TestCluster {
         })
     }
 
-    /// Makes a change, and has all that waits on the cluster look again.
+    /// Applies a change, and then wakes the waiting fetches and the timer task so that they see it.
     fn change(&self, change: impl FnOnce(&mut State) -> Result<()>) -> Result<()> {
         change(&mut self.shared.state.lock())?;
         self.shared.partitions_changed.notify_waiters();
-        self.shared.groups_changed.notify_one();
+        self.shared.deadlines_changed.notify_one();
         Ok(())
     }
 }
@@ -277,7 +281,9 @@ fn invalid_offset(partition: &TopicPartition, offset: i64, text: String) -> Erro
 
 impl Drop for TestCluster {
     fn drop(&mut self) {
-        self.shared.state.lock().brokers.values_mut().for_each(|broker| broker.set_running(false));
+        for broker in self.shared.state.lock().brokers.values_mut() {
+            broker.set_running(false);
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! One client's connection: a request at a time, in order, each with the fault that it meets.
+//! One client's connection. It handles one request at a time, in order, and applies any injected fault.
 
 use std::convert::Infallible;
 use std::io;
@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::ApiKey;
 use super::fault::Effect;
-use super::requests::{self, Call, Hangup};
+use super::requests::{self, CloseReason, RequestContext};
 use super::state::Shared;
 use crate::net::{FrameReader, FrameWriter, Stream};
 use crate::wire::{Reader, RequestHeader};
@@ -17,53 +17,58 @@ use crate::wire::{Reader, RequestHeader};
 const MAX_REQUEST_BYTES: usize = 100 << 20;
 
 pub(super) async fn serve(shared: Arc<Shared>, broker: i32, stream: Box<dyn Stream>) {
-    let Err(reason) = exchange(&shared, broker, stream).await;
+    let Err(reason) = serve_requests(&shared, broker, stream).await;
     tracing::debug!(broker, %reason, "the test cluster closed a connection");
 }
 
-async fn exchange(shared: &Shared, broker: i32, mut stream: Box<dyn Stream>) -> io::Result<Infallible> {
-    let (mut reader, mut writer) = (FrameReader::default(), FrameWriter::default());
+async fn serve_requests(shared: &Shared, broker: i32, mut stream: Box<dyn Stream>) -> io::Result<Infallible> {
+    let mut reader = FrameReader::default();
+    let mut writer = FrameWriter::default();
     loop {
         let request = reader.read(&mut stream).await?;
-        if let Some(response) = answer(shared, broker, request).await.map_err(io::Error::other)? {
+        if let Some(response) = handle_request(shared, broker, request).await.map_err(io::Error::other)? {
             writer.push(response);
             writer.write(&mut stream).await?;
         }
     }
 }
 
-async fn answer(shared: &Shared, broker: i32, request: Bytes) -> Result<Option<Vec<Bytes>>, Hangup> {
+async fn handle_request(
+    shared: &Shared,
+    broker: i32,
+    request: Bytes,
+) -> Result<Option<Vec<Bytes>>, CloseReason> {
     if request.len() > MAX_REQUEST_BYTES {
-        return Err(Hangup::TooLarge);
+        return Err(CloseReason::TooLarge);
     }
     let mut input = Reader::new(request, 0, false);
     let header: RequestHeader = input.read()?;
     let api = ApiKey::ALL.iter().copied().find(|api| *api as i16 == header.api_key);
-    let api = api.ok_or(Hangup::Unsupported { key: header.api_key, version: header.api_version })?;
-    let effect = take_up(shared, broker, api)?;
+    let api = api.ok_or(CloseReason::Unsupported { key: header.api_key, version: header.api_version })?;
+    let effect = register_request(shared, broker, api)?;
     if effect == Some(Effect::DropRequest) {
-        return Err(Hangup::Fault);
+        return Err(CloseReason::Fault);
     }
-    let mut call = Call { shared, broker, api, header, effect };
+    let mut context = RequestContext { shared, broker, api, header, effect };
     if let Some(Effect::LateError(code)) = effect {
-        requests::dispatch(&call, input.clone()).await?;
-        call.effect = Some(Effect::Error(code));
+        requests::dispatch(&context, input.clone()).await?;
+        context.effect = Some(Effect::Error(code));
     }
-    let response = requests::dispatch(&call, input).await?;
+    let response = requests::dispatch(&context, input).await?;
     match effect {
-        Some(Effect::DropResponse) => return Err(Hangup::Fault),
+        Some(Effect::DropResponse) => return Err(CloseReason::Fault),
         Some(Effect::Delay(time)) => tokio::time::sleep(time).await,
         _ => {}
     }
     Ok(response)
 }
 
-/// Counts a request, and finds its fault.
-fn take_up(shared: &Shared, broker: i32, api: ApiKey) -> Result<Option<Effect>, Hangup> {
+/// Counts a request, and returns the effect of the injected fault that applies to it.
+fn register_request(shared: &Shared, broker: i32, api: ApiKey) -> Result<Option<Effect>, CloseReason> {
     let mut state = shared.state.lock();
-    // An aborted task runs on until it next has to wait.
+    // Stopping a broker aborts its tasks, but a task runs on until its next await.
     if !state.is_running(broker) {
-        return Err(Hangup::Stopped);
+        return Err(CloseReason::Stopped);
     }
     *state.request_counts.entry((api, broker)).or_default() += 1;
     Ok(state.faults.next_effect(api, broker))

@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::ApiKey;
 use crate::ErrorCode;
 
-/// A failure for [`TestCluster::inject`](super::TestCluster::inject). By default it strikes the next
-/// request of its API, at any broker, once.
+/// A failure for [`TestCluster::inject`](super::TestCluster::inject). By default it applies once, to the next
+/// request of its API at any broker.
 ///
-/// Faults take turns: a request meets only the oldest fault that matches it.
+/// Faults apply in order: a request gets only the oldest fault that matches it.
 ///
 /// ```
 /// use ottla::testing::{ApiKey, Fault};
@@ -22,8 +22,8 @@ pub struct Fault {
     api: ApiKey,
     effect: Effect,
     broker: Option<i32>,
-    to_spare: usize,
-    to_strike: usize,
+    to_skip: usize,
+    remaining: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,8 +58,8 @@ impl Fault {
         Self::new(api, Effect::Error(code))
     }
 
-    /// The broker handles the request, and answers with `code` all the same, as one does that loses
-    /// its lead while it waits for replicas. The code goes where that of an [`error`](Self::error) does.
+    /// The broker handles the request, and then answers with `code` anyway. Kafka does this when a leader is
+    /// replaced while it waits for its replicas. The code is placed as for [`error`](Self::error).
     pub fn late_error(api: ApiKey, code: ErrorCode) -> Self {
         Self::new(api, if code.is_error() { Effect::LateError(code) } else { Effect::Error(code) })
     }
@@ -83,14 +83,14 @@ impl Fault {
         Self { effect: Effect::ThrottledError(code, time), ..self }
     }
 
-    /// Strikes this many requests in a row. `usize::MAX` lasts until the faults are cleared.
+    /// Applies to this many requests in a row. With `usize::MAX` it lasts until the faults are cleared.
     pub fn times(self, requests: usize) -> Self {
-        Self { to_strike: requests, ..self }
+        Self { remaining: requests, ..self }
     }
 
-    /// Lets this many requests pass first, counted from when the fault's turn comes.
+    /// Lets this many requests pass first, counted from when this is the oldest fault that matches them.
     pub fn after(self, requests: usize) -> Self {
-        Self { to_spare: requests, ..self }
+        Self { to_skip: requests, ..self }
     }
 
     /// Matches only the requests that reach this broker.
@@ -99,7 +99,7 @@ impl Fault {
     }
 
     fn new(api: ApiKey, effect: Effect) -> Self {
-        Self { api, effect, broker: None, to_spare: 0, to_strike: 1 }
+        Self { api, effect, broker: None, to_skip: 0, remaining: 1 }
     }
 }
 
@@ -108,7 +108,7 @@ pub(super) struct FaultQueue(Vec<Fault>);
 
 impl FaultQueue {
     pub(super) fn push(&mut self, fault: Fault) {
-        if fault.to_strike > 0 {
+        if fault.remaining > 0 {
             self.0.push(fault);
         }
     }
@@ -117,17 +117,17 @@ impl FaultQueue {
         self.0.clear();
     }
 
-    /// What befalls the request that has just arrived.
+    /// The effect on the request that has just arrived, if any.
     pub(super) fn next_effect(&mut self, api: ApiKey, broker: i32) -> Option<Effect> {
         let matches = |fault: &Fault| fault.api == api && fault.broker.is_none_or(|id| id == broker);
         let index = self.0.iter().position(matches)?;
         let fault = &mut self.0[index];
-        if fault.to_spare > 0 {
-            fault.to_spare -= 1;
+        if fault.to_skip > 0 {
+            fault.to_skip -= 1;
             return None;
         }
-        fault.to_strike -= 1;
-        Some(if fault.to_strike == 0 { self.0.remove(index).effect } else { fault.effect })
+        fault.remaining -= 1;
+        Some(if fault.remaining == 0 { self.0.remove(index).effect } else { fault.effect })
     }
 }
 
@@ -136,7 +136,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn faults_take_turns_among_the_requests_that_they_match() {
+    fn faults_apply_in_order_to_the_requests_that_they_match() {
         let mut faults = FaultQueue::default();
         faults.push(Fault::drop_request(ApiKey::Fetch).times(0));
         faults.push(Fault::drop_request(ApiKey::Fetch).on_broker(2));
@@ -144,7 +144,8 @@ mod tests {
         faults.push(Fault::drop_request(ApiKey::Fetch));
 
         assert_eq!(faults.next_effect(ApiKey::Produce, 2), None);
-        let (request, response) = (Some(Effect::DropRequest), Some(Effect::DropResponse));
+        let request = Some(Effect::DropRequest);
+        let response = Some(Effect::DropResponse);
         let effects = [1, 1, 1, 1, 1, 2, 2].map(|broker| faults.next_effect(ApiKey::Fetch, broker));
         assert_eq!(effects, [None, response, response, request, None, request, None]);
     }

@@ -1,4 +1,4 @@
-//! One broker's fetch sessions (KIP-227). Pure: it is told the time.
+//! One broker's fetch sessions (KIP-227). The caller supplies the time.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,9 +14,9 @@ use crate::wire::messages::{FetchPartition, FetchRequest, FetchedPartition};
 
 pub(super) const NO_SESSION: i32 = 0;
 /// The epoch of a full fetch that asks for a session.
-pub(super) const OPENING_EPOCH: i32 = 0;
-/// The epoch of a full fetch that wants none.
-pub(super) const CLOSING_EPOCH: i32 = -1;
+pub(super) const INITIAL_EPOCH: i32 = 0;
+/// The epoch of a full fetch that closes its session, or uses none.
+pub(super) const FINAL_EPOCH: i32 = -1;
 /// Kafka's default for `max.incremental.fetch.session.cache.slots`.
 pub(super) const MAX_SESSIONS: usize = 1000;
 /// A younger session is never evicted.
@@ -24,50 +24,50 @@ const EVICTION_AGE: Duration = Duration::from_secs(120);
 
 /// A partition to read.
 #[derive(Clone)]
-pub(super) struct Wanted {
+pub(super) struct RequestedPartition {
     /// `NONE` if the request names its topics.
     pub(super) topic_id: Uuid,
     /// Empty while the id is unknown. A session keeps the name even after the topic is deleted.
     pub(super) name: Arc<str>,
-    pub(super) terms: FetchPartition,
+    pub(super) params: FetchPartition,
 }
 
-/// A topic's id or else its name, and a partition.
+/// Identifies a partition: the topic id, the topic name if there is no id, and the partition number.
 type Key = (Uuid, Option<Arc<str>>, u32);
 
 fn key(topic_id: Uuid, name: &Arc<str>, partition: u32) -> Key {
     (topic_id, (topic_id == Uuid::NONE).then(|| name.clone()), partition)
 }
 
-impl Wanted {
+impl RequestedPartition {
     pub(super) fn all_in(request: &FetchRequest) -> impl Iterator<Item = Self> {
         request.topics.iter().flat_map(|topic| {
             let (topic_id, name) = (topic.topic_id, Arc::<str>::from(topic.name.as_str()));
-            topic.partitions.iter().map(move |terms| Self {
+            topic.partitions.iter().map(move |params| Self {
                 topic_id,
                 name: name.clone(),
-                terms: terms.clone(),
+                params: params.clone(),
             })
         })
     }
 
     fn key(&self) -> Key {
-        key(self.topic_id, &self.name, self.terms.partition)
+        key(self.topic_id, &self.name, self.params.partition)
     }
 }
 
-struct Cached {
-    wanted: Wanted,
-    /// Partitions are read from the lowest turn up.
-    turn: u64,
+struct CachedPartition {
+    requested: RequestedPartition,
+    /// Partitions are read in rising order of this.
+    order: u64,
     /// The log start offset and the high watermark that the client knows.
     reported: Option<(i64, i64)>,
 }
 
 pub(super) struct Session {
-    partitions: BTreeMap<Key, Cached>,
-    last_turn: u64,
-    /// What the next request must state.
+    partitions: BTreeMap<Key, CachedPartition>,
+    last_order: u64,
+    /// The session epoch that the next request must have.
     epoch: i32,
     uses_topic_ids: bool,
     opened_at: Instant,
@@ -76,42 +76,46 @@ pub(super) struct Session {
 
 impl Session {
     /// All its partitions, in the order in which to read them.
-    pub(super) fn wanted(&self) -> Vec<Wanted> {
+    pub(super) fn requested(&self) -> Vec<RequestedPartition> {
         let mut partitions: Vec<_> = self.partitions.values().collect();
-        partitions.sort_unstable_by_key(|cached| cached.turn);
-        partitions.into_iter().map(|cached| cached.wanted.clone()).collect()
+        partitions.sort_unstable_by_key(|cached| cached.order);
+        partitions.into_iter().map(|cached| cached.requested.clone()).collect()
     }
 
-    /// Notes an answer, and returns whether it tells the client anything new.
-    pub(super) fn report(
+    /// Stores what a response says about a partition. Returns whether an incremental response must include
+    /// it.
+    pub(super) fn record_response(
         &mut self,
-        wanted: &Wanted,
-        answer: &FetchedPartition,
+        requested: &RequestedPartition,
+        response: &FetchedPartition,
         is_incremental: bool,
     ) -> bool {
-        let Some(cached) = self.partitions.get_mut(&wanted.key()) else { return false };
-        cached.wanted.name = wanted.name.clone();
-        let has_records = answer.records.as_ref().is_some_and(|records| !records.is_empty());
-        // It goes to the back, so that a full response cannot starve the others.
+        let Some(cached) = self.partitions.get_mut(&requested.key()) else { return false };
+        cached.requested.name = requested.name.clone();
+        let has_records = response.records.as_ref().is_some_and(|records| !records.is_empty());
+        // The partition moves to the back, so that it cannot fill every response and starve the others.
         if has_records && is_incremental {
-            self.last_turn += 1;
-            cached.turn = self.last_turn;
+            self.last_order += 1;
+            cached.order = self.last_order;
         }
-        // An error is always sent, and so is the first answer after it.
-        let ends =
-            (!answer.error_code.is_error()).then_some((answer.log_start_offset, answer.high_watermark));
-        let has_changed = ends.is_none() || ends != cached.reported;
-        cached.reported = ends;
-        has_records || has_changed || answer.preferred_read_replica >= 0 || answer.diverging_epoch.is_some()
+        // A partition with an error is always included, and so is the first response after the error.
+        let offsets =
+            (!response.error_code.is_error()).then_some((response.log_start_offset, response.high_watermark));
+        let has_changed = offsets.is_none() || offsets != cached.reported;
+        cached.reported = offsets;
+        has_records
+            || has_changed
+            || response.preferred_read_replica >= 0
+            || response.diverging_epoch.is_some()
     }
 
     fn update(&mut self, request: &FetchRequest) {
-        for wanted in Wanted::all_in(request) {
-            self.last_turn += 1;
+        for requested in RequestedPartition::all_in(request) {
+            self.last_order += 1;
             self.partitions
-                .entry(wanted.key())
-                .and_modify(|cached| cached.wanted.terms = wanted.terms.clone())
-                .or_insert(Cached { wanted, turn: self.last_turn, reported: None });
+                .entry(requested.key())
+                .and_modify(|cached| cached.requested.params = requested.params.clone())
+                .or_insert(CachedPartition { requested, order: self.last_order, reported: None });
         }
     }
 
@@ -142,7 +146,7 @@ impl FetchSessions {
         self.0.remove(&id);
     }
 
-    /// A session for this full fetch, and its id. `None` if there is no room.
+    /// Opens a session for a full fetch, and returns it with its id. `None` if the cache is full.
     pub(super) fn open(
         &mut self,
         now: Instant,
@@ -152,7 +156,7 @@ impl FetchSessions {
     ) -> Option<(i32, &mut Session)> {
         let partitions = BTreeMap::new();
         let mut session =
-            Session { partitions, last_turn: 0, epoch: 1, uses_topic_ids, opened_at: now, used_at: now };
+            Session { partitions, last_order: 0, epoch: 1, uses_topic_ids, opened_at: now, used_at: now };
         session.update(request);
         if self.count() >= MAX_SESSIONS {
             self.close(self.evictable(now, session.partitions.len())?);
@@ -175,14 +179,15 @@ impl FetchSessions {
         }
         session.update(request);
         session.forget(request);
-        (session.epoch, session.used_at) = (next_epoch(session.epoch), now);
+        session.epoch = next_epoch(session.epoch);
+        session.used_at = now;
         if session.partitions.is_empty() {
             self.close(request.session_id);
         }
         Ok(self.0.get(&request.session_id))
     }
 
-    /// The session that this request advanced, unless another request overtook it while it waited.
+    /// The session of a fetch that has waited. Fails if a later request has advanced the session meanwhile.
     pub(super) fn resume(&mut self, request: &FetchRequest) -> Result<&mut Session, ErrorCode> {
         self.at_epoch(request.session_id, next_epoch(request.session_epoch))
     }
@@ -192,14 +197,14 @@ impl FetchSessions {
         if session.epoch == epoch { Ok(session) } else { Err(ErrorCode::INVALID_FETCH_SESSION_EPOCH) }
     }
 
-    /// A session that lies idle, or else an old one that is smaller than the newcomer.
+    /// Chooses a session to evict: an idle one, or else an old one with fewer than `size` partitions.
     fn evictable(&self, now: Instant, size: usize) -> Option<i32> {
         let idle = self.0.iter().filter(|(_, session)| now - session.used_at > EVICTION_AGE);
         let small = self
             .0
             .iter()
             .filter(|(_, old)| now - old.opened_at > EVICTION_AGE && old.partitions.len() < size);
-        let victim = idle.min_by_key(|(_, session)| session.used_at);
-        victim.or_else(|| small.min_by_key(|(_, session)| session.partitions.len())).map(|(id, _)| *id)
+        let evicted = idle.min_by_key(|(_, session)| session.used_at);
+        evicted.or_else(|| small.min_by_key(|(_, session)| session.partitions.len())).map(|(id, _)| *id)
     }
 }

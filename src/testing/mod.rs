@@ -51,24 +51,24 @@
 //! - Classic and KIP-848 members can always share a group, as with Kafka's default of
 //!   `group.consumer.migration.policy=bidirectional`.
 
+// A request goes from `network` through `connection`, which applies any injected `fault`, to its handler in
+// `requests`. That module's header says how to add a request type. The handlers lock the one `state`, and
+// leave Kafka's rules to `storage`, `fetch_session`, `groups` and `transactions`.
+mod api_error;
 mod builder;
 mod cluster;
 mod connection;
-mod consumer_group;
-mod coordinator;
 mod fault;
 mod fetch_session;
-mod group;
-mod markers;
+mod groups;
 mod network;
-mod refusal;
 mod requests;
-mod retention;
 mod state;
 mod storage;
 #[cfg(test)]
 mod tests;
-mod transaction;
+mod timers;
+mod transactions;
 
 pub use builder::TestClusterBuilder;
 pub use cluster::TestCluster;

@@ -13,7 +13,7 @@ use super::state::Shared;
 use crate::net::{Address, Connector, Stream};
 use crate::{Error, ErrorKind, Result};
 
-/// About a socket's buffer, so that a writer feels a reader that has stopped.
+/// About the size of a socket's buffer, so that a writer blocks when the reader stops.
 const PIPE_BYTES: usize = 256 << 10;
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
 
@@ -27,30 +27,30 @@ pub(super) async fn bind_loopback(first_port: u16, count: usize) -> Result<(Vec<
                 "{count} brokers do not fit from port {first_port} on; choose a lower port"
             ))
         })?;
-        let explain = |error| {
+        let to_error = |error| {
             let remedy = if port == 0 { "run it in memory" } else { "choose another port" };
             let text = format!("broker {} cannot listen on 127.0.0.1:{port}: {error}; {remedy}", index + 1);
             Error::new(ErrorKind::Network, text)
         };
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(explain)?;
-        let bound = listener.local_addr().map_err(explain)?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(to_error)?;
+        let bound = listener.local_addr().map_err(to_error)?;
         addresses.push(Address { host: bound.ip().to_string(), port: bound.port() });
         listeners.push(listener);
     }
     Ok((addresses, listeners))
 }
 
-/// Names under `.invalid` never resolve, so a client on the real network cannot stray to another host.
-pub(super) fn made_up_addresses(count: usize) -> Vec<Address> {
+/// Names under `.invalid` never resolve, so a client that uses the real network cannot reach another host.
+pub(super) fn in_memory_addresses(count: usize) -> Vec<Address> {
     (1..=count).map(|id| Address { host: format!("broker-{id}.invalid"), port: 9092 }).collect()
 }
 
-/// Goes on listening while the broker is stopped, or another test could take its port.
+/// Keeps the port open while the broker is stopped, so that no other test can take it.
 pub(super) async fn listen(shared: Arc<Shared>, broker: i32, listener: TcpListener) {
     loop {
         match listener.accept().await {
             Ok((stream, _)) => {
-                if let Err(error) = stream.set_nodelay(true).and_then(|()| admit(&shared, broker, stream)) {
+                if let Err(error) = stream.set_nodelay(true).and_then(|()| accept(&shared, broker, stream)) {
                     tracing::debug!(broker, %error, "the test cluster turned a client away");
                 }
             }
@@ -62,7 +62,7 @@ pub(super) async fn listen(shared: Arc<Shared>, broker: i32, listener: TcpListen
     }
 }
 
-fn admit(shared: &Arc<Shared>, broker: i32, stream: impl Stream + 'static) -> io::Result<()> {
+fn accept(shared: &Arc<Shared>, broker: i32, stream: impl Stream + 'static) -> io::Result<()> {
     let mut state = shared.state.lock();
     let connections = state.brokers.get_mut(&broker).and_then(|broker| broker.connections.as_mut());
     let connections = connections.ok_or(io::ErrorKind::ConnectionRefused)?;
@@ -85,7 +85,7 @@ impl Connector for MemoryConnector {
             .iter()
             .find_map(|(id, broker)| (broker.address == address).then_some(*id));
         let (near, far) = tokio::io::duplex(PIPE_BYTES);
-        admit(&shared, broker.ok_or(io::ErrorKind::HostUnreachable)?, far)?;
+        accept(&shared, broker.ok_or(io::ErrorKind::HostUnreachable)?, far)?;
         Ok(Box::new(near))
     }
 }

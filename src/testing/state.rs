@@ -1,4 +1,4 @@
-//! All that the brokers know. They share one copy, so they never disagree.
+//! The state of the cluster. All brokers share one copy, so they never disagree.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -12,12 +12,12 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::ApiKey;
-use super::consumer_group::Timing;
-use super::coordinator::{HostedGroup, choose_coordinator};
 use super::fault::FaultQueue;
 use super::fetch_session::FetchSessions;
+use super::groups::consumer::GroupTiming;
+use super::groups::{Group, choose_coordinator};
 use super::storage::{MemoryLimit, Topic};
-use super::transaction::TransactionalId;
+use super::transactions::TransactionMetadata;
 use crate::clock::Clock;
 use crate::net::Address;
 use crate::sync::Mutex;
@@ -30,13 +30,13 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 pub(super) struct Shared {
     pub(super) state: Mutex<State>,
     pub(super) clock: Clock,
-    /// Where connections are served, whichever runtime their client is on.
+    /// The runtime that serves connections. A client may be on another one.
     pub(super) runtime: Handle,
-    /// Wakes every parked fetch.
+    /// Wakes every fetch that waits for records.
     pub(super) partitions_changed: Notify,
-    /// Wakes the timer of groups and transactions, as their next deadline may have moved.
-    pub(super) groups_changed: Notify,
-    pub(super) consumer_group_timing: Timing,
+    /// Wakes the timer task, because the next deadline of a group or a transaction may have changed.
+    pub(super) deadlines_changed: Notify,
+    pub(super) consumer_group_timing: GroupTiming,
     max_versions: BTreeMap<ApiKey, i16>,
 }
 
@@ -45,20 +45,20 @@ impl Shared {
         state: State,
         clock: Clock,
         max_versions: BTreeMap<ApiKey, i16>,
-        consumer_group_timing: Timing,
+        consumer_group_timing: GroupTiming,
     ) -> Self {
         Self {
             state: Mutex::new(state),
             clock,
             runtime: Handle::current(),
             partitions_changed: Notify::new(),
-            groups_changed: Notify::new(),
+            deadlines_changed: Notify::new(),
             consumer_group_timing,
             max_versions,
         }
     }
 
-    /// The versions that the brokers accept. There may be none.
+    /// The versions of an API that the brokers accept. The range may be empty.
     pub(super) fn versions(&self, api: ApiKey) -> RangeInclusive<i16> {
         let (oldest, newest) = api.versions().into_inner();
         oldest..=self.max_versions.get(&api).map_or(newest, |limit| newest.min(*limit))
@@ -87,9 +87,9 @@ impl Broker {
     }
 }
 
-/// What `server.properties` would say.
+/// The settings that Kafka has in `server.properties`.
 #[derive(Clone, Debug)]
-pub(super) struct Policies {
+pub(super) struct ServerConfig {
     pub(super) cluster_id: String,
     pub(super) auto_creates_topics: bool,
     pub(super) default_partitions: usize,
@@ -99,7 +99,7 @@ pub(super) struct Policies {
     pub(super) reserves_abort_epoch: bool,
 }
 
-impl Default for Policies {
+impl Default for ServerConfig {
     fn default() -> Self {
         Self {
             cluster_id: "ottla-test-cluster-000".to_owned(),
@@ -114,18 +114,18 @@ impl Default for Policies {
 }
 
 pub(super) struct State {
-    pub(super) policies: Policies,
+    pub(super) config: ServerConfig,
     pub(super) memory_limit: Option<MemoryLimit>,
     pub(super) brokers: BTreeMap<i32, Broker>,
     pub(super) topics: BTreeMap<String, Topic>,
-    pub(super) groups: BTreeMap<String, HostedGroup>,
-    pub(super) transactions: BTreeMap<String, TransactionalId>,
+    pub(super) groups: BTreeMap<String, Group>,
+    pub(super) transactions: BTreeMap<String, TransactionMetadata>,
     pub(super) has_transactions_v2: bool,
     next_producer_id: i64,
-    /// What has been set on brokers and loggers, by the type and the name of the resource.
+    /// The dynamic configs of brokers and loggers, by resource type and name.
     pub(super) broker_configs: BTreeMap<(i8, String), BTreeMap<String, String>>,
     pub(super) acls: Vec<AclBinding>,
-    /// The running broker with the lowest id is the controller.
+    /// Rises when the controller changes. The controller is the running broker with the lowest id.
     pub(super) controller_epoch: i32,
     pub(super) faults: FaultQueue,
     /// By broker.
@@ -139,7 +139,7 @@ impl State {
     pub(super) fn new(addresses: Vec<Address>, seed: u64) -> Self {
         let start = |address| Broker { address, connections: Some(JoinSet::new()) };
         Self {
-            policies: Policies::default(),
+            config: ServerConfig::default(),
             memory_limit: None,
             brokers: (1..).zip(addresses.into_iter().map(start)).collect(),
             topics: BTreeMap::new(),
@@ -166,7 +166,7 @@ impl State {
         self.topics.get(topic).is_some_and(|topic| (partition as usize) < topic.partitions.len())
     }
 
-    /// The topic that a request means. Newer versions give an id, and leave the name empty.
+    /// The name of a request's topic. Newer request versions give a topic id, and leave the name empty.
     pub(super) fn topic_name(&self, name: &str, id: Uuid) -> Result<String, ErrorCode> {
         if id == Uuid::NONE && !name.is_empty() {
             return Ok(name.to_owned());
@@ -191,7 +191,7 @@ impl State {
         }
     }
 
-    /// Starts or stops a broker, and finds a home for every partition and group that lacks one.
+    /// Starts or stops a broker, and then chooses the leaders and group coordinators that are missing.
     pub(super) fn set_running(&mut self, now: Instant, id: i32, running: bool) -> Result<()> {
         let controller = self.running_brokers().first().copied();
         self.broker(id)?.set_running(running);
@@ -199,9 +199,11 @@ impl State {
             self.fetch_sessions.remove(&id);
         }
         let running = self.running_brokers();
-        self.controller_epoch += i32::from(running.first().is_some_and(|id| Some(*id) != controller));
+        if running.first().is_some_and(|id| Some(*id) != controller) {
+            self.controller_epoch += 1;
+        }
         for partition in self.topics.values_mut().flat_map(|topic| &mut topic.partitions) {
-            partition.finish_move(&running);
+            partition.finish_reassignment(&running);
             partition.elect_if_leaderless(&running);
         }
         for (name, group) in &mut self.groups {
@@ -212,11 +214,11 @@ impl State {
         Ok(())
     }
 
-    /// A group gets its coordinator when it is first named, and keeps it as other brokers come and go.
-    pub(super) fn group(&mut self, name: &str) -> &mut HostedGroup {
+    /// Finds or creates a group. It keeps its first coordinator until that broker stops.
+    pub(super) fn group(&mut self, name: &str) -> &mut Group {
         let running = self.running_brokers();
-        let host = || HostedGroup::new(choose_coordinator(name, &running));
-        self.groups.entry(name.to_owned()).or_insert_with(host)
+        let new_group = || Group::new(choose_coordinator(name, &running));
+        self.groups.entry(name.to_owned()).or_insert_with(new_group)
     }
 
     fn broker(&mut self, id: i32) -> Result<&mut Broker> {

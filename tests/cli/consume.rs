@@ -7,9 +7,9 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use crate::harness::{Ottla, Signal};
-use crate::support::{Kafka, Outcome, fill, millis, numbered, unique};
+use crate::support::{Kafka, TestResult, fill, millis, numbered, unique};
 
-async fn committed(kafka: &Kafka, group: &str, topic: &str) -> Outcome<Option<i64>> {
+async fn committed(kafka: &Kafka, group: &str, topic: &str) -> TestResult<Option<i64>> {
     let consumer = kafka.client.consumer(group).subscribe_pattern("none").await?;
     let offset = consumer.control().committed((topic, 0)).await?;
     consumer.close().await?;
@@ -17,8 +17,9 @@ async fn committed(kafka: &Kafka, group: &str, topic: &str) -> Outcome<Option<i6
 }
 
 /// A topic of one partition with more numbered lines than a pipe holds.
-async fn long_topic(kafka: &Kafka) -> Outcome<String> {
-    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+async fn long_topic(kafka: &Kafka) -> TestResult<String> {
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.client.producer().await?;
     for number in 0..3000 {
         producer.send(Record::new(&topic).with_value(format!("{number:<999}"))).await?;
     }
@@ -27,10 +28,10 @@ async fn long_topic(kafka: &Kafka) -> Outcome<String> {
 }
 
 #[tokio::test]
-async fn flags_say_where_reading_starts_and_ends() -> Outcome {
+async fn flags_say_where_reading_starts_and_ends() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, producer) =
-        (kafka.topic_with(2, &[("retention.ms", "-1")]).await?, kafka.client.producer().await?);
+    let topic = kafka.topic_with(2, &[("retention.ms", "-1")]).await?;
+    let producer = kafka.client.producer().await?;
     for number in 0..6 {
         // From 2025-03-02T01:00:00Z, a second apart.
         let time = 1_740_877_200_000 + i64::from(number) * 1000;
@@ -56,7 +57,7 @@ async fn flags_say_where_reading_starts_and_ends() -> Outcome {
 }
 
 #[tokio::test]
-async fn by_default_only_new_records_are_shown() -> Outcome {
+async fn by_default_only_new_records_are_shown() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     fill(&kafka.client, &topic, 1, 0..3).await?;
@@ -74,7 +75,7 @@ async fn by_default_only_new_records_are_shown() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_group_goes_on_exactly_where_the_last_run_ended() -> Outcome {
+async fn a_group_goes_on_exactly_where_the_last_run_ended() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     fill(&kafka.client, &topic, 1, 0..6).await?;
@@ -97,10 +98,10 @@ async fn a_group_goes_on_exactly_where_the_last_run_ended() -> Outcome {
 }
 
 #[tokio::test]
-async fn format_and_json_carry_every_field_and_every_byte() -> Outcome {
+async fn format_and_json_carry_every_field_and_every_byte() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, producer) =
-        (kafka.topic_with(2, &[("retention.ms", "-1")]).await?, kafka.client.producer().await?);
+    let topic = kafka.topic_with(2, &[("retention.ms", "-1")]).await?;
+    let producer = kafka.client.producer().await?;
     let record = || Record::new(&topic).with_partition(1).with_timestamp(1234);
     let full = record().with_key("é").with_value(b"\xff\x1b\n").with_header("a", "1").with_null_header("b");
     for record in [full, record(), record().with_key("").with_value("")] {
@@ -126,9 +127,10 @@ async fn format_and_json_carry_every_field_and_every_byte() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_missing_topic_or_partition_is_a_failure() -> Outcome {
+async fn a_missing_topic_or_partition_is_a_failure() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, missing) = (kafka.topic(1).await?, unique("missing"));
+    let topic = kafka.topic(1).await?;
+    let missing = unique("missing");
     Ottla::on(&kafka, &format!("consume {missing}")).run().await?.exits(1, &[&missing]);
     Ottla::on(&kafka, &format!("consume {topic} --partition 4"))
         .run()
@@ -139,9 +141,11 @@ async fn a_missing_topic_or_partition_is_a_failure() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_commit_that_a_busy_group_refuses_is_a_failure_and_not_wrong_usage() -> Outcome {
+async fn a_commit_that_a_busy_group_refuses_is_a_failure_and_not_wrong_usage() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, idle, group) = (kafka.topic(1).await?, kafka.topic(1).await?, unique("group"));
+    let topic = kafka.topic(1).await?;
+    let idle = kafka.topic(1).await?;
+    let group = unique("group");
     fill(&kafka.client, &topic, 1, 0..1).await?;
     fill(&kafka.client, &idle, 1, 0..1).await?;
     let mut member = Ottla::on(&kafka, &format!("consume {idle} -g {group} --from-beginning")).start()?;
@@ -152,7 +156,7 @@ async fn a_commit_that_a_busy_group_refuses_is_a_failure_and_not_wrong_usage() -
 }
 
 #[tokio::test]
-async fn a_signal_commits_what_was_written() -> Outcome {
+async fn a_signal_commits_what_was_written() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     fill(&kafka.client, &topic, 1, 0..2).await?;
@@ -169,9 +173,10 @@ async fn a_signal_commits_what_was_written() -> Outcome {
 }
 
 #[tokio::test]
-async fn what_a_blocked_pipe_did_not_take_is_not_committed() -> Outcome {
+async fn what_a_blocked_pipe_did_not_take_is_not_committed() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, group) = (long_topic(&kafka).await?, unique("group"));
+    let topic = long_topic(&kafka).await?;
+    let group = unique("group");
     let mut running = Ottla::on(&kafka, &format!("consume {topic} --group {group} --until-end")).start()?;
     running.line().await?;
     sleep(millis(300)).await;
@@ -185,9 +190,10 @@ async fn what_a_blocked_pipe_did_not_take_is_not_committed() -> Outcome {
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn a_full_disk_or_a_read_only_output_is_a_failure_and_commits_nothing() -> Outcome {
+async fn a_full_disk_or_a_read_only_output_is_a_failure_and_commits_nothing() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, group) = (kafka.topic(1).await?, unique("group"));
+    let topic = kafka.topic(1).await?;
+    let group = unique("group");
     fill(&kafka.client, &topic, 1, 0..3).await?;
     for output in [File::options().write(true).open("/dev/full")?, File::open("/dev/null")?] {
         let words = format!("consume {topic} --group {group} --until-end");
@@ -199,9 +205,10 @@ async fn a_full_disk_or_a_read_only_output_is_a_failure_and_commits_nothing() ->
 }
 
 #[tokio::test]
-async fn at_most_once_has_committed_what_a_killed_run_wrote() -> Outcome {
+async fn at_most_once_has_committed_what_a_killed_run_wrote() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, group) = (long_topic(&kafka).await?, unique("group"));
+    let topic = long_topic(&kafka).await?;
+    let group = unique("group");
     let words = format!("consume {topic} --group {group} --partition 0 --until-end --guarantee at-most-once");
     let mut running = Ottla::on(&kafka, &words).start()?;
     running.line().await?;
@@ -212,9 +219,10 @@ async fn at_most_once_has_committed_what_a_killed_run_wrote() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_closed_pipe_ends_it_in_silence() -> Outcome {
+async fn a_closed_pipe_ends_it_in_silence() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, group) = (long_topic(&kafka).await?, unique("group"));
+    let topic = long_topic(&kafka).await?;
+    let group = unique("group");
     let mut running =
         Ottla::on(&kafka, &format!("consume {topic} --group {group} --from-beginning")).start()?;
     running.line().await?;
@@ -226,7 +234,7 @@ async fn a_closed_pipe_ends_it_in_silence() -> Outcome {
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn a_closed_pipe_ends_it_even_when_no_record_comes() -> Outcome {
+async fn a_closed_pipe_ends_it_even_when_no_record_comes() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     fill(&kafka.client, &topic, 1, 0..1).await?;

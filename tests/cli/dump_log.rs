@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::harness::{Ended, Ottla, Scratch};
-use crate::support::Outcome;
+use crate::harness::{Exited, Ottla, TempDir};
+use crate::support::TestResult;
 
 const STEM: &str = "00000000000000000000";
 
@@ -15,21 +15,22 @@ fn original(kind: &str) -> PathBuf {
 }
 
 /// Dumps one file of the segment, after `damage` to that file or another.
-async fn dump_after(damaged: &str, damage: impl Fn(&mut Vec<u8>), dumped: &str) -> Outcome<Ended> {
-    let (scratch, mut command) = (Scratch::new()?, Ottla::offline("dump-log"));
+async fn dump_after(damaged: &str, damage: impl Fn(&mut Vec<u8>), dumped: &str) -> TestResult<Exited> {
+    let folder = TempDir::new()?;
+    let mut command = Ottla::offline("dump-log");
     for kind in ["log", "index", "timeindex"] {
         let mut bytes = fs::read(original(kind))?;
         if kind == damaged {
             damage(&mut bytes);
         }
-        let path = scratch.file(&format!("{STEM}.{kind}.deleted"), bytes)?;
+        let path = folder.file(&format!("{STEM}.{kind}.deleted"), bytes)?;
         command = if kind == dumped { command.arg(path) } else { command };
     }
     command.run().await
 }
 
 #[tokio::test]
-async fn batches_and_records_are_printed_as_text() -> Outcome {
+async fn batches_and_records_are_printed_as_text() -> TestResult {
     let ended = Ottla::offline("dump-log --print-data").arg(original("log")).run().await?;
     let expected = r#"byte 0: offsets 0-1, 2 record(s), 109 bytes, created 2026-12-25T16:04:25.543Z, leader epoch 0, producer 93 epoch 0, sequence 0
   offset 0: 2026-12-25T16:04:25.539Z, header trace="4bf9", key "ada", value "paid"
@@ -52,7 +53,7 @@ byte 278: offsets 4-4, 1 record(s), 78 bytes, created 2026-12-25T16:04:26.213Z, 
 }
 
 #[tokio::test]
-async fn each_json_object_names_its_type() -> Outcome {
+async fn each_json_object_names_its_type() -> TestResult {
     let objects = Ottla::offline("dump-log --json --print-data").arg(original("log")).run().await?.json();
     let record = json!({
         "type": "record", "offset": 1, "timestamp": 1_798_214_665_543_i64, "key": null,
@@ -75,7 +76,7 @@ async fn each_json_object_names_its_type() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_wrong_checksum_is_named_and_the_dump_goes_on() -> Outcome {
+async fn a_wrong_checksum_is_named_and_the_dump_goes_on() -> TestResult {
     let ended = dump_after("log", |log| log[180] ^= 1, "log").await?;
     let text = String::from_utf8(ended.exits(1, &["batch at byte 109", "checksum", "1 fault(s)"]).stdout)?;
     assert_eq!(
@@ -86,7 +87,7 @@ async fn a_wrong_checksum_is_named_and_the_dump_goes_on() -> Outcome {
 }
 
 #[tokio::test]
-async fn other_damage_is_named_with_its_position() -> Outcome {
+async fn other_damage_is_named_with_its_position() -> TestResult {
     type Damage = fn(&mut Vec<u8>);
     let cases: [(&str, Damage, &str, &[&str]); 10] = [
         ("log", |log| log.truncate(300), "log", &["byte 278", "ends after 22", "3 batch(es)"]),
@@ -107,11 +108,11 @@ async fn other_damage_is_named_with_its_position() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_preallocated_or_empty_log_and_an_index_on_its_own_are_sound() -> Outcome {
+async fn a_preallocated_or_empty_log_and_an_index_on_its_own_are_sound() -> TestResult {
     dump_after("log", |log| log.resize(1356, 0), "log").await?.exits(0, &["1000 byte(s) of zeros"]);
     dump_after("log", Vec::clear, "log").await?.exits(0, &["0 batch(es)"]);
-    let scratch = Scratch::new()?;
-    let index = scratch.file("00000000000000000100.index", fs::read(original("index"))?)?;
+    let folder = TempDir::new()?;
+    let index = folder.file("00000000000000000100.index", fs::read(original("index"))?)?;
     let ended =
         Ottla::offline("dump-log").arg(index).run().await?.exits(0, &["not checked against their log"]);
     assert!(ended.text().starts_with("offset 102: byte 109\n"));

@@ -6,10 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use serde_json::json;
 
 use crate::harness::Ottla;
-use crate::support::Outcome;
+use crate::support::TestResult;
 
 #[tokio::test]
-async fn keys_are_shown_under_every_hash_side_by_side() -> Outcome {
+async fn keys_are_shown_under_every_hash_side_by_side() -> TestResult {
     let table = Ottla::offline("partition 14103 ada --partitions 6").run().await?.text();
     let expected = "\
 KEY    MURMUR2  CRC32  FNV1A  JAVA-STRING  JAVA-STRING-MASKED
@@ -21,7 +21,7 @@ ada          5      0      1            0                   0
 }
 
 #[tokio::test]
-async fn a_key_may_be_any_bytes_and_growth_shows_its_new_place() -> Outcome {
+async fn a_key_may_be_any_bytes_and_growth_shows_its_new_partition() -> TestResult {
     let words = "partition --partitions 2 --grow-to 7 --partitioner java-string a";
     assert_eq!(Ottla::offline(words).run().await?.text(), "KEY  JAVA-STRING\na    1->6\n");
     let objects = Ottla::offline(words).arg(OsStr::from_bytes(b"\xff")).arg("--json").run().await?.json();
@@ -34,10 +34,10 @@ async fn a_key_may_be_any_bytes_and_growth_shows_its_new_place() -> Outcome {
 }
 
 #[tokio::test]
-async fn keys_on_standard_input_are_drawn_with_how_many_would_move() -> Outcome {
+async fn keys_on_standard_input_are_drawn_with_how_many_would_move() -> TestResult {
     // The hash of one letter is its code: 97, 99, 101 and 98.
-    let (words, keys) =
-        ("partition --partitions 2 --partitioner java-string --grow-to 3", "\u{feff}a\r\nc\r\n\r\ne\r\nb");
+    let words = "partition --partitions 2 --partitioner java-string --grow-to 3";
+    let keys = "\u{feff}a\r\nc\r\n\r\ne\r\nb";
     let ended = Ottla::offline(words).run_with(keys).await?.exits(0, &["1 empty line(s)"]);
     let expected = "\
 java-string: 4 key(s); the fullest partition has 1.50 times an even share

@@ -5,23 +5,24 @@ use std::fs;
 use ottla::Message;
 use serde_json::json;
 
-use crate::harness::{DB2_LOG, Ottla, Scratch};
-use crate::support::{Kafka, Outcome, read_to_end, unique};
+use crate::harness::{DB2_LOG, Ottla, TempDir};
+use crate::support::{Kafka, TestResult, read_to_end, unique};
 
 const DB2_FLAGS: &str =
     r"--record-start ^\d{4}-\d\d-\d\d- --key-regex PID\s*:\s*(\d+)\s*TID --partitioner java-string";
 
 /// `PARTITION KEY=VALUE` for each record, with `-` for no key.
-pub(crate) async fn contents(kafka: &Kafka, topic: &str) -> Outcome<Vec<String>> {
-    let spell = |message: &Message| {
-        let (key, value) = (message.key().unwrap_or(b"-"), message.value().expect("a value"));
+pub(crate) async fn contents(kafka: &Kafka, topic: &str) -> TestResult<Vec<String>> {
+    let describe = |message: &Message| {
+        let key = message.key().unwrap_or(b"-");
+        let value = message.value().expect("a value");
         format!("{} {}={}", message.partition(), key.escape_ascii(), value.escape_ascii())
     };
-    Ok(read_to_end(&kafka.client, topic).await?.iter().map(spell).collect())
+    Ok(read_to_end(&kafka.client, topic).await?.iter().map(describe).collect())
 }
 
 #[tokio::test]
-async fn db2_log_puts_pid_14103_on_partition_1_of_2() -> Outcome {
+async fn db2_log_puts_pid_14103_on_partition_1_of_2() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(2).await?;
     let ended =
@@ -45,8 +46,9 @@ async fn db2_log_puts_pid_14103_on_partition_1_of_2() -> Outcome {
 }
 
 #[tokio::test]
-async fn the_way_that_a_log_was_saved_changes_no_record() -> Outcome {
-    let (kafka, log) = (Kafka::start().await?, fs::read_to_string(DB2_LOG)?);
+async fn the_way_that_a_log_was_saved_changes_no_record() -> TestResult {
+    let kafka = Kafka::start().await?;
+    let log = fs::read_to_string(DB2_LOG)?;
     let windows = format!("\u{feff}{}", log.replace('\n', "\r\n"));
     let mut seen = Vec::new();
     for file in [
@@ -70,7 +72,7 @@ async fn the_way_that_a_log_was_saved_changes_no_record() -> Outcome {
 }
 
 #[tokio::test]
-async fn keys_come_from_a_flag_a_separator_or_a_pattern() -> Outcome {
+async fn keys_come_from_a_flag_a_separator_or_a_pattern() -> TestResult {
     let kafka = Kafka::start().await?;
     for (flags, without_key, expected) in [
         ("", 0, [r"0 -=a\tb\tc", "0 -=", r"0 -=id \xc9!"]),
@@ -90,10 +92,10 @@ async fn keys_come_from_a_flag_a_separator_or_a_pattern() -> Outcome {
 }
 
 #[tokio::test]
-async fn records_land_where_the_partition_command_says() -> Outcome {
+async fn records_land_where_the_partition_command_says() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, keys) =
-        (kafka.topic(7).await?, String::from_iter((0..200).map(|key| format!("key-{key}\n"))));
+    let topic = kafka.topic(7).await?;
+    let keys = String::from_iter((0..200).map(|key| format!("key-{key}\n")));
     let counts = async |flags: &str| {
         let ended = Ottla::on(&kafka, &format!("produce {topic} --key-regex .+ --json {flags}"))
             .run_with(&keys)
@@ -115,9 +117,11 @@ async fn records_land_where_the_partition_command_says() -> Outcome {
 }
 
 #[tokio::test]
-async fn files_are_read_in_order_with_headers_and_each_codec() -> Outcome {
-    let (kafka, scratch) = (Kafka::start().await?, Scratch::new()?);
-    let (first, last) = (scratch.file("first", "1")?, scratch.file("last", b"\xff\xfe3\0")?);
+async fn files_are_read_in_order_with_headers_and_each_codec() -> TestResult {
+    let kafka = Kafka::start().await?;
+    let folder = TempDir::new()?;
+    let first = folder.file("first", "1")?;
+    let last = folder.file("last", b"\xff\xfe3\0")?;
     let topic = kafka.topic(2).await?;
     for codec in ["none", "gzip", "snappy", "lz4", "zstd"] {
         let words = format!("produce {topic} --partition 1 --compression {codec} --header a=b=c --header a=");
@@ -135,7 +139,7 @@ async fn files_are_read_in_order_with_headers_and_each_codec() -> Outcome {
 }
 
 #[tokio::test]
-async fn summary_accounts_for_all_of_the_input() -> Outcome {
+async fn summary_accounts_for_all_of_the_input() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(2).await?;
     let words = format!(r"produce {topic} --partition 1 --record-start ^@ --key-regex ^id=(\d+)$");
@@ -159,7 +163,7 @@ async fn summary_accounts_for_all_of_the_input() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_record_that_is_too_large_is_refused_with_its_line_and_the_rest_are_stored() -> Outcome {
+async fn a_record_that_is_too_large_is_refused_with_its_line_and_the_rest_are_stored() -> TestResult {
     let kafka = Kafka::start().await?;
     // Too large for the reader, for the producer once it is framed, and for the topic.
     for size in [3 << 20, 1_048_580, 50_000] {
@@ -174,7 +178,7 @@ async fn a_record_that_is_too_large_is_refused_with_its_line_and_the_rest_are_st
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn a_line_without_end_takes_no_more_memory_than_a_record() -> Outcome {
+async fn a_line_without_end_takes_no_more_memory_than_a_record() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     let mut running = Ottla::on(&kafka, &format!("produce {topic}")).start()?;
@@ -189,7 +193,7 @@ async fn a_line_without_end_takes_no_more_memory_than_a_record() -> Outcome {
 }
 
 #[tokio::test]
-async fn nothing_is_sent_if_a_file_cannot_be_read() -> Outcome {
+async fn nothing_is_sent_if_a_file_cannot_be_read() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     for (path, cause) in [("no-such.log", "cannot read no-such.log"), (".", "directory")] {
@@ -200,9 +204,10 @@ async fn nothing_is_sent_if_a_file_cannot_be_read() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_missing_topic_or_partition_fails_before_any_input_comes() -> Outcome {
+async fn a_missing_topic_or_partition_fails_before_any_input_comes() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, missing) = (kafka.topic(1).await?, unique("missing"));
+    let topic = kafka.topic(1).await?;
+    let missing = unique("missing");
     for (words, code, cause) in [
         (&*missing, 1, &*missing),
         (&format!("{topic} --partition 1"), 1, "no partition 1"),

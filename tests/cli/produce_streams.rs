@@ -3,16 +3,16 @@
 use ottla::ErrorCode;
 use ottla::testing::{ApiKey, Fault, TestCluster};
 
-use crate::harness::{Ottla, Scratch, Signal};
+use crate::harness::{Ottla, Signal, TempDir};
 use crate::produce::contents;
-use crate::support::{Kafka, Outcome, PATIENCE, eventually, read_to_end};
+use crate::support::{Kafka, TEST_TIMEOUT, TestResult, eventually, read_to_end};
 
 async fn wait_for_records(kafka: &Kafka, topic: &str, count: usize) {
     eventually("the records are stored", async || contents(kafka, topic).await.unwrap().len() >= count).await;
 }
 
 #[tokio::test]
-async fn a_refusal_ends_it_while_its_input_is_still_open() -> Outcome {
+async fn a_refusal_ends_it_while_its_input_is_still_open() -> TestResult {
     let kafka = Kafka::embed(TestCluster::start(3).await?).await?;
     let topic = kafka.topic(1).await?;
     kafka.embedded().inject(Fault::error(ApiKey::Produce, ErrorCode::TOPIC_AUTHORIZATION_FAILED));
@@ -23,7 +23,7 @@ async fn a_refusal_ends_it_while_its_input_is_still_open() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_followed_log_goes_out_when_it_is_quiet_and_a_signal_loses_nothing() -> Outcome {
+async fn a_followed_log_goes_out_when_it_is_quiet_and_a_signal_loses_nothing() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     let mut running =
@@ -38,10 +38,11 @@ async fn a_followed_log_goes_out_when_it_is_quiet_and_a_signal_loses_nothing() -
 }
 
 #[tokio::test]
-async fn a_signal_within_a_file_is_a_failure_that_says_how_far_it_got() -> Outcome {
-    let (kafka, scratch) = (Kafka::embed(TestCluster::start(3).await?).await?, Scratch::new()?);
+async fn a_signal_within_a_file_is_a_failure_that_says_how_far_it_got() -> TestResult {
+    let kafka = Kafka::embed(TestCluster::start(3).await?).await?;
+    let folder = TempDir::new()?;
     let topic = kafka.topic(1).await?;
-    let file = scratch.file("long", "a line of a log\n".repeat(500_000))?;
+    let file = folder.file("long", "a line of a log\n".repeat(500_000))?;
     let running = Ottla::on(&kafka, &format!("produce {topic} --json")).arg(file).start()?;
     eventually("it has begun", async || kafka.embedded().request_count(ApiKey::Produce) > 0).await;
     running.signal(Signal::INT)?;
@@ -53,7 +54,7 @@ async fn a_signal_within_a_file_is_a_failure_that_says_how_far_it_got() -> Outco
 }
 
 #[tokio::test]
-async fn a_signal_within_a_piped_copy_is_a_failure_and_stores_no_half_line() -> Outcome {
+async fn a_signal_within_a_piped_copy_is_a_failure_and_stores_no_half_line() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     let mut running = Ottla::on(&kafka, &format!("produce {topic}")).start()?;
@@ -67,10 +68,10 @@ async fn a_signal_within_a_piped_copy_is_a_failure_and_stores_no_half_line() -> 
 }
 
 #[tokio::test]
-async fn a_second_signal_gives_up_on_a_broker_that_does_not_answer() -> Outcome {
+async fn a_second_signal_gives_up_on_a_broker_that_does_not_answer() -> TestResult {
     let kafka = Kafka::embed(TestCluster::start(3).await?).await?;
     let topic = kafka.topic(1).await?;
-    kafka.embedded().inject(Fault::delay(ApiKey::Produce, PATIENCE).times(10));
+    kafka.embedded().inject(Fault::delay(ApiKey::Produce, TEST_TIMEOUT).times(10));
     let mut running = Ottla::on(&kafka, &format!("produce {topic}")).start()?;
     running.write("a\n").await?;
     eventually("it has sent", async || kafka.embedded().request_count(ApiKey::Produce) > 0).await;

@@ -5,10 +5,10 @@ use std::net::TcpListener;
 use ottla::{Client, Record};
 
 use crate::harness::{Ottla, Running, Signal, java_tool, kcat};
-use crate::support::{Outcome, read_to_end};
+use crate::support::{TestResult, read_to_end};
 
 /// A sandbox on free ports, and its addresses.
-async fn sandbox(flags: &str) -> Outcome<(Running, String)> {
+async fn sandbox(flags: &str) -> TestResult<(Running, String)> {
     let mut running = Ottla::offline(&format!("sandbox --port 0 {flags}")).start()?;
     let bootstrap = running.line().await?;
     Ok((running, bootstrap))
@@ -25,7 +25,7 @@ fn keyed(numbers: std::ops::Range<u32>) -> Vec<u8> {
 }
 
 #[tokio::test]
-async fn topics_appear_when_first_written_to_or_followed_and_a_signal_ends_it() -> Outcome {
+async fn topics_appear_when_first_written_to_or_followed_and_a_signal_ends_it() -> TestResult {
     let (running, address) = sandbox("--partitions 2").await?;
     assert_eq!(address.split(',').filter(|broker| broker.starts_with("127.0.0.1:")).count(), 3);
     Ottla::at(&address, "produce logs -p 1").run_with("hello\n").await?.exits(0, &["Created topic logs"]);
@@ -38,7 +38,7 @@ async fn topics_appear_when_first_written_to_or_followed_and_a_signal_ends_it() 
 }
 
 #[tokio::test]
-async fn it_listens_on_the_port_that_it_is_given_or_says_why_not() -> Outcome {
+async fn it_listens_on_the_port_that_it_is_given_or_says_why_not() -> TestResult {
     let taken = TcpListener::bind("127.0.0.1:0")?;
     let address = taken.local_addr()?;
     let words = format!("sandbox --brokers 1 --json --port {}", address.port());
@@ -49,13 +49,14 @@ async fn it_listens_on_the_port_that_it_is_given_or_says_why_not() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_flood_loses_its_oldest_records_and_spares_the_other_topics() -> Outcome {
+async fn a_flood_loses_its_oldest_records_and_spares_the_other_topics() -> TestResult {
     let (running, address) = sandbox("--memory 4").await?;
     for topic in ["quiet", "flood"] {
         Ottla::at(&address, &format!("produce {topic}")).run_with("0\n").await?.exits(0, &[]);
     }
     let client = Client::connect(&address).await?;
-    let (producer, value) = (client.producer().buffer_bytes(2 << 20).await?, vec![b'x'; 100_000]);
+    let producer = client.producer().buffer_bytes(2 << 20).await?;
+    let value = vec![b'x'; 100_000];
     for _ in 0..1000 {
         producer.send(Record::new("flood").with_value(&value)).await?;
     }
@@ -73,7 +74,7 @@ async fn a_flood_loses_its_oldest_records_and_spares_the_other_topics() -> Outco
 
 #[tokio::test]
 #[ignore = "needs kcat"]
-async fn kcat_writes_to_it_and_reads_from_it_alone_and_in_a_group() -> Outcome {
+async fn kcat_writes_to_it_and_reads_from_it_alone_and_in_a_group() -> TestResult {
     let (_running, address) = sandbox("--partitions 3").await?;
     let member = "-G readers -X auto.offset.reset=earliest -e logs";
     for (range, flags) in
@@ -92,7 +93,7 @@ async fn kcat_writes_to_it_and_reads_from_it_alone_and_in_a_group() -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs Java and Kafka's jars"]
-async fn javas_console_tools_write_to_it_and_read_from_it_in_groups_of_both_protocols() -> Outcome {
+async fn javas_console_tools_write_to_it_and_read_from_it_in_groups_of_both_protocols() -> TestResult {
     let (_running, address) = sandbox("--partitions 3").await?;
     let common = format!("--bootstrap-server {address} --topic logs");
     let flags = format!("{common} --property parse.key=true --property key.separator=:");

@@ -1,16 +1,18 @@
 //! `--config` and `-X`.
 
-use crate::harness::{Ottla, Scratch};
-use crate::support::{Kafka, Outcome, fill, unique};
+use crate::harness::{Ottla, TempDir};
+use crate::support::{Kafka, TestResult, fill, unique};
 
 #[tokio::test]
-async fn a_file_names_the_cluster_the_group_and_the_start_under_each_of_kafkas_flags() -> Outcome {
-    let (kafka, scratch) = (Kafka::start().await?, Scratch::new()?);
-    let (topic, group) = (kafka.topic(1).await?, unique("group"));
+async fn a_file_names_the_cluster_the_group_and_the_start_under_each_of_kafkas_flags() -> TestResult {
+    let kafka = Kafka::start().await?;
+    let folder = TempDir::new()?;
+    let topic = kafka.topic(1).await?;
+    let group = unique("group");
     fill(&kafka.client, &topic, 1, 0..4).await?;
     let settings =
         format!("bootstrap.servers={}\ngroup.id={group}\nauto.offset.reset=earliest\n", kafka.bootstrap);
-    let file = scratch.file("client.properties", settings)?;
+    let file = folder.file("client.properties", settings)?;
     for (number, flag) in
         ["--config", "--producer.config", "--consumer.config", "--command-config"].iter().enumerate()
     {
@@ -21,10 +23,11 @@ async fn a_file_names_the_cluster_the_group_and_the_start_under_each_of_kafkas_f
 }
 
 #[tokio::test]
-async fn a_flag_wins_over_x_which_wins_over_the_file() -> Outcome {
-    let (kafka, scratch) = (Kafka::start().await?, Scratch::new()?);
+async fn a_flag_wins_over_x_which_wins_over_the_file() -> TestResult {
+    let kafka = Kafka::start().await?;
+    let folder = TempDir::new()?;
     let topic = kafka.topic(6).await?;
-    let file = scratch.file("client.properties", "bootstrap.servers=127.0.0.1:none\npartitioner=fnv1a\n")?;
+    let file = folder.file("client.properties", "bootstrap.servers=127.0.0.1:none\npartitioner=fnv1a\n")?;
     for (before, after, partition) in [
         ("", "", 2),
         ("", "-X partitioner=consistent", 5),
@@ -45,7 +48,7 @@ async fn a_flag_wins_over_x_which_wins_over_the_file() -> Outcome {
 }
 
 #[tokio::test]
-async fn no_flag_makes_a_wrong_value_acceptable() -> Outcome {
+async fn no_flag_makes_a_wrong_value_acceptable() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     for (command, setting, flag) in [
@@ -61,9 +64,11 @@ async fn no_flag_makes_a_wrong_value_acceptable() -> Outcome {
 }
 
 #[tokio::test]
-async fn an_offset_that_retention_has_removed_can_be_an_error() -> Outcome {
+async fn an_offset_that_retention_has_removed_can_be_an_error() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (admin, topic, group) = (kafka.client.admin(), kafka.topic(1).await?, unique("group"));
+    let admin = kafka.client.admin();
+    let topic = kafka.topic(1).await?;
+    let group = unique("group");
     fill(&kafka.client, &topic, 1, 0..10).await?;
     let words = format!("consume {topic} --group {group} --until-end -X auto.offset.reset=error");
     Ottla::on(&kafka, &words).run().await?.exits(1, &["no committed offset"]);
@@ -79,7 +84,7 @@ async fn an_offset_that_retention_has_removed_can_be_an_error() -> Outcome {
 }
 
 #[tokio::test]
-async fn the_size_limit_can_be_raised() -> Outcome {
+async fn the_size_limit_can_be_raised() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic_with(1, &[("max.message.bytes", "3000000")]).await?;
     let words = format!("produce {topic} -X max.request.size=3000000");
@@ -88,7 +93,7 @@ async fn the_size_limit_can_be_raised() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_wrong_setting_is_wrong_usage_and_a_useless_or_risky_one_gets_a_warning() -> Outcome {
+async fn a_wrong_setting_is_wrong_usage_and_a_useless_or_risky_one_gets_a_warning() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     for (flags, code, words) in [
@@ -107,10 +112,12 @@ async fn a_wrong_setting_is_wrong_usage_and_a_useless_or_risky_one_gets_a_warnin
 }
 
 #[tokio::test]
-async fn errors_name_flags_and_settings_and_not_the_librarys_methods() -> Outcome {
+async fn errors_name_flags_and_settings_and_not_the_librarys_methods() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, group) = (kafka.topic(1).await?, unique("group"));
-    let (produce, consume) = (&format!("produce {topic}"), &format!("consume {topic} -e -g {group}"));
+    let topic = kafka.topic(1).await?;
+    let group = unique("group");
+    let produce = &format!("produce {topic}");
+    let consume = &format!("consume {topic} -e -g {group}");
     let sasl = "security.protocol=SASL_PLAINTEXT sasl.mechanism";
     for (command, settings, advice) in [
         (produce, "lingerms=5", "correct it, or add --allow-unknown-settings"),
@@ -151,9 +158,10 @@ async fn errors_name_flags_and_settings_and_not_the_librarys_methods() -> Outcom
 }
 
 #[tokio::test]
-async fn consume_only_looks_at_a_group_whose_settings_forbid_commits() -> Outcome {
+async fn consume_only_looks_at_a_group_whose_settings_forbid_commits() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, group) = (kafka.topic(1).await?, unique("group"));
+    let topic = kafka.topic(1).await?;
+    let group = unique("group");
     kafka.client.producer().await?.send(ottla::Record::new(&topic).with_value("one")).await?.await?;
     for (flags, expected) in [("-X enable.auto.commit=false", "one\n"), ("", "one\n"), ("", "")] {
         let command = format!("consume {topic} -e -g {group} {flags}");

@@ -5,12 +5,12 @@ use std::io::Write;
 use ottla::Record;
 
 use crate::harness::{DB2_LOG, Ottla, Terminal};
-use crate::support::{Kafka, Outcome, fill, read_to_end};
+use crate::support::{Kafka, TestResult, fill, read_to_end};
 
 const CLEAR_LINE: &str = "\x1b[2K";
 
 #[tokio::test]
-async fn records_cannot_drive_the_terminal() -> Outcome {
+async fn records_cannot_drive_the_terminal() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     let record = Record::new(&topic)
@@ -30,7 +30,7 @@ async fn records_cannot_drive_the_terminal() -> Outcome {
 }
 
 #[tokio::test]
-async fn ctrl_c_ends_a_consumer_cleanly() -> Outcome {
+async fn ctrl_c_ends_a_consumer_cleanly() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     fill(&kafka.client, &topic, 1, 7000..7001).await?;
@@ -45,7 +45,7 @@ async fn ctrl_c_ends_a_consumer_cleanly() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_file_gets_a_bar_which_is_cleared_before_the_summary() -> Outcome {
+async fn a_file_gets_a_bar_which_is_cleared_before_the_summary() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     let (code, shown) =
@@ -60,9 +60,10 @@ async fn a_file_gets_a_bar_which_is_cleared_before_the_summary() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_pipe_gets_a_running_count_and_ctrl_c_sends_what_is_pending() -> Outcome {
+async fn a_pipe_gets_a_running_count_and_ctrl_c_sends_what_is_pending() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, (reader, mut writer)) = (kafka.topic(1).await?, std::io::pipe()?);
+    let topic = kafka.topic(1).await?;
+    let (reader, mut writer) = std::io::pipe()?;
     let mut terminal = Ottla::on(&kafka, &format!("produce {topic}")).start_on_terminal_reading(reader)?;
     writer.write_all(b"a\nb\nc")?;
     terminal.wait_for("2 records").await?;
@@ -73,7 +74,7 @@ async fn a_pipe_gets_a_running_count_and_ctrl_c_sends_what_is_pending() -> Outco
 }
 
 #[tokio::test]
-async fn typed_lines_become_records_with_no_bar_in_the_way() -> Outcome {
+async fn typed_lines_become_records_with_no_bar_in_the_way() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     let mut terminal = Ottla::on(&kafka, &format!("produce {topic}")).start_on_terminal()?;

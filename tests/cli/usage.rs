@@ -9,11 +9,11 @@ use tokio::net::TcpListener;
 use tokio::process::Command;
 
 use crate::harness::{Ottla, Running, Signal};
-use crate::support::{Kafka, Outcome, fill, soon};
+use crate::support::{Kafka, TestResult, fill, wait_for};
 
 #[tokio::test]
-async fn wrong_usage_exits_with_2_and_names_the_fault() -> Outcome {
-    for (words, fault) in [
+async fn wrong_usage_exits_with_2_and_names_the_cause() -> TestResult {
+    for (words, cause) in [
         ("", "Usage"),
         ("eat", "eat"),
         ("consume", "TOPIC"),
@@ -43,16 +43,17 @@ async fn wrong_usage_exits_with_2_and_names_the_fault() -> Outcome {
         ("partition a --partitions 4 --grow-to 4", "--grow-to"),
         ("partition a --partitions 4 --partitioner random", "ignores the key"),
     ] {
-        let ended = Ottla::offline(words).run().await?.exits(2, &[fault]);
+        let ended = Ottla::offline(words).run().await?.exits(2, &[cause]);
         assert_eq!(ended.stdout, b"", "{words}");
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn bootstrap_flag_has_kafkas_names_goes_anywhere_and_wins_over_the_environment() -> Outcome {
+async fn bootstrap_flag_has_kafkas_names_goes_anywhere_and_wins_over_the_environment() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, address) = (kafka.topic(1).await?, &kafka.bootstrap);
+    let topic = kafka.topic(1).await?;
+    let address = &kafka.bootstrap;
     fill(&kafka.client, &topic, 1, 7..8).await?;
     for flag in ["-b", "--bootstrap", "--bootstrap-server", "--broker-list"] {
         assert_eq!(
@@ -65,17 +66,17 @@ async fn bootstrap_flag_has_kafkas_names_goes_anywhere_and_wins_over_the_environ
 }
 
 #[tokio::test]
-async fn a_signal_ends_the_wait_for_a_silent_broker() -> Outcome {
+async fn a_signal_ends_the_wait_for_a_silent_broker() -> TestResult {
     let silent = TcpListener::bind("127.0.0.1:0").await?;
     let running = Ottla::at(&silent.local_addr()?.to_string(), "consume logs").start()?;
-    let _connection = soon("its connection", silent.accept()).await?;
+    let _connection = wait_for("its connection", silent.accept()).await?;
     running.signal(Signal::TERM)?;
     running.wait().await?.exits(1, &["interrupted"]);
     Ok(())
 }
 
 #[tokio::test]
-async fn a_signal_ends_it_even_when_nobody_reads_standard_error() -> Outcome {
+async fn a_signal_ends_it_even_when_nobody_reads_standard_error() -> TestResult {
     let silent = TcpListener::bind("127.0.0.1:0").await?;
     let (_unread, pipe) = std::io::pipe()?;
     let mut filler = pipe.try_clone()?;
@@ -83,21 +84,21 @@ async fn a_signal_ends_it_even_when_nobody_reads_standard_error() -> Outcome {
     std::thread::spawn(move || filler.write_all(&vec![0; 8 << 20]));
     let mut process =
         Ottla::at(&silent.local_addr()?.to_string(), "topics list").start_writing_all_to(pipe)?;
-    let _connection = soon("its connection", silent.accept()).await?;
+    let _connection = wait_for("its connection", silent.accept()).await?;
     kill_process(process.id().and_then(|id| Pid::from_raw(id as i32)).ok_or("it has ended")?, Signal::TERM)?;
-    assert_eq!(soon("its end", process.wait()).await?.code(), Some(1));
+    assert_eq!(wait_for("its end", process.wait()).await?.code(), Some(1));
     Ok(())
 }
 
 #[tokio::test]
-async fn an_output_that_is_not_open_for_writing_is_a_failure() -> Outcome {
+async fn an_output_that_is_not_open_for_writing_is_a_failure() -> TestResult {
     let running = Ottla::offline("partition a --partitions 2").start_writing_to(File::open("/dev/null")?)?;
     running.wait().await?.exits(1, &["cannot write to standard output"]);
     Ok(())
 }
 
 #[tokio::test]
-async fn a_closed_pipe_is_a_silent_success() -> Outcome {
+async fn a_closed_pipe_is_a_silent_success() -> TestResult {
     for words in ["completions zsh", "partition a --partitions 2", "--help"] {
         let (reader, writer) = std::io::pipe()?;
         drop(reader);
@@ -107,7 +108,7 @@ async fn a_closed_pipe_is_a_silent_success() -> Outcome {
 }
 
 #[tokio::test]
-async fn bash_completes_commands_and_flags() -> Outcome {
+async fn bash_completes_commands_and_flags() -> TestResult {
     let script = Ottla::offline("completions bash").run().await?.text();
     let trial = r#"
         COMP_WORDS=(ottla cons) COMP_CWORD=1; _ottla ottla cons ottla; echo "${COMPREPLY[@]}"

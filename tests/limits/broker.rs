@@ -1,4 +1,4 @@
-//! Brokers in memory that answer one API as a test tells them to, and the others in earnest.
+//! Mock brokers in memory. A test supplies the responses of one API, and the others get valid ones.
 //!
 //! They write their own bytes, in the oldest versions that ottla takes.
 
@@ -30,24 +30,24 @@ static ZEROS: [u8; 1 << 16] = [0; 1 << 16];
 /// What a broker writes for one request.
 #[derive(Clone, Default)]
 pub(crate) struct Reply {
-    /// In place of the true size.
+    /// If set, the frame has this size instead of its true one.
     pub(crate) size: Option<u32>,
-    /// In place of the request's.
+    /// If set, the frame has this correlation id instead of the request's.
     pub(crate) correlation_id: Option<i32>,
     pub(crate) body: Vec<u8>,
     /// Zeros that follow the body, and cost the broker no memory.
     pub(crate) zeros: usize,
-    pub(crate) manner: Manner,
+    pub(crate) mode: WriteMode,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(crate) enum Manner {
+pub(crate) enum WriteMode {
     #[default]
-    Prompt,
+    Normal,
     Silent,
     /// A byte at a time, with this pause before each.
-    Trickling(Duration),
-    HangingUp,
+    Trickle(Duration),
+    Disconnect,
     /// The same frame over and over.
     Endless,
 }
@@ -59,14 +59,14 @@ impl Reply {
 }
 
 /// A request, as far as a test needs it.
-pub(crate) struct Asked<'a> {
+pub(crate) struct Request<'a> {
     /// The broker's id, and the one partition that it leads.
     pub(crate) broker: i32,
     request: &'a [u8],
 }
 
-impl Asked<'_> {
-    /// Of a fetch's last partition.
+impl Request<'_> {
+    /// The fetch offset of the last partition in a Fetch request.
     pub(crate) fn offset(&self) -> i64 {
         (&self.request[self.request.len() - 12..]).get_i64()
     }
@@ -77,7 +77,7 @@ impl Asked<'_> {
     }
 
     pub(crate) fn records_with_aborted(&self, records: &[u8], zeros: usize, producers: &[i64]) -> Reply {
-        let mut body = self.about_the_partition();
+        let mut body = self.partition_header();
         body.put_i64(i64::MAX);
         body.put_i64(i64::MAX);
         body.put_i32(producers.len() as i32);
@@ -88,24 +88,24 @@ impl Asked<'_> {
     }
 
     /// No throttle, one topic, one partition, and no error.
-    fn about_the_partition(&self) -> Vec<u8> {
+    fn partition_header(&self) -> Vec<u8> {
         [&[0, 0, 0, 0, 0, 0, 0, 1][..], &text(TOPIC), &[0, 0, 0, 1], &self.broker.to_be_bytes(), &[0, 0]]
             .concat()
     }
 }
 
 #[derive(Clone)]
-pub(crate) struct Brokers {
+pub(crate) struct MockBrokers {
     count: i32,
     api: ApiKey,
-    reply: Arc<dyn Fn(Asked<'_>) -> Reply + Send + Sync>,
+    reply: Arc<dyn Fn(Request<'_>) -> Reply + Send + Sync>,
 }
 
-impl Brokers {
+impl MockBrokers {
     pub(crate) fn new(
         count: i32,
         api: ApiKey,
-        reply: impl Fn(Asked<'_>) -> Reply + Send + Sync + 'static,
+        reply: impl Fn(Request<'_>) -> Reply + Send + Sync + 'static,
     ) -> Self {
         Self { count, api, reply: Arc::new(reply) }
     }
@@ -118,29 +118,33 @@ impl Brokers {
         loop {
             let mut request = vec![0; stream.read_u32().await? as usize];
             stream.read_exact(&mut request).await?;
-            let (key, correlation_id) = ((&request[..]).get_i16(), (&request[4..]).get_i32());
+            let key = (&request[..]).get_i16();
+            let correlation_id = (&request[4..]).get_i32();
             let (api, _) =
                 VERSIONS.into_iter().find(|(api, _)| *api as i16 == key).expect("an API that is offered");
-            let asked = Asked { broker, request: &request };
-            let reply =
-                if api == self.api { (self.reply)(asked) } else { Reply::of(self.in_earnest(api, asked)) };
+            let request = Request { broker, request: &request };
+            let reply = if api == self.api {
+                (self.reply)(request)
+            } else {
+                Reply::of(self.valid_response(api, request))
+            };
 
             let size = reply.size.unwrap_or((4 + reply.body.len() + reply.zeros) as u32);
             let correlation_id = reply.correlation_id.unwrap_or(correlation_id);
             let head = [&size.to_be_bytes()[..], &correlation_id.to_be_bytes(), &reply.body].concat();
-            match reply.manner {
-                Manner::Silent => {}
-                Manner::Trickling(pause) => {
+            match reply.mode {
+                WriteMode::Silent => {}
+                WriteMode::Trickle(pause) => {
                     for byte in head.into_iter().chain(std::iter::repeat_n(0, reply.zeros)) {
                         tokio::time::sleep(pause).await;
                         stream.write_u8(byte).await?;
                     }
                 }
-                Manner::HangingUp => return stream.write_all(&head).await,
-                Manner::Endless => loop {
+                WriteMode::Disconnect => return stream.write_all(&head).await,
+                WriteMode::Endless => loop {
                     stream.write_all(&head.repeat(1000)).await?;
                 },
-                Manner::Prompt => {
+                WriteMode::Normal => {
                     stream.write_all(&head).await?;
                     for written in (0..reply.zeros).step_by(ZEROS.len()) {
                         stream.write_all(&ZEROS[..ZEROS.len().min(reply.zeros - written)]).await?;
@@ -150,7 +154,7 @@ impl Brokers {
         }
     }
 
-    fn in_earnest(&self, api: ApiKey, asked: Asked<'_>) -> Vec<u8> {
+    fn valid_response(&self, api: ApiKey, request: Request<'_>) -> Vec<u8> {
         let mut body = Vec::new();
         match api {
             ApiKey::ApiVersions => {
@@ -177,7 +181,7 @@ impl Brokers {
                     body.extend([id, id, 1, id, 1, id].into_iter().flat_map(i32::to_be_bytes));
                 }
             }
-            ApiKey::ListOffsets => body = [asked.about_the_partition(), vec![0; 16]].concat(),
+            ApiKey::ListOffsets => body = [request.partition_header(), vec![0; 16]].concat(),
             // Zeros are success, with empty lists, and a response may be longer than its fields.
             _ => body.extend([0; 16]),
         }
@@ -186,7 +190,7 @@ impl Brokers {
 }
 
 #[ottla::async_trait]
-impl Connector for Brokers {
+impl Connector for MockBrokers {
     async fn connect(&self, _: &str, port: u16) -> io::Result<Box<dyn Stream>> {
         let (near, far) = tokio::io::duplex(256 << 10);
         tokio::spawn(self.clone().serve(i32::from(port) - 1, far));

@@ -11,7 +11,7 @@ use ottla::{Client, GroupProtocol, NewTopic, Record};
 use tokio::runtime::{Builder, Handle};
 use tokio::time::{Instant, sleep};
 
-use crate::{Outcome, SECOND, TOPIC, is_isolated, soon};
+use crate::{SECOND, TOPIC, TestResult, is_isolated, with_deadline};
 
 const CLIENTS: usize = 1000;
 const AT_ONCE: usize = 20;
@@ -21,14 +21,15 @@ const SLACK_BYTES: i64 = 8 * CLIENTS as i64;
 #[derive(Clone, Copy, PartialEq)]
 enum Ending {
     Closed,
-    /// With records unsent, a transaction open, or a message in hand.
+    /// With records unsent, a transaction open, or a message unacked.
     Dropped,
 }
 
 /// One client, in the role that its number gives it.
-async fn live(bootstrap: &str, number: usize, ending: Ending, has_thread: bool) -> Outcome {
+async fn run_client(bootstrap: &str, number: usize, ending: Ending, has_thread: bool) -> TestResult {
     let client = Client::connect(bootstrap).await?;
-    let (id, record) = (format!("client-{number}"), Record::new(TOPIC).with_value("paid"));
+    let id = format!("client-{number}");
+    let record = Record::new(TOPIC).with_value("paid");
     let member =
         |protocol| client.consumer(&id).subscribe([TOPIC]).protocol(protocol).heartbeat_thread(has_thread);
     match number % 5 {
@@ -58,9 +59,9 @@ async fn live(bootstrap: &str, number: usize, ending: Ending, has_thread: bool) 
             }
         }
         _ => {
-            let (tell, mut handled) = tokio::sync::mpsc::unbounded_channel();
+            let (sender, mut handled) = tokio::sync::mpsc::unbounded_channel();
             let run = member(GroupProtocol::Classic).await?.run(async move |_| {
-                let _ = tell.send(());
+                let _ = sender.send(());
                 sleep(Duration::from_millis(1)).await;
                 Ok(())
             });
@@ -87,12 +88,14 @@ fn heartbeat_threads() -> usize {
     names.filter(|name| name.trim() == "ottla-heartbeat").count()
 }
 
-/// Lets the clients live, and waits until all that they had is gone. A dropped handle's task still winds up.
-async fn come_and_go(bootstrap: &str, numbers: std::ops::Range<usize>, ending: Ending, has_thread: bool) {
+/// Runs the clients, and waits until all their resources are freed. A dropped handle's task takes a moment to
+/// end.
+async fn run_clients(bootstrap: &str, numbers: std::ops::Range<usize>, ending: Ending, has_thread: bool) {
     let before = (0, descriptors(), 0);
     for first in numbers.step_by(AT_ONCE) {
-        let lives = (first..first + AT_ONCE).map(|number| live(bootstrap, number, ending, has_thread));
-        soon(try_join_all(lives)).await.unwrap();
+        let clients =
+            (first..first + AT_ONCE).map(|number| run_client(bootstrap, number, ending, has_thread));
+        with_deadline(try_join_all(clients)).await.unwrap();
     }
     let now = || (Handle::current().metrics().num_alive_tasks(), descriptors(), heartbeat_threads());
     assert_ne!(now(), before, "nothing is counted");
@@ -125,9 +128,9 @@ fn leaves_nothing(ending: Ending) {
     });
 
     // The first clients fill what a process makes only once.
-    runtime.block_on(come_and_go(&bootstrap, CLIENTS..CLIENTS + 10 * AT_ONCE, ending, true));
+    runtime.block_on(run_clients(&bootstrap, CLIENTS..CLIENTS + 10 * AT_ONCE, ending, true));
     let heap =
-        allocation_counter::measure(|| runtime.block_on(come_and_go(&bootstrap, 0..CLIENTS, ending, false)));
+        allocation_counter::measure(|| runtime.block_on(run_clients(&bootstrap, 0..CLIENTS, ending, false)));
     eprintln!("{CLIENTS} clients took {} bytes in all, and left {}", heap.bytes_total, heap.bytes_current);
     assert!(heap.bytes_total > 0 && heap.bytes_current < SLACK_BYTES);
 }

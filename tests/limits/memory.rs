@@ -10,8 +10,8 @@ use rustix::process::{Resource, Rlimit, setrlimit};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
-use crate::broker::{Asked, Brokers, Manner, Reply, reader};
-use crate::{MIB, Outcome, SECOND, TOPIC, assert_fails, is_isolated, soon};
+use crate::broker::{MockBrokers, Reply, Request, WriteMode, reader};
+use crate::{MIB, SECOND, TOPIC, TestResult, assert_fails, is_isolated, with_deadline};
 
 const MAX_RESPONSE: usize = 256 * MIB;
 const MAX_BATCH: usize = 128 * MIB;
@@ -24,7 +24,7 @@ const MARKER: i16 = 0b11 << 4;
 
 /// Runs `trial` under the cap, and checks the most heap that it holds at once, its brokers included.
 /// The counting allocator grows a buffer by copying it, which is the worst case.
-fn within(heap_mib: u64, trial: impl Future<Output = Outcome>) {
+fn within(heap_mib: u64, trial: impl Future<Output = TestResult>) {
     if !is_isolated() {
         return;
     }
@@ -55,7 +55,8 @@ fn batch(offset: i64, attributes: i16, count: i32, payload: &[u8], zeros: usize)
         .concat()
 }
 
-/// The start of a record of `size` bytes whose rest is zeros. That start is 14 bytes, and the value is 15 short of `size`.
+/// The first 14 bytes of a record of `size` bytes, whose remaining bytes are zeros. Its value has `size - 15`
+/// bytes.
 fn record_of(size: usize) -> Vec<u8> {
     // Padded to five bytes.
     let varint = |value: usize| {
@@ -78,15 +79,15 @@ fn zstd_frame(window_log: u8, start: &[u8], zeros: usize) -> Vec<u8> {
 }
 
 async fn fetching(batches: Vec<u8>, zeros: usize) -> ottla::Result<Consumer> {
-    let reply = move |asked: Asked<'_>| match asked.offset() {
-        0 => asked.records(&batches, zeros),
-        _ => Reply { manner: Manner::Silent, ..Reply::default() },
+    let reply = move |request: Request<'_>| match request.offset() {
+        0 => request.records(&batches, zeros),
+        _ => Reply { mode: WriteMode::Silent, ..Reply::default() },
     };
-    reader(Brokers::new(1, ApiKey::Fetch, reply).client()).await
+    reader(MockBrokers::new(1, ApiKey::Fetch, reply).client()).await
 }
 
-async fn assert_corrupt(batches: Vec<u8>, cause: &str) -> Outcome {
-    assert_fails(soon(fetching(batches, 0).await?.recv()).await, ErrorKind::Corrupt, cause);
+async fn assert_corrupt(batches: Vec<u8>, cause: &str) -> TestResult {
+    assert_fails(with_deadline(fetching(batches, 0).await?.recv()).await, ErrorKind::Corrupt, cause);
     Ok(())
 }
 
@@ -95,7 +96,7 @@ fn a_response_near_the_limit_is_read() {
     within(420, async {
         let size = MAX_RESPONSE - 1000;
         let mut consumer = fetching(batch(0, 0, 1, &record_of(size), size - 14), size - 14).await?;
-        assert_eq!(soon(consumer.recv()).await?.unwrap().value().unwrap().len(), size - 15);
+        assert_eq!(with_deadline(consumer.recv()).await?.unwrap().value().unwrap().len(), size - 15);
         Ok(())
     });
 }
@@ -103,8 +104,8 @@ fn a_response_near_the_limit_is_read() {
 #[test]
 fn a_response_past_the_limit_is_refused() {
     within(2, async {
-        let refusal = soon(fetching(Vec::new(), MAX_RESPONSE).await?.recv()).await;
-        assert_fails(refusal, ErrorKind::Protocol, "and the limit is 268435456");
+        let rejection = with_deadline(fetching(Vec::new(), MAX_RESPONSE).await?.recv()).await;
+        assert_fails(rejection, ErrorKind::Protocol, "and the limit is 268435456");
         Ok(())
     });
 }
@@ -112,11 +113,12 @@ fn a_response_past_the_limit_is_refused() {
 #[test]
 fn ten_brokers_that_only_claim_the_largest_response_cost_little() {
     within(64, async {
-        let claim = |_: Asked<'_>| Reply { size: Some(MAX_RESPONSE as u32), zeros: 100, ..Reply::default() };
-        let (tell, mut events) = mpsc::unbounded_channel();
-        let client = Brokers::new(10, ApiKey::Fetch, claim).client();
-        let _consumer = reader(client.on_event(move |event| drop(tell.send(event)))).await?;
-        assert!(matches!(soon(events.recv()).await, Some(Event::BrokerUnreachable { .. })));
+        let claim =
+            |_: Request<'_>| Reply { size: Some(MAX_RESPONSE as u32), zeros: 100, ..Reply::default() };
+        let (sender, mut events) = mpsc::unbounded_channel();
+        let client = MockBrokers::new(10, ApiKey::Fetch, claim).client();
+        let _consumer = reader(client.on_event(move |event| drop(sender.send(event)))).await?;
+        assert!(matches!(with_deadline(events.recv()).await, Some(Event::BrokerUnreachable { .. })));
         Ok(())
     });
 }
@@ -125,11 +127,11 @@ fn ten_brokers_that_only_claim_the_largest_response_cost_little() {
 fn five_brokers_that_send_more_than_fits_cost_an_error() {
     // The count takes in the allocations that fail.
     within(u64::MAX, async {
-        let garbage = |_: Asked<'_>| Reply { zeros: MAX_RESPONSE - 100, ..Reply::of(vec![0x80; 9]) };
-        let client = Brokers::new(5, ApiKey::ListGroups, garbage).client().await?;
+        let garbage = |_: Request<'_>| Reply { zeros: MAX_RESPONSE - 100, ..Reply::of(vec![0x80; 9]) };
+        let client = MockBrokers::new(5, ApiKey::ListGroups, garbage).client().await?;
         // That is time for one attempt.
-        let refusal = soon(client.admin().with_timeout(SECOND / 100).list_groups()).await;
-        assert_fails(refusal, ErrorKind::Timeout, "there is no memory for a message of");
+        let rejection = with_deadline(client.admin().with_timeout(SECOND / 100).list_groups()).await;
+        assert_fails(rejection, ErrorKind::Timeout, "there is no memory for a message of");
         Ok(())
     });
 }
@@ -139,10 +141,10 @@ fn a_response_whose_lists_would_fill_the_memory_is_refused() {
     within(100, async {
         const GROUPS: usize = 12_000_000;
         let head = [&[0, 0][..], &(GROUPS as i32).to_be_bytes()].concat();
-        let groups = move |_: Asked<'_>| Reply { zeros: 4 * GROUPS, ..Reply::of(head.clone()) };
-        let client = Brokers::new(1, ApiKey::ListGroups, groups).client().await?;
-        let refusal = soon(client.admin().list_groups()).await;
-        assert_fails(refusal, ErrorKind::Protocol, "more than the limit of 268435456 bytes of memory");
+        let groups = move |_: Request<'_>| Reply { zeros: 4 * GROUPS, ..Reply::of(head.clone()) };
+        let client = MockBrokers::new(1, ApiKey::ListGroups, groups).client().await?;
+        let rejection = with_deadline(client.admin().list_groups()).await;
+        assert_fails(rejection, ErrorKind::Protocol, "more than the limit of 268435456 bytes of memory");
         Ok(())
     });
 }
@@ -150,14 +152,14 @@ fn a_response_whose_lists_would_fill_the_memory_is_refused() {
 #[test]
 fn padding_around_few_records_counts_against_the_buffer() {
     within(100, async {
-        let padded = |asked: Asked<'_>| {
-            assert!(asked.offset() < 50, "the consumer fetches on");
-            let records = batch(asked.offset(), 0, 1, &record_of(15), 1);
-            Reply { zeros: 4 * MIB, ..asked.records(&records, 1) }
+        let padded = |request: Request<'_>| {
+            assert!(request.offset() < 50, "the consumer fetches on");
+            let records = batch(request.offset(), 0, 1, &record_of(15), 1);
+            Reply { zeros: 4 * MIB, ..request.records(&records, 1) }
         };
-        let mut consumer = reader(Brokers::new(1, ApiKey::Fetch, padded).client()).await?;
+        let mut consumer = reader(MockBrokers::new(1, ApiKey::Fetch, padded).client()).await?;
         sleep(10 * SECOND).await;
-        assert_eq!(soon(consumer.recv()).await?.unwrap().offset(), 0);
+        assert_eq!(with_deadline(consumer.recv()).await?.unwrap().offset(), 0);
         Ok(())
     });
 }
@@ -165,12 +167,12 @@ fn padding_around_few_records_counts_against_the_buffer() {
 #[test]
 fn a_batch_that_expands_to_the_limit_is_read_and_one_byte_more_is_refused() {
     within(300, async {
-        let packed = |size| batch(0, ZSTD, 1, &zstd_frame(27, &record_of(size), size - 14), 0);
-        let mut consumer = fetching(packed(MAX_BATCH), 0).await?;
-        assert_eq!(soon(consumer.recv()).await?.unwrap().value().unwrap().len(), MAX_BATCH - 15);
+        let compressed = |size| batch(0, ZSTD, 1, &zstd_frame(27, &record_of(size), size - 14), 0);
+        let mut consumer = fetching(compressed(MAX_BATCH), 0).await?;
+        assert_eq!(with_deadline(consumer.recv()).await?.unwrap().value().unwrap().len(), MAX_BATCH - 15);
         drop(consumer);
         sleep(SECOND).await;
-        assert_corrupt(packed(MAX_BATCH + 1), "expands to more than the limit of 134217728").await
+        assert_corrupt(compressed(MAX_BATCH + 1), "expands to more than the limit of 134217728").await
     });
 }
 
@@ -216,10 +218,11 @@ fn a_thousand_bombs_as_markers_are_not_unpacked() {
     within(32, async {
         let bomb = zstd_frame(27, &record_of(MAX_BATCH), MAX_BATCH - 14);
         let markers = Vec::from_iter((0..1000).flat_map(|offset| batch(offset, ZSTD | MARKER, 1, &bomb, 0)));
-        let brokers =
-            Brokers::new(1, ApiKey::Fetch, move |asked| asked.records_with_aborted(&markers, 0, &[1]));
-        let refusal = soon(reader(brokers.client()).await?.recv()).await;
-        assert_fails(refusal, ErrorKind::Corrupt, "expands to more than the limit of 1024");
+        let brokers = MockBrokers::new(1, ApiKey::Fetch, move |request| {
+            request.records_with_aborted(&markers, 0, &[1])
+        });
+        let rejection = with_deadline(reader(brokers.client()).await?.recv()).await;
+        assert_fails(rejection, ErrorKind::Corrupt, "expands to more than the limit of 1024");
         Ok(())
     });
 }
@@ -228,13 +231,13 @@ fn a_thousand_bombs_as_markers_are_not_unpacked() {
 fn the_largest_batches_in_many_partitions_are_unpacked_one_at_a_time() {
     within(300, async {
         let largest = zstd_frame(20, &record_of(MAX_BATCH), MAX_BATCH - 14);
-        let reply = move |asked: Asked<'_>| match asked.offset() {
-            0 => asked.records(&batch(0, ZSTD, 1, &largest, 0), 0),
-            _ => Reply { manner: Manner::Silent, ..Reply::default() },
+        let reply = move |request: Request<'_>| match request.offset() {
+            0 => request.records(&batch(0, ZSTD, 1, &largest, 0), 0),
+            _ => Reply { mode: WriteMode::Silent, ..Reply::default() },
         };
-        let mut consumer = reader(Brokers::new(9, ApiKey::Fetch, reply).client()).await?;
+        let mut consumer = reader(MockBrokers::new(9, ApiKey::Fetch, reply).client()).await?;
         for _ in 0..9 {
-            soon(consumer.recv()).await?.unwrap().ack();
+            with_deadline(consumer.recv()).await?.unwrap().ack();
         }
         Ok(())
     });
@@ -243,12 +246,13 @@ fn the_largest_batches_in_many_partitions_are_unpacked_one_at_a_time() {
 #[test]
 fn a_record_past_the_limit_is_refused_without_a_copy() {
     within(202, async {
-        let client = Brokers::new(1, ApiKey::Fetch, |_| Reply::default()).client().await?;
-        let (producer, value) = (client.producer().await?, vec![0; 200 * MIB]);
-        let refusal = soon(producer.send(Record::new(TOPIC).with_value(&value))).await;
-        assert_fails(refusal, ErrorKind::RecordTooLarge, "1048588");
-        let refusal = client.producer().max_record_bytes(MAX_BATCH + 1).await;
-        assert_fails(refusal, ErrorKind::InvalidInput, "134217728");
+        let client = MockBrokers::new(1, ApiKey::Fetch, |_| Reply::default()).client().await?;
+        let producer = client.producer().await?;
+        let value = vec![0; 200 * MIB];
+        let rejection = with_deadline(producer.send(Record::new(TOPIC).with_value(&value))).await;
+        assert_fails(rejection, ErrorKind::RecordTooLarge, "1048588");
+        let rejection = client.producer().max_record_bytes(MAX_BATCH + 1).await;
+        assert_fails(rejection, ErrorKind::InvalidInput, "134217728");
         Ok(())
     });
 }
@@ -259,8 +263,8 @@ fn a_file_without_end_is_refused() {
         assert_fails(Properties::load("/dev/zero"), ErrorKind::InvalidInput, "larger than 1 MiB");
         let header = batch(0, 0, 1, &[], 0);
         let huge = [&header[..8], &i32::MAX.to_be_bytes(), &header[12..]].concat();
-        let refusal = LogReader::new(Read::chain(&huge[..], io::repeat(1))).next().unwrap();
-        assert_fails(refusal, ErrorKind::Corrupt, "over the limit of 134217728");
+        let rejection = LogReader::new(Read::chain(&huge[..], io::repeat(1))).next().unwrap();
+        assert_fails(rejection, ErrorKind::Corrupt, "over the limit of 134217728");
         Ok(())
     });
 }

@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use tracing::{Level, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use crate::{Outcome, SECOND, TOPIC, assert_fails};
+use crate::{SECOND, TOPIC, TestResult, assert_fails};
 
 const BROKERS: i32 = 3;
 const ROLES: [Role; 6] = [
@@ -62,7 +62,7 @@ enum Role {
 
 impl Role {
     /// Works for ever, as a service that outlives its errors does.
-    fn play(self, client: &Client) -> LocalBoxFuture<'_, ()> {
+    fn run_forever(self, client: &Client) -> LocalBoxFuture<'_, ()> {
         async move {
             loop {
                 let _ = self.work(client).await;
@@ -73,8 +73,8 @@ impl Role {
     }
 
     async fn work(self, client: &Client) -> ottla::Result<()> {
-        let (record, member) =
-            (Record::new(TOPIC).with_value("paid"), client.consumer("billing").subscribe([TOPIC]));
+        let record = Record::new(TOPIC).with_value("paid");
+        let member = client.consumer("billing").subscribe([TOPIC]);
         match self {
             Self::Producer => {
                 let producer = client.producer().await?;
@@ -122,7 +122,7 @@ impl Role {
     }
 }
 
-async fn fill(client: &Client) -> Outcome {
+async fn fill(client: &Client) -> TestResult {
     client.admin().create_topic(NewTopic::new(TOPIC).partitions(6)).await?;
     let producer = client.producer().await?;
     for number in 0..600 {
@@ -132,15 +132,17 @@ async fn fill(client: &Client) -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn each_role_tries_seldom_and_says_little() -> Outcome {
+async fn each_role_tries_seldom_and_says_little() -> TestResult {
     for role in ROLES {
         let cluster =
             TestCluster::builder().in_memory(1).consumer_group_timing(5 * SECOND, 45 * SECOND).await?;
         let client = cluster.client().await?;
         fill(&client).await?;
-        let mut work = role.play(&client);
+        let mut work = role.run_forever(&client);
         let _ = timeout(5 * SECOND, &mut work).await;
-        (1..=BROKERS).try_for_each(|broker| cluster.stop_broker(broker))?;
+        for broker in 1..=BROKERS {
+            cluster.stop_broker(broker)?;
+        }
 
         let mut minutes = Vec::new();
         for _ in 0..4 {
@@ -181,7 +183,7 @@ async fn a_new_client_tries_each_address_once_a_second_and_names_it_once() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 #[ignore = "a measurement, which takes three minutes"]
-async fn measure_the_share_of_a_core() -> Outcome {
+async fn measure_the_share_of_a_core() -> TestResult {
     use rustix::time::{ClockId, clock_gettime};
 
     let cpu = || std::time::Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap();
@@ -195,13 +197,17 @@ async fn measure_the_share_of_a_core() -> Outcome {
         let cluster = brokers.spawn(TestCluster::start(BROKERS as usize)).await??;
         let client = cluster.client().await?;
         fill(&client).await?;
-        let mut work = role.play(&client);
+        let mut work = role.run_forever(&client);
         let _ = timeout(2 * SECOND, &mut work).await;
-        (1..=BROKERS).try_for_each(|broker| cluster.stop_broker(broker))?;
+        for broker in 1..=BROKERS {
+            cluster.stop_broker(broker)?;
+        }
         measure(&format!("{role:?}"), work).await;
     }
     let cluster = brokers.spawn(TestCluster::start(BROKERS as usize)).await??;
-    (1..=BROKERS).try_for_each(|broker| cluster.stop_broker(broker))?;
+    for broker in 1..=BROKERS {
+        cluster.stop_broker(broker)?;
+    }
     let connecting = cluster.client().connect_timeout(60 * SECOND).into_future();
     measure("Connecting", connecting.map(drop).boxed_local()).await;
     brokers.shutdown_background();

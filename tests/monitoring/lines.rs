@@ -16,10 +16,10 @@ fn assert_one(lines: &[Line], event: &str, values: &[(&str, &str)]) {
 }
 
 #[tokio::test(start_paused = true)]
-async fn nothing_is_traced_at_any_level_while_records_flow() -> Outcome {
-    let Scene { client, lines, .. } = &Scene::start().await?;
-    let (producer, mut transactional) =
-        (client.producer().await?, client.producer().transactional("id").await?);
+async fn nothing_is_traced_at_any_level_while_records_flow() -> TestResult {
+    let Fixture { client, lines, .. } = &Fixture::start().await?;
+    let producer = client.producer().await?;
+    let mut transactional = client.producer().transactional("id").await?;
     let mut consumer = client.consumer("billing").subscribe([TOPIC]).await?;
     store(&producer, 1).await?;
     ack(&mut consumer, 1).await?;
@@ -49,9 +49,9 @@ async fn nothing_is_traced_at_any_level_while_records_flow() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_member_says_one_line_when_its_assignment_changes_and_none_when_it_stays() -> Outcome {
+async fn a_member_says_one_line_when_its_assignment_changes_and_none_when_it_stays() -> TestResult {
     for style in ["eager", "cooperative", "kip-848"] {
-        let Scene { cluster, client, lines, .. } = &Scene::start().await?;
+        let Fixture { cluster, client, lines, .. } = &Fixture::start().await?;
         let member = |client: &Client, pattern: &str| {
             let builder = client.consumer("billing").subscribe_pattern(pattern);
             match style {
@@ -60,23 +60,27 @@ async fn a_member_says_one_line_when_its_assignment_changes_and_none_when_it_sta
                 _ => builder.protocol(GroupProtocol::Consumer),
             }
         };
-        let settle = async || {
+        let lines_after_rebalance = async || {
             sleep(20 * SECOND).await;
             lines.take()
         };
         let first = member(client, TOPIC).await?;
-        assert_one(&settle().await, "assignment_changed", &[("group", "billing"), ("removed", "")]);
+        assert_one(
+            &lines_after_rebalance().await,
+            "assignment_changed",
+            &[("group", "billing"), ("removed", "")],
+        );
 
         let other = cluster.client().await?;
         let second = member(&other, TOPIC).await?;
         let (lost, gained): (Vec<_>, _) =
-            settle().await.into_iter().partition(|line| line.fields["added"].is_empty());
+            lines_after_rebalance().await.into_iter().partition(|line| line.fields["added"].is_empty());
         let moved = second.control().assignment()[0].to_string();
         assert_one(&lost, "assignment_changed", &[("removed", &moved), ("count", "1")]);
         assert_one(&gained, "assignment_changed", &[("added", &moved), ("removed", "")]);
 
         let idle = member(&other, "none").await?;
-        assert_eq!((settle().await.len(), first.stats().rebalances), (0, 2), "{style}");
+        assert_eq!((lines_after_rebalance().await.len(), first.stats().rebalances), (0, 2), "{style}");
         assert!(idle.control().is_member());
         for member in [first, second, idle] {
             member.close().await?;
@@ -86,13 +90,13 @@ async fn a_member_says_one_line_when_its_assignment_changes_and_none_when_it_sta
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_broker_that_goes_and_comes_back_gets_one_line_for_each_piece_of_news() -> Outcome {
-    let Scene { cluster, client, lines, .. } = &Scene::start().await?;
+async fn a_broker_that_goes_and_comes_back_gets_one_line_for_each_change() -> TestResult {
+    let Fixture { cluster, client, lines, .. } = &Fixture::start().await?;
     let producer = client.producer().await?;
     store(&producer, 1).await?;
     let leader = cluster.leader((TOPIC, 0)).ok_or("no leader")?;
     let address = cluster.bootstrap().split(',').nth(leader as usize - 1).ok_or("no address")?.to_owned();
-    let news = async || -> Outcome<(Vec<_>, Vec<_>)> {
+    let new_lines = async || -> TestResult<(Vec<_>, Vec<_>)> {
         for _ in 0..30 {
             store(&producer, 1).await?;
             sleep(SECOND).await;
@@ -100,21 +104,21 @@ async fn a_broker_that_goes_and_comes_back_gets_one_line_for_each_piece_of_news(
         Ok(lines.take().into_iter().partition(|line| line.fields["event"] == "brokers_changed"))
     };
     cluster.stop_broker(leader)?;
-    let (changed, other) = news().await?;
+    let (changed, other) = new_lines().await?;
     assert_one(&changed, "brokers_changed", &[("removed", &format!("{leader}@{address}")), ("count", "2")]);
     assert_one(&other, "broker_unreachable", &[("broker", &address), ("error_kind", "Network")]);
 
     cluster.start_broker(leader)?;
     cluster.move_leader((TOPIC, 0), leader)?;
-    let (changed, other) = news().await?;
+    let (changed, other) = new_lines().await?;
     assert_one(&changed, "brokers_changed", &[("added", &format!("{leader}@{address}")), ("removed", "")]);
     assert_one(&other, "broker_reachable", &[("broker", &address)]);
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_event_is_a_warning_with_fields_unless_a_callback_takes_it() -> Outcome {
-    let Scene { cluster, client, lines, .. } = &Scene::start().await?;
+async fn an_event_is_a_warning_with_fields_unless_a_callback_takes_it() -> TestResult {
+    let Fixture { cluster, client, lines, .. } = &Fixture::start().await?;
     store(&client.producer().await?, 3).await?;
     cluster.delete_records((TOPIC, 0), 2)?;
     for client in [client, &cluster.client().on_event(drop).await?] {
@@ -144,8 +148,8 @@ fn the_manual_and_the_code_name_every_event_after_its_variant() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn each_task_has_the_span_that_the_manual_gives() -> Outcome {
-    let Scene { client, lines, .. } = &Scene::start().await?;
+async fn each_task_has_the_span_that_the_manual_gives() -> TestResult {
+    let Fixture { client, lines, .. } = &Fixture::start().await?;
     client.producer().transactional("id").await?;
     client.consumer("billing").subscribe([TOPIC]).await?;
     let spans = Vec::from_iter(lines.take_all().into_iter().filter(|line| line.span.is_some()));

@@ -4,10 +4,10 @@ use tokio::time::sleep;
 use super::*;
 
 #[tokio::test(start_paused = true)]
-async fn the_metrics_are_those_of_the_manual_and_agree_with_the_snapshots() -> Outcome {
+async fn the_metrics_are_those_of_the_manual_and_agree_with_the_snapshots() -> TestResult {
     let recorder = PrometheusBuilder::new().set_buckets(&[1.0])?.build_recorder();
     let _recording = metrics::set_default_local_recorder(&recorder);
-    let Scene { client, .. } = &Scene::start().await?;
+    let Fixture { client, .. } = &Fixture::start().await?;
     let value = |name: &str| -> f64 {
         let page = recorder.handle().render();
         let series = page.lines().filter(|line| line.starts_with(&format!("{name}{{")));

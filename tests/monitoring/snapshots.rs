@@ -23,8 +23,8 @@ fn the_manual_lists_every_field() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_producer_counts_each_record_once_through_retries_and_failures() -> Outcome {
-    let Scene { cluster, client, .. } = &Scene::start().await?;
+async fn a_producer_counts_each_record_once_through_retries_and_failures() -> TestResult {
+    let Fixture { cluster, client, .. } = &Fixture::start().await?;
     let producer = client.producer().compression(Compression::Lz4).linger(SECOND).await?;
     producer.send(Record::new(TOPIC).with_partition(0)).await?;
     assert!(producer.stats().buffered_bytes > 0);
@@ -50,8 +50,8 @@ async fn a_producer_counts_each_record_once_through_retries_and_failures() -> Ou
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_transactional_producer_counts_commits_and_aborts() -> Outcome {
-    let Scene { client, .. } = &Scene::start().await?;
+async fn a_transactional_producer_counts_commits_and_aborts() -> TestResult {
+    let Fixture { client, .. } = &Fixture::start().await?;
     let mut producer = client.producer().transactional("id").await?;
     for commits in [true, false, true] {
         let transaction = producer.begin().await?;
@@ -64,27 +64,27 @@ async fn a_transactional_producer_counts_commits_and_aborts() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_consumer_counts_what_it_hands_over_and_its_lag_follows() -> Outcome {
-    let Scene { cluster, client, .. } = &Scene::start().await?;
+async fn a_consumer_counts_what_it_delivers_and_its_lag_follows() -> TestResult {
+    let Fixture { cluster, client, .. } = &Fixture::start().await?;
     let producer = client.producer().await?;
     store(&producer, 10).await?;
     cluster.inject(Fault::error(ApiKey::Fetch, ErrorCode::NOT_LEADER_OR_FOLLOWER));
     let mut consumer = client.consumer_without_group().assign([(TOPIC, 0)]).await?;
     let control = consumer.control();
-    let standing = || {
+    let progress = || {
         let PartitionStats { position, end, lag, .. } =
             control.stats().partitions[&TopicPartition::new(TOPIC, 0)];
         (position, end, lag)
     };
-    assert_eq!(standing(), (None, None, None));
+    assert_eq!(progress(), (None, None, None));
     ack(&mut consumer, 4).await?;
     store(&producer, 5).await?;
     sleep(SECOND).await;
-    assert_eq!(standing(), (Some(4), Some(15), Some(11)));
+    assert_eq!(progress(), (Some(4), Some(15), Some(11)));
     assert!(control.stats().buffered_bytes >= producer.stats().bytes);
 
     consumer.recv_batch(100).await?.ok_or("the consumer has ended")?.ack();
-    assert_eq!(standing(), (Some(15), Some(15), Some(0)));
+    assert_eq!(progress(), (Some(15), Some(15), Some(0)));
     let stats = consumer.stats();
     assert_eq!([stats.messages, stats.bytes, stats.fetch_errors], [15, producer.stats().bytes, 1]);
     Ok(())

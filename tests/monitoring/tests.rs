@@ -1,6 +1,7 @@
 //! What operators rely on. The names come from the manual, so neither can change without the other.
 //!
-//! `tracing` caches for the whole process whether anybody listens, so these tests have one of their own.
+//! `tracing` caches for the whole process whether an event has a subscriber, so these tests have their own
+//! process.
 
 mod lines;
 mod metric_names;
@@ -18,7 +19,7 @@ use tracing::subscriber::DefaultGuard;
 use tracing::{Level, Subscriber, span};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+type TestResult<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 const MANUAL: &str = include_str!("../../docs/monitoring.md");
 const TOPIC: &str = "orders";
@@ -91,15 +92,15 @@ impl<S: Subscriber> Layer<S> for Lines {
 }
 
 /// A cluster in memory with a topic of two partitions, a client, and all that this thread traces.
-struct Scene {
+struct Fixture {
     cluster: TestCluster,
     client: Client,
     lines: Lines,
     _listening: DefaultGuard,
 }
 
-impl Scene {
-    async fn start() -> Outcome<Self> {
+impl Fixture {
+    async fn start() -> TestResult<Self> {
         let lines = Lines::default();
         let _listening = tracing::subscriber::set_default(tracing_subscriber::registry().with(lines.clone()));
         let cluster = TestCluster::builder().in_memory(1).await?;
@@ -110,14 +111,14 @@ impl Scene {
 }
 
 /// Stores this many records on partition 0.
-async fn store(producer: &Producer, count: usize) -> Outcome {
+async fn store(producer: &Producer, count: usize) -> TestResult {
     for _ in 0..count {
         producer.send(Record::new(TOPIC).with_partition(0).with_value(&[b'x'; 100])).await?;
     }
     Ok(producer.flush().await?)
 }
 
-async fn ack(consumer: &mut Consumer, count: usize) -> Outcome {
+async fn ack(consumer: &mut Consumer, count: usize) -> TestResult {
     for _ in 0..count {
         tokio::time::timeout(60 * SECOND, consumer.recv()).await??.ok_or("the consumer has ended")?.ack();
     }

@@ -1,4 +1,4 @@
-//! What is done to the brokers, through `scripts/kafka`.
+//! Faults of the brokers, caused through `scripts/kafka`.
 
 use std::env;
 use std::time::Duration;
@@ -7,26 +7,26 @@ use futures_util::future::try_join_all;
 use tokio::process::Command;
 use tokio::time::{Instant, sleep};
 
-use super::{Outcome, PARTITIONS};
-use crate::chance::Chance;
-use crate::history::{Fact, Journal};
-use crate::workload::survey::Survey;
+use super::{BoxResult, PARTITIONS};
+use crate::history::{Event, Journal};
+use crate::rng::SeededRng;
+use crate::workload::inspector::Inspector;
 
 const BROKERS: [&str; 3] = ["1", "2", "3"];
 const WITH_CONTROLLER: [&str; 4] = ["controller", "1", "2", "3"];
-const MOST_PARTITIONS: u32 = 8;
-/// A new controller has fenced the dead brokers after this long. Their session is 6 s.
-const FENCING: Duration = Duration::from_secs(8);
+const MAX_PARTITIONS: u32 = 8;
+/// After this long a new controller has fenced the dead brokers, whose session timeout is 6 s.
+const FENCING_TIME: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Copy, Debug)]
-enum Blow {
+enum BrokerFault {
     Kill,
     Freeze,
     RollingRestart,
     ClusterRestart,
 }
 
-async fn script(arguments: &[&str]) -> Outcome<String> {
+async fn script(arguments: &[&str]) -> BoxResult<String> {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/kafka");
     let output = Command::new(path).args(arguments).output().await?;
     if !output.status.success() {
@@ -37,11 +37,11 @@ async fn script(arguments: &[&str]) -> Outcome<String> {
     Ok(String::from_utf8(output.stdout)?.trim().to_owned())
 }
 
-async fn to_all(verb: &str, nodes: &[&str]) -> Outcome {
+async fn run_on_all(verb: &str, nodes: &[&str]) -> BoxResult {
     try_join_all(nodes.iter().map(async |node| script(&[verb, node]).await)).await.map(drop)
 }
 
-pub(super) async fn bootstrap() -> Outcome<String> {
+pub(super) async fn bootstrap() -> BoxResult<String> {
     let scripted = script(&["bootstrap"]).await?;
     if env::var("KAFKA_BOOTSTRAP").is_ok_and(|given| given == scripted) {
         return Ok(scripted);
@@ -49,38 +49,42 @@ pub(super) async fn bootstrap() -> Outcome<String> {
     Err("chaos needs a cluster of its own: export KAFKA_BOOTSTRAP=$(scripts/kafka up)".into())
 }
 
-pub(super) async fn heal() -> Outcome {
-    to_all("resume", &BROKERS).await?;
-    to_all("start", &WITH_CONTROLLER).await
+pub(super) async fn restore() -> BoxResult {
+    run_on_all("resume", &BROKERS).await?;
+    run_on_all("start", &WITH_CONTROLLER).await
 }
 
-/// Deals every kind of blow once, and goes on until `end`. The topic grows on the way.
-pub(super) async fn harass(survey: &Survey, journal: &Journal, chance: &Chance, end: Instant) -> Outcome {
-    use Blow::*;
-    let seconds = |least: u64, most: u64| sleep(Duration::from_secs(least + chance.below(most - least + 1)));
+/// Causes every kind of fault once, and then random ones until `end`. The topic gains partitions meanwhile.
+pub(super) async fn cause_faults(
+    inspector: &Inspector,
+    journal: &Journal,
+    rng: &SeededRng,
+    end: Instant,
+) -> BoxResult {
+    use BrokerFault::*;
+    let seconds = |least: u64, most: u64| sleep(Duration::from_secs(least + rng.below(most - least + 1)));
     let first = [Freeze, Kill, RollingRestart, ClusterRestart];
-    let later = std::iter::from_fn(|| {
-        (Instant::now() < end).then(|| chance.pick(chance.pick(&[&first[..], &first[..2]])))
-    });
-    for (blow, partitions) in first.into_iter().chain(later).zip(PARTITIONS + 1..) {
+    let later =
+        std::iter::from_fn(|| (Instant::now() < end).then(|| rng.pick(rng.pick(&[&first[..], &first[..2]]))));
+    for (fault, partitions) in first.into_iter().chain(later).zip(PARTITIONS + 1..) {
         seconds(5, 15).await;
-        if partitions <= MOST_PARTITIONS {
-            survey.client.admin().grow_topic(&survey.topic, partitions).await?;
+        if partitions <= MAX_PARTITIONS {
+            inspector.client.admin().grow_topic(&inspector.topic, partitions).await?;
         }
-        let broker = chance.pick(&BROKERS);
-        let fault = if matches!(blow, Kill | Freeze) {
-            format!("{blow:?} broker {broker}")
+        let broker = rng.pick(&BROKERS);
+        let description = if matches!(fault, Kill | Freeze) {
+            format!("{fault:?} broker {broker}")
         } else {
-            format!("{blow:?}")
+            format!("{fault:?}")
         };
-        println!("{fault}");
-        journal.note(Fact::Fault(fault));
-        match blow {
+        println!("{description}");
+        journal.note(Event::Fault(description));
+        match fault {
             Kill => {
                 script(&["kill", broker]).await?;
                 seconds(0, 8).await;
             }
-            // From less than a session to more than a request's timeout.
+            // The pause ranges from less than a session timeout to more than a request timeout.
             Freeze => {
                 script(&["pause", broker]).await?;
                 seconds(3, 15).await;
@@ -92,13 +96,13 @@ pub(super) async fn harass(survey: &Survey, journal: &Journal, chance: &Chance, 
                 }
             }
             ClusterRestart => {
-                to_all("kill", &WITH_CONTROLLER).await?;
+                run_on_all("kill", &WITH_CONTROLLER).await?;
                 // A broker that starts before it is fenced can wreck its groups: see docs/groups.md.
                 script(&["start", "controller"]).await?;
-                sleep(FENCING).await;
+                sleep(FENCING_TIME).await;
             }
         }
-        heal().await?;
+        restore().await?;
     }
     Ok(())
 }

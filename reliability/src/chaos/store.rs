@@ -6,19 +6,19 @@ mod example;
 use ottla::{BoxError, Checkpoint, Commit, OffsetStore, TopicPartition, async_trait};
 
 use self::example::Sqlite;
-use super::Outcome;
+use super::BoxResult;
 use super::worker::Folder;
 use crate::history::Row;
 
 pub(super) struct SqliteStore(Sqlite);
 
 impl SqliteStore {
-    pub(super) fn open(folder: &Folder) -> Outcome<Self> {
+    pub(super) fn open(folder: &Folder) -> BoxResult<Self> {
         let schema = "PRAGMA synchronous = OFF; CREATE TABLE IF NOT EXISTS output (json TEXT NOT NULL)";
         Ok(Self(Sqlite::open(&folder.path.join("output.db"), schema)?))
     }
 
-    pub(super) async fn rows(&self) -> Outcome<Vec<Row>> {
+    pub(super) async fn rows(&self) -> BoxResult<Vec<Row>> {
         let select = |connection: &mut rusqlite::Connection| -> rusqlite::Result<Vec<String>> {
             connection
                 .prepare("SELECT json FROM output ORDER BY rowid")?

@@ -1,4 +1,4 @@
-//! One program in a process of its own, seen from both sides.
+//! One worker process: its main function, and the handle through which the harness controls it.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
@@ -16,10 +16,10 @@ use tokio::process::{Child, Command};
 use tokio::runtime::Builder;
 use tokio::sync::oneshot;
 
-use super::Outcome;
+use super::BoxResult;
 use super::store::SqliteStore;
-use crate::history::{Actor, Entry, Fact, Journal};
-use crate::workload::{self, Orders, Surroundings};
+use crate::history::{Actor, Entry, Event, Journal};
+use crate::workload::{self, Environment, ProcessConfig};
 
 /// What the processes of one run share.
 #[derive(Clone, Serialize, Deserialize)]
@@ -35,15 +35,16 @@ impl Folder {
 
     /// Each entry is one append to one file, so the file's order is that of time.
     pub(super) fn journal(&self) -> io::Result<Journal> {
-        let (file, started) = (File::options().create(true).append(true).open(self.history())?, self.started);
-        Ok(Journal::new(move |actor, fact| {
+        let file = File::options().create(true).append(true).open(self.history())?;
+        let started = self.started;
+        Ok(Journal::new(move |actor, event| {
             let millis = started.elapsed().unwrap_or_default().as_millis() as u64;
-            let line = serde_json::to_string(&Entry { millis, actor, fact }).expect("it is plain data");
+            let line = serde_json::to_string(&Entry { millis, actor, event }).expect("it is plain data");
             (&file).write_all((line + "\n").as_bytes()).expect("the history can be written");
         }))
     }
 
-    pub(super) fn entries(&self) -> Outcome<Vec<Entry>> {
+    pub(super) fn entries(&self) -> BoxResult<Vec<Entry>> {
         BufReader::new(File::open(self.history())?)
             .lines()
             .map(|line| Ok(serde_json::from_str(&line?)?))
@@ -56,24 +57,28 @@ impl Folder {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Posting {
+pub(super) struct WorkerArguments {
     pub(super) folder: Folder,
     pub(super) bootstrap: String,
-    pub(super) orders: Orders,
+    pub(super) config: ProcessConfig,
 }
 
-/// A worker's life. The end of its standard input stops it.
-pub(crate) fn work(posting: &str) -> Outcome {
-    let Posting { folder, bootstrap, orders } = serde_json::from_str(posting)?;
+/// The main function of a worker. It stops when its standard input is closed.
+pub(crate) fn work(arguments: &str) -> BoxResult {
+    let WorkerArguments { folder, bootstrap, config } = serde_json::from_str(arguments)?;
     let (journal, (stop, stopped)) = (folder.journal()?, oneshot::channel::<()>());
-    let witness = journal.of(Actor(orders.process, 0));
+    let panic_journal = journal.of(Actor(config.process, 0));
     panic::set_hook(Box::new(move |panic| {
-        witness.note(Fact::Alarm(panic.to_string()));
+        panic_journal.note(Event::Unexpected(panic.to_string()));
         process::exit(1);
     }));
-    thread::spawn(move || (io::stdin().lines().count(), drop(stop)));
-    let (client, store) = (Client::builder(bootstrap), Arc::new(SqliteStore::open(&folder)?));
-    let around = Surroundings {
+    thread::spawn(move || {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        drop(stop);
+    });
+    let client = Client::builder(bootstrap);
+    let store = Arc::new(SqliteStore::open(&folder)?);
+    let environment = Environment {
         client,
         connector: Arc::new(TcpConnector::default()),
         store,
@@ -82,7 +87,7 @@ pub(crate) fn work(posting: &str) -> Outcome {
     };
     // The client's tasks run beside the program, on threads of their own.
     let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-    runtime.block_on(workload::live(orders, around, stopped));
+    runtime.block_on(workload::run_process(config, environment, stopped));
     Ok(())
 }
 
@@ -92,28 +97,28 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub(super) fn start(posting: &Posting) -> Outcome<Self> {
+    pub(super) fn start(arguments: &WorkerArguments) -> BoxResult<Self> {
         let mut command = Command::new(env::current_exe()?);
-        command.arg("worker").arg(serde_json::to_string(posting)?).stdin(Stdio::piped()).kill_on_drop(true);
-        Ok(Self { process: posting.orders.process, child: command.spawn()? })
+        command.arg("worker").arg(serde_json::to_string(arguments)?).stdin(Stdio::piped()).kill_on_drop(true);
+        Ok(Self { process: arguments.config.process, child: command.spawn()? })
     }
 
-    pub(super) fn freeze(&self) -> Outcome {
+    pub(super) fn freeze(&self) -> BoxResult {
         Ok(kill_process(self.id()?, Signal::STOP)?)
     }
 
-    pub(super) fn thaw(&self) -> Outcome {
+    pub(super) fn resume(&self) -> BoxResult {
         Ok(kill_process(self.id()?, Signal::CONT)?)
     }
 
-    pub(super) async fn kill(&mut self) -> Outcome {
+    pub(super) async fn kill(&mut self) -> BoxResult {
         match self.child.try_wait()? {
             Some(status) => Err(format!("process {} had ended by itself: {status}", self.process).into()),
             None => Ok(self.child.kill().await?),
         }
     }
 
-    pub(super) async fn stop(&mut self) -> Outcome {
+    pub(super) async fn stop(&mut self) -> BoxResult {
         // Waiting closes its standard input.
         let status = tokio::time::timeout(crate::checker::DRAIN_LIMIT, self.child.wait()).await??;
         if status.success() {
@@ -123,13 +128,13 @@ impl Worker {
         }
     }
 
-    pub(super) async fn resident_kib(&self) -> Outcome<u64> {
+    pub(super) async fn resident_kib(&self) -> BoxResult<u64> {
         let id = self.id()?.as_raw_nonzero().to_string();
         let output = Command::new("ps").args(["-o", "rss=", "-p", &id]).output().await?;
         Ok(String::from_utf8(output.stdout)?.trim().parse()?)
     }
 
-    fn id(&self) -> Outcome<Pid> {
+    fn id(&self) -> BoxResult<Pid> {
         Ok(self.child.id().and_then(|id| Pid::from_raw(id as i32)).ok_or("the worker has ended")?)
     }
 }

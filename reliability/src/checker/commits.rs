@@ -1,101 +1,111 @@
-//! A committed offset falls only for a reason.
+//! Checks that a committed offset goes back only for an allowed reason.
 
 use std::collections::BTreeMap;
 
 use super::group::Group;
-use super::{Breach, Verdict, demand};
-use crate::history::{Actor, Entry, Fact, Promise};
+use super::{CheckResult, Violation, ensure};
+use crate::history::{Actor, Entry, Event, Semantics};
 
-/// Where and when a partition was sent back: by a seek, or by a commit that reached the coordinator
-/// after its member had given up on it. Kafka has no way to refuse that one.
+/// For each partition, the events at which it was rewound, and the offsets. A seek rewinds it. So does a late
+/// commit, which reaches the coordinator after its member has given up on it, since Kafka cannot reject that.
 #[derive(Default)]
-pub(super) struct Setbacks(BTreeMap<u32, Vec<(usize, i64)>>);
+pub(super) struct Rewinds(BTreeMap<u32, Vec<(usize, i64)>>);
 
-impl Setbacks {
-    /// Whether one of them, up to `moment`, went back to `offset` or further, over a record that was
-    /// already sent.
-    pub(super) fn reach(&self, group: &Group<'_>, partition: u32, offset: i64, moment: usize) -> bool {
+impl Rewinds {
+    /// Whether a rewind at or before `event_index` explains reading `offset` again. It must go back to
+    /// `offset` or further, and the record there must have been sent before the rewind.
+    pub(super) fn covers(&self, group: &Group<'_>, partition: u32, offset: i64, event_index: usize) -> bool {
         self.0.get(&partition).into_iter().flatten().any(|(when, to)| {
-            *when <= moment && *to <= offset && !group.is_sent_after(partition, offset, *when)
+            *when <= event_index && *to <= offset && !group.is_sent_after(partition, offset, *when)
         })
     }
 
-    fn add(&mut self, partition: u32, moment: usize, to: i64) {
-        self.0.entry(partition).or_default().push((moment, to));
+    fn add(&mut self, partition: u32, event_index: usize, to: i64) {
+        self.0.entry(partition).or_default().push((event_index, to));
     }
 }
 
 #[derive(Default)]
 struct Partition {
-    /// The coordinator's offset is no lower than this, as far as is known.
+    /// The committed offset is at least this, as far as is known.
     known: i64,
-    /// When that last changed.
+    /// The index of the event at which `known` last changed.
     changed: usize,
-    /// Commits that were asked for and not seen to be accepted. A retry's answer does not settle the first try.
+    /// The commits that were sent and not seen to succeed. A response to a retry says nothing about the first
+    /// try.
     in_doubt: BTreeMap<(Actor, u32), i64>,
     /// The offset after the highest that was delivered.
     delivered: i64,
 }
 
-/// When it was sent, with the offsets of a commit.
+/// The index of the event that sent a request, and its offsets if it is a commit.
 type Request<'a> = (usize, &'a [(u32, i64)]);
 
 struct Commits<'a> {
     group: &'a Group<'a>,
     partitions: BTreeMap<u32, Partition>,
-    asked: BTreeMap<(Actor, u32), Request<'a>>,
-    /// What was known when each member got each partition.
+    in_flight: BTreeMap<(Actor, u32), Request<'a>>,
+    /// The known committed offset at the time that each member was assigned each partition.
     starts: BTreeMap<(Actor, u32), i64>,
-    setbacks: Setbacks,
+    rewinds: Rewinds,
 }
 
-pub(super) fn check(group: &Group<'_>) -> Result<Setbacks, Breach> {
-    let (partitions, asked, starts) = Default::default();
-    let mut commits = Commits { group, partitions, asked, starts, setbacks: Setbacks::default() };
-    group.entries.iter().enumerate().try_for_each(|(moment, entry)| commits.follow(moment, entry))?;
-    Ok(commits.setbacks)
+pub(super) fn check(group: &Group<'_>) -> Result<Rewinds, Violation> {
+    let mut commits = Commits {
+        group,
+        partitions: BTreeMap::new(),
+        in_flight: BTreeMap::new(),
+        starts: BTreeMap::new(),
+        rewinds: Rewinds::default(),
+    };
+    for (event_index, entry) in group.entries.iter().enumerate() {
+        commits.apply(event_index, entry)?;
+    }
+    Ok(commits.rewinds)
 }
 
 impl<'a> Commits<'a> {
-    fn follow(&mut self, moment: usize, entry: &'a Entry) -> Verdict {
+    fn apply(&mut self, event_index: usize, entry: &'a Entry) -> CheckResult {
         let actor = entry.actor;
-        match &entry.fact {
-            Fact::Sought { partition, to } => self.setbacks.add(*partition, moment, *to),
-            Fact::ReadAsked { ticket } => drop(self.asked.insert((actor, *ticket), (moment, &[]))),
-            Fact::CommitAsked { ticket, offsets, .. } => {
-                self.asked.insert((actor, *ticket), (moment, offsets));
+        match &entry.event {
+            Event::Seeked { partition, to } => self.rewinds.add(*partition, event_index, *to),
+            Event::OffsetFetchSent { request_id } => {
+                self.in_flight.insert((actor, *request_id), (event_index, &[]));
+            }
+            Event::CommitSent { request_id, offsets, .. } => {
+                self.in_flight.insert((actor, *request_id), (event_index, offsets));
                 for (number, offset) in offsets {
-                    self.of(*number).in_doubt.insert((actor, *ticket), *offset);
+                    self.partition_mut(*number).in_doubt.insert((actor, *request_id), *offset);
                 }
             }
-            Fact::CommitAccepted { ticket, partitions } => {
-                let (asked, offsets) = self.asked.remove(&(actor, *ticket)).unwrap_or_default();
+            Event::CommitAccepted { request_id, partitions } => {
+                let (sent_at, offsets) = self.in_flight.remove(&(actor, *request_id)).unwrap_or_default();
                 for (number, offset) in offsets.iter().filter(|(number, _)| partitions.contains(number)) {
-                    self.of(*number).in_doubt.remove(&(actor, *ticket));
-                    self.observe(*number, *offset, asked, moment)?;
+                    self.partition_mut(*number).in_doubt.remove(&(actor, *request_id));
+                    self.observe(*number, *offset, sent_at, event_index)?;
                 }
             }
-            Fact::CommitsRead { ticket, offsets } => {
-                let (asked, _) = self.asked.remove(&(actor, *ticket)).unwrap_or_default();
-                offsets
-                    .iter()
-                    .try_for_each(|(number, offset)| self.observe(*number, *offset, asked, moment))?;
+            Event::OffsetsFetched { request_id, offsets } => {
+                let (sent_at, _) = self.in_flight.remove(&(actor, *request_id)).unwrap_or_default();
+                for (number, offset) in offsets {
+                    self.observe(*number, *offset, sent_at, event_index)?;
+                }
             }
-            Fact::Assigned(numbers) => {
+            Event::Assigned(numbers) => {
                 for number in numbers {
-                    let known = self.of(*number).known;
+                    let known = self.partition_mut(*number).known;
                     self.starts.insert((actor, *number), known);
                 }
             }
-            Fact::Delivered(rows) => {
+            Event::Delivered(rows) => {
                 for row in rows {
-                    let partition = self.of(row.partition);
+                    let partition = self.partition_mut(row.partition);
                     partition.delivered = partition.delivered.max(row.offset + 1);
-                    // At most once gives back, and has a stricter rule of its own.
-                    let is_allowed = matches!(self.group.promise, Promise::AtMostOnce { .. })
+                    // Under at most once a commit may go back, and `deliveries` has a stricter rule.
+                    let is_allowed = matches!(self.group.semantics, Semantics::AtMostOnce { .. })
                         || self.starts.get(&(actor, row.partition)).is_none_or(|start| row.offset >= *start)
-                        || self.may_be_read_again(row.partition, row.offset, moment);
-                    demand!(is_allowed, NothingIsRepeated, "{row:?} was committed before {entry}");
+                        || self.may_be_read_again(row.partition, row.offset, event_index);
+                    ensure!(is_allowed, NoDuplicates, "{row:?} was committed before {entry}");
                 }
             }
             _ => {}
@@ -103,33 +113,39 @@ impl<'a> Commits<'a> {
         Ok(())
     }
 
-    fn of(&mut self, number: u32) -> &mut Partition {
+    fn partition_mut(&mut self, number: u32) -> &mut Partition {
         self.partitions.entry(number).or_default()
     }
 
-    fn may_be_read_again(&self, number: u32, offset: i64, moment: usize) -> bool {
-        !self.group.is_firm(number, offset) || self.setbacks.reach(self.group, number, offset, moment)
+    fn may_be_read_again(&self, number: u32, offset: i64, event_index: usize) -> bool {
+        !self.group.is_unambiguous(number, offset)
+            || self.rewinds.covers(self.group, number, offset, event_index)
     }
 
-    /// The coordinator had `offset` at some time between `asked` and `moment`.
-    fn observe(&mut self, number: u32, offset: i64, asked: usize, moment: usize) -> Verdict {
-        let (group, may_be_read_again) = (self.group, self.may_be_read_again(number, offset, moment));
+    /// Notes that the committed offset was `offset` at some time between the events `sent_at` and
+    /// `event_index`.
+    fn observe(&mut self, number: u32, offset: i64, sent_at: usize, event_index: usize) -> CheckResult {
+        let group = self.group;
+        let may_be_read_again = self.may_be_read_again(number, offset, event_index);
         let partition = self.partitions.entry(number).or_default();
-        let (known, is_news) = (partition.known, partition.changed < asked);
-        if offset < known || offset > known && is_news {
-            (partition.known, partition.changed) = (offset, moment);
+        let known = partition.known;
+        let is_current = partition.changed < sent_at;
+        if offset < known || offset > known && is_current {
+            partition.known = offset;
+            partition.changed = event_index;
         }
-        let gives_back = matches!(group.promise, Promise::AtMostOnce { .. }) && offset >= partition.delivered;
-        // A store's offset stays before markers and aborted records, which Kafka's copy of it passes.
-        let is_copy = group.promise == Promise::OnceToStore
+        let is_precommit_undone =
+            matches!(group.semantics, Semantics::AtMostOnce { .. }) && offset >= partition.delivered;
+        // A store's offset stops before markers and aborted records, while its copy in Kafka may pass them.
+        let is_copy = group.semantics == Semantics::ExactlyOnceStore
             && group.count_below(number, offset) == group.count_below(number, known);
-        if offset >= known || !is_news || gives_back || is_copy || may_be_read_again {
+        if offset >= known || !is_current || is_precommit_undone || is_copy || may_be_read_again {
             return Ok(());
         }
-        let entry = group.entries[moment];
-        let is_late = partition.in_doubt.values().any(|doubted| *doubted == offset);
-        demand!(is_late, CommitsRise, "{number} was at {known} before {entry}");
-        self.setbacks.add(number, moment, offset);
+        let entry = group.entries[event_index];
+        let is_late = partition.in_doubt.values().any(|sent| *sent == offset);
+        ensure!(is_late, CommitsRise, "{number} was at {known} before {entry}");
+        self.rewinds.add(number, event_index, offset);
         Ok(())
     }
 }

@@ -1,53 +1,56 @@
-//! Nothing fails or stalls without a reason. The other rules take a failure for an excuse.
+//! Checks that nothing fails or stalls without a cause. The other rules accept a failure as a reason for
+//! duplicates or losses, so they would pass a client that always fails.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Verdict, demand};
-use crate::history::{Actor, Expectation, Fact, History, Writes};
+use super::{CheckResult, ensure};
+use crate::history::{Actor, Event, Expectation, History, ProducerMode};
 
 /// A rebalance can wait out the session of a static member that has stopped.
 const JOIN_LIMIT_MILLIS: u64 = 30_000;
 
-pub(super) fn check(history: &History) -> Verdict {
-    let (mut expected, mut members, mut plain_senders) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
-    // When each member started that has yet to join.
+pub(super) fn check(history: &History) -> CheckResult {
+    let mut expected = Vec::new();
+    let mut members = BTreeSet::new();
+    let mut plain_producers = BTreeSet::new();
+    // The start time of each member that has not joined yet.
     let mut joining = BTreeMap::<Actor, u64>::new();
-    for (moment, entry) in history.entries.iter().enumerate() {
+    for (event_index, entry) in history.entries.iter().enumerate() {
         let actor = entry.actor;
-        let contradicted = match &entry.fact {
-            Fact::Expected(expectation) => {
+        let contradicted = match &entry.event {
+            Event::Expected(expectation) => {
                 expected.push(*expectation);
                 None
             }
-            Fact::MemberStarted { .. } => {
+            Event::MemberStarted { .. } => {
                 members.insert(actor);
                 joining.insert(actor, entry.millis);
                 None
             }
-            Fact::SenderStarted(Writes::Idempotent | Writes::Repeatable) => {
-                plain_senders.insert(actor);
+            Event::ProducerStarted(ProducerMode::Idempotent | ProducerMode::NonIdempotent) => {
+                plain_producers.insert(actor);
                 None
             }
-            Fact::Due(ids) => {
-                let before = &history.entries[..moment];
-                let late = ids.iter().find(|id| !before.iter().any(|entry| entry.fact.delivers(**id)));
-                demand!(late.is_none(), HealthyPartitionsFlow, "id {late:?} is not delivered by {entry}");
+            Event::DeliveryDue(ids) => {
+                let before = &history.entries[..event_index];
+                let late = ids.iter().find(|id| !before.iter().any(|entry| entry.event.delivers(**id)));
+                ensure!(late.is_none(), HealthyPartitionsFlow, "id {late:?} is not delivered by {entry}");
                 None
             }
-            Fact::Generation(_) | Fact::Ended => {
+            Event::Generation(_) | Event::Ended => {
                 let waited = joining.remove(&actor).map_or(0, |started| entry.millis.saturating_sub(started));
                 (waited > JOIN_LIMIT_MILLIS).then_some(Expectation::UndisturbedMembers)
             }
-            Fact::Upset(text) if is_unavoidable_abort(text) => None,
-            Fact::Lost(_) | Fact::Upset(_) if members.contains(&actor) => {
+            Event::Disruption(text) if is_unavoidable_abort(text) => None,
+            Event::Lost(_) | Event::Disruption(_) if members.contains(&actor) => {
                 Some(Expectation::UndisturbedMembers)
             }
-            Fact::Failed { .. } if plain_senders.contains(&actor) => Some(Expectation::NoFailedSend),
-            Fact::NotQueued(_) => Some(Expectation::NoBackpressure),
+            Event::Failed { .. } if plain_producers.contains(&actor) => Some(Expectation::NoFailedSend),
+            Event::NotQueued(_) => Some(Expectation::NoBackpressure),
             _ => None,
         };
         if let Some(expectation) = contradicted {
-            demand!(!expected.contains(&expectation), NoNeedlessFailure, "{expectation:?}, but {entry}");
+            ensure!(!expected.contains(&expectation), NoNeedlessFailure, "{expectation:?}, but {entry}");
         }
     }
     Ok(())

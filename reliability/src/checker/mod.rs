@@ -1,4 +1,5 @@
-//! Judges a history. It knows nothing of the client, or of the cluster that the history came from.
+//! Checks a history against the rules. It knows nothing of the client, or of the cluster that the history
+//! came from.
 
 mod commits;
 mod deliveries;
@@ -16,9 +17,9 @@ use std::time::Duration;
 use ottla::BoxError;
 
 use self::group::Group;
-use crate::history::{Fact, History};
+use crate::history::{Event, History};
 
-/// From the end of the faults until all is sent, handled and committed.
+/// The longest allowed time from the end of the faults until everything is sent, handled and committed.
 pub(crate) const DRAIN_LIMIT: Duration = Duration::from_secs(180);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,7 +34,7 @@ pub(crate) enum Rule {
     OnlyCommittedIsDelivered,
     DeliveredInOrder,
     NothingIsLost,
-    NothingIsRepeated,
+    NoDuplicates,
     LossIsBounded,
     OutputOnce,
     OneOwner,
@@ -47,106 +48,114 @@ pub(crate) enum Rule {
     NoNeedlessFailure,
     HealthyPartitionsFlow,
     Drains,
-    NoAlarm,
+    NothingUnexpected,
 }
 
-/// The first breach of a rule.
+/// The first violation of a rule that a check has found.
 #[derive(Clone, Debug)]
-pub(crate) struct Breach {
+pub(crate) struct Violation {
     pub(crate) rule: Rule,
     text: String,
 }
 
-impl fmt::Display for Breach {
+impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}: {}", self.rule, self.text)
     }
 }
 
-type Verdict = Result<(), Breach>;
+type CheckResult = Result<(), Violation>;
 
-/// Ends the check with a breach of `rule`, unless the condition holds.
-macro_rules! demand {
+/// Returns a violation of `rule` from the enclosing function, unless the condition holds.
+macro_rules! ensure {
     ($condition:expr, $rule:ident, $($text:tt)*) => {
         if !$condition {
             let rule = $crate::checker::Rule::$rule;
-            return Err($crate::checker::Breach { rule, text: format!($($text)*) });
+            return Err($crate::checker::Violation { rule, text: format!($($text)*) });
         }
     };
 }
-use demand;
+use ensure;
 
-pub(crate) fn judge(history: &History) -> Vec<Breach> {
-    let mut verdicts =
-        vec![no_alarm(history), requests(history), expectations::check(history), fencing::check(history)];
+pub(crate) fn find_violations(history: &History) -> Vec<Violation> {
+    let mut results = vec![
+        check_nothing_unexpected(history),
+        check_requests(history),
+        expectations::check(history),
+        fencing::check(history),
+    ];
     // The logs are read only after the drain.
-    match drains(history) {
+    match check_drain(history) {
         Ok(()) => {
-            verdicts.push(sends::check(history));
-            verdicts.push(recreation::check(history));
+            results.push(sends::check(history));
+            results.push(recreation::check(history));
             let history = recreation::without_deleted_topic(history);
             for group in Group::all(&history) {
                 match commits::check(&group) {
-                    Ok(setbacks) => verdicts.push(deliveries::check(&group, &setbacks)),
-                    Err(breach) => verdicts.push(Err(breach)),
+                    Ok(rewinds) => results.push(deliveries::check(&group, &rewinds)),
+                    Err(violation) => results.push(Err(violation)),
                 }
-                verdicts.push(owners::check(&group));
+                results.push(owners::check(&group));
             }
         }
-        stalled => verdicts.push(stalled),
+        stalled => results.push(stalled),
     }
-    verdicts.into_iter().filter_map(Result::err).collect()
+    results.into_iter().filter_map(Result::err).collect()
 }
 
-/// Fails with every breach.
-pub(crate) fn conclude(history: &History) -> Result<(), BoxError> {
-    let breaches = Vec::from_iter(judge(history).iter().map(Breach::to_string));
-    if breaches.is_empty() { Ok(()) } else { Err(breaches.join("\n").into()) }
+/// Fails with the text of every violation.
+pub(crate) fn verify(history: &History) -> Result<(), BoxError> {
+    let violations = Vec::from_iter(find_violations(history).iter().map(Violation::to_string));
+    if violations.is_empty() { Ok(()) } else { Err(violations.join("\n").into()) }
 }
 
-fn no_alarm(history: &History) -> Verdict {
-    history.entries.iter().try_for_each(|entry| {
-        demand!(!matches!(entry.fact, Fact::Alarm(_)), NoAlarm, "{entry}");
-        Ok(())
-    })
+fn check_nothing_unexpected(history: &History) -> CheckResult {
+    for entry in &history.entries {
+        ensure!(!matches!(entry.event, Event::Unexpected(_)), NothingUnexpected, "{entry}");
+    }
+    Ok(())
 }
 
 /// No request goes to another cluster, and none is larger than the user has allowed.
-fn requests(history: &History) -> Verdict {
-    history.entries.iter().try_for_each(|entry| {
-        demand!(!matches!(entry.fact, Fact::ForeignBroker { requests: 1.. }), OneCluster, "{entry}");
-        let is_too_large = matches!(entry.fact, Fact::LargestRequest { bytes, limit } if bytes > limit);
-        demand!(!is_too_large, RequestIsBounded, "{entry}");
-        Ok(())
-    })
+fn check_requests(history: &History) -> CheckResult {
+    for entry in &history.entries {
+        ensure!(!matches!(entry.event, Event::ForeignBroker { requests: 1.. }), OneCluster, "{entry}");
+        let is_too_large = matches!(entry.event, Event::LargestRequest { bytes, limit } if bytes > limit);
+        ensure!(!is_too_large, RequestIsBounded, "{entry}");
+    }
+    Ok(())
 }
 
-fn drains(history: &History) -> Verdict {
+fn check_drain(history: &History) -> CheckResult {
     let mut running = BTreeSet::new();
-    let mut healed = None;
+    let mut faults_ended = None;
     for entry in &history.entries {
-        match entry.fact {
-            Fact::SenderStarted(_) | Fact::MemberStarted { .. } => drop(running.insert(entry.actor)),
-            Fact::Ended => drop(running.remove(&entry.actor)),
-            Fact::Killed { process } => running.retain(|actor| actor.process() != process),
-            Fact::Healed => healed = Some(entry.millis),
-            Fact::Drained => {
-                let took = Duration::from_millis(entry.millis.saturating_sub(healed.unwrap_or(0)));
-                demand!(took <= DRAIN_LIMIT, Drains, "it took {took:?}");
-                demand!(running.is_empty(), Drains, "{running:?} never ended");
+        match entry.event {
+            Event::ProducerStarted(_) | Event::MemberStarted { .. } => {
+                running.insert(entry.actor);
+            }
+            Event::Ended => {
+                running.remove(&entry.actor);
+            }
+            Event::Killed { process } => running.retain(|actor| actor.process() != process),
+            Event::FaultsEnded => faults_ended = Some(entry.millis),
+            Event::Drained => {
+                let took = Duration::from_millis(entry.millis.saturating_sub(faults_ended.unwrap_or(0)));
+                ensure!(took <= DRAIN_LIMIT, Drains, "it took {took:?}");
+                ensure!(running.is_empty(), Drains, "{running:?} never ended");
                 return Ok(());
             }
             _ => {}
         }
     }
-    Err(Breach { rule: Rule::Drains, text: format!("it never did; {running:?} were still running") })
+    Err(Violation { rule: Rule::Drains, text: format!("it never did; {running:?} were still running") })
 }
 
-/// For each partition that was truncated, the offset from which an offset can have named two records.
+/// For each truncated partition, the lowest offset that may have held two different records.
 fn truncation_points(history: &History) -> BTreeMap<u32, i64> {
     let mut points = BTreeMap::new();
     for entry in &history.entries {
-        if let Fact::Truncated { partition, end } = entry.fact {
+        if let Event::Truncated { partition, end } = entry.event {
             points.entry(partition).and_modify(|point| *point = end.min(*point)).or_insert(end);
         }
     }

@@ -1,82 +1,83 @@
-//! Each partition has one owner.
+//! Checks that each partition has one owner at a time.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::group::Group;
-use super::{Verdict, demand};
-use crate::history::{Actor, Fact};
+use super::{CheckResult, ensure};
+use crate::history::{Actor, Event};
 
-pub(super) fn check(group: &Group<'_>) -> Verdict {
+pub(super) fn check(group: &Group<'_>) -> CheckResult {
     let mut generations = BTreeMap::<Actor, i32>::new();
     // By partition and generation.
     let mut claims = BTreeMap::<(u32, i32), Actor>::new();
-    // Who believes that it owns each partition, and since when.
-    let mut holders = BTreeMap::<u32, BTreeMap<Actor, usize>>::new();
+    // For each partition, the members that believe they own it, and since which event.
+    let mut owners = BTreeMap::<u32, BTreeMap<Actor, usize>>::new();
     // How many more handlers may start on a partition that is lost.
     let mut late_starts = BTreeMap::<(Actor, u32), usize>::new();
-    let last_generations = BTreeMap::from_iter(group.entries.iter().filter_map(|entry| match entry.fact {
-        Fact::Generation(generation) => Some((entry.actor, generation)),
+    let last_generations = BTreeMap::from_iter(group.entries.iter().filter_map(|entry| match entry.event {
+        Event::Generation(generation) => Some((entry.actor, generation)),
         _ => None,
     }));
-    for (moment, entry) in group.entries.iter().enumerate() {
+    for (event_index, entry) in group.entries.iter().enumerate() {
         let actor = entry.actor;
-        let used = match &entry.fact {
-            Fact::Generation(generation) => {
+        let used = match &entry.event {
+            Event::Generation(generation) => {
                 generations.insert(actor, *generation);
                 continue;
             }
-            Fact::Revoked(partitions) | Fact::Lost(partitions) => {
-                let allowed = if matches!(entry.fact, Fact::Lost(_)) { group.late_starts } else { 0 };
+            Event::Revoked(partitions) | Event::Lost(partitions) => {
+                let allowed = if matches!(entry.event, Event::Lost(_)) { group.late_starts } else { 0 };
                 for partition in partitions {
-                    holders.entry(*partition).or_default().remove(&actor);
+                    owners.entry(*partition).or_default().remove(&actor);
                     late_starts.insert((actor, *partition), allowed);
                 }
                 continue;
             }
-            Fact::Assigned(partitions) => {
+            Event::Assigned(partitions) => {
                 for partition in partitions {
-                    let holders = holders.entry(*partition).or_default();
-                    for (other, since) in &*holders {
-                        // One that is cut off can end before it learns that the group has moved on.
-                        let is_never_told = last_generations.get(other) == generations.get(other);
-                        let is_old_news = generations.get(&actor) < generations.get(other);
-                        // One that wakes to a call for a rebalance lets go as if it were still a member.
-                        let frozen = Fact::Frozen { process: other.process() };
-                        let has_slept =
-                            group.entries[*since..moment].iter().any(|entry| entry.fact == frozen);
-                        let is_excused = group.is_upset_after(*other, *since)
-                            || is_never_told
-                            || is_old_news
-                            || has_slept
+                    let owners = owners.entry(*partition).or_default();
+                    for (other, since) in &*owners {
+                        // A member that is cut off can end before it learns of the new generation.
+                        let never_rejoined = last_generations.get(other) == generations.get(other);
+                        let is_stale_assignment = generations.get(&actor) < generations.get(other);
+                        // A frozen member that wakes up to REBALANCE_IN_PROGRESS revokes as if it were still
+                        // in the group.
+                        let frozen = Event::Frozen { process: other.process() };
+                        let was_frozen =
+                            group.entries[*since..event_index].iter().any(|entry| entry.event == frozen);
+                        let is_allowed = group.is_disrupted_after(*other, *since)
+                            || never_rejoined
+                            || is_stale_assignment
+                            || was_frozen
                             || group.has_two_topics;
-                        demand!(
-                            *other != actor && is_excused,
+                        ensure!(
+                            *other != actor && is_allowed,
                             OneOwner,
                             "{other:?} still has {partition} at {entry}"
                         );
                     }
-                    holders.insert(actor, moment);
+                    owners.insert(actor, event_index);
                 }
                 partitions.clone()
             }
-            Fact::Delivered(rows) => {
+            Event::Delivered(rows) => {
                 Vec::from_iter(BTreeSet::from_iter(rows.iter().map(|row| row.partition)))
             }
             _ => continue,
         };
         for partition in used {
-            let is_held = holders.get(&partition).is_some_and(|holders| holders.contains_key(&actor));
+            let is_held = owners.get(&partition).is_some_and(|owners| owners.contains_key(&actor));
             if !is_held && let Some(left @ 1..) = late_starts.get_mut(&(actor, partition)) {
                 *left -= 1;
                 continue;
             }
-            demand!(is_held && generations.contains_key(&actor), OneOwner, "not its own: {entry}");
+            ensure!(is_held && generations.contains_key(&actor), OneOwner, "not its own: {entry}");
             let generation = generations[&actor];
             let first = *claims.entry((partition, generation)).or_insert(actor);
             let is_reused = group.may_reuse_generations
-                && holders[&partition].get(&first).is_none_or(|since| group.is_upset_after(first, *since));
-            demand!(
-                group.share_a_seat(first, actor) || is_reused,
+                && owners[&partition].get(&first).is_none_or(|since| group.is_disrupted_after(first, *since));
+            ensure!(
+                group.is_same_member(first, actor) || is_reused,
                 OneOwner,
                 "{first:?} too has {partition} in generation {generation}: {entry}"
             );

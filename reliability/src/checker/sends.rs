@@ -1,14 +1,14 @@
-//! What producers were told, against what the logs hold.
+//! Checks the results that producers got against what the logs hold.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Verdict, demand};
-use crate::history::{Actor, Conclusion, Entry, Fact, History, Id, Row, Writes};
+use super::{CheckResult, ensure};
+use crate::history::{Actor, Entry, Event, History, ProducerMode, RecordId, Row, TransactionOutcome};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Outcome {
-    /// Its sender died first.
-    Untold,
+enum SendResult {
+    /// Its producer died before it had a result.
+    Unknown,
     Stored {
         partition: u32,
         offset: Option<i64>,
@@ -18,44 +18,48 @@ enum Outcome {
 }
 
 struct Sent {
-    outcome: Outcome,
-    /// The truncations before it, which cannot have removed it.
+    outcome: SendResult,
+    /// How many truncations came before the send. Those cannot have removed it.
     earlier_truncations: usize,
-    /// The partitions that had forgotten its sender while it was on its way.
+    /// The partitions that had no state for its producer while it was in flight.
     unsequenced_in: BTreeSet<u32>,
     /// It was sent before its topic was deleted.
     may_be_deleted: bool,
-    /// It was on its way, by name, when its topic was created. A new partition takes any sequence, so it
-    /// can accept the batch behind one that came a moment too early.
+    /// It was in flight, addressed by topic name, when the topic was created. A new partition accepts any
+    /// sequence number, so it can store a later batch after it has rejected this one.
     may_be_overtaken: bool,
 }
 
-struct Sender {
-    writes: Writes,
-    unresolved: BTreeSet<Id>,
+struct ProducerState {
+    mode: ProducerMode,
+    unresolved: BTreeSet<RecordId>,
     unreported_failures: u64,
-    /// The partitions that lost all its records in a truncation, and have acknowledged no later one.
-    /// They take any sequence, in Kafka too.
+    /// The partitions that lost all of this producer's records in a truncation, and have acknowledged none
+    /// since. They accept any sequence number from it, as in Kafka.
     forgotten_in: BTreeSet<u32>,
-    /// The sends of its open transaction, and what would become of them if it died now.
-    open: (Vec<Id>, Conclusion),
+    /// The sends of its open transaction, and the transaction's outcome if the producer died now.
+    open: (Vec<RecordId>, TransactionOutcome),
 }
 
 #[derive(Default)]
 struct Sends {
-    senders: BTreeMap<Actor, Sender>,
-    records: BTreeMap<Id, Sent>,
-    transactions: Vec<(Vec<Id>, Conclusion)>,
+    producers: BTreeMap<Actor, ProducerState>,
+    records: BTreeMap<RecordId, Sent>,
+    transactions: Vec<(Vec<RecordId>, TransactionOutcome)>,
     truncations: Vec<(u32, i64)>,
     /// The sends that had no outcome when the topic was about to be created, and all since.
-    open_at_creation: Vec<Id>,
+    open_at_creation: Vec<RecordId>,
 }
 
-pub(super) fn check(history: &History) -> Verdict {
+pub(super) fn check(history: &History) -> CheckResult {
     let mut sends = Sends::default();
-    history.entries.iter().try_for_each(|entry| sends.follow(entry, history))?;
-    let mut copies = BTreeMap::<Id, Vec<Row>>::new();
-    history.logs.values().flatten().for_each(|row| copies.entry(row.id).or_default().push(*row));
+    for entry in &history.entries {
+        sends.apply(entry, history)?;
+    }
+    let mut copies = BTreeMap::<RecordId, Vec<Row>>::new();
+    for row in history.logs.values().flatten() {
+        copies.entry(row.id).or_default().push(*row);
+    }
     sends.check_logs(history)?;
     sends.check_records(&copies)?;
     sends.check_transactions(&copies)
@@ -64,168 +68,182 @@ pub(super) fn check(history: &History) -> Verdict {
 impl Sends {
     fn truncate(&mut self, partition: u32, end: i64, log: &[Row]) {
         self.truncations.push((partition, end));
-        let known =
-            BTreeSet::from_iter(log.iter().filter(|row| row.offset < end).map(|row| Actor::behind(row.id)));
-        for (_, sender) in self.senders.iter_mut().filter(|(actor, _)| !known.contains(actor)) {
-            sender.forgotten_in.insert(partition);
-            for id in &sender.unresolved {
-                self.records.entry(*id).and_modify(|sent| _ = sent.unsequenced_in.insert(partition));
+        let known = BTreeSet::from_iter(
+            log.iter().filter(|row| row.offset < end).map(|row| Actor::producer_of(row.id)),
+        );
+        for (_, producer) in self.producers.iter_mut().filter(|(actor, _)| !known.contains(actor)) {
+            producer.forgotten_in.insert(partition);
+            for id in &producer.unresolved {
+                if let Some(sent) = self.records.get_mut(id) {
+                    sent.unsequenced_in.insert(partition);
+                }
             }
         }
     }
 
-    fn follow(&mut self, entry: &Entry, history: &History) -> Verdict {
-        match entry.fact {
-            Fact::Truncated { partition, end } => {
+    fn apply(&mut self, entry: &Entry, history: &History) -> CheckResult {
+        match entry.event {
+            Event::Truncated { partition, end } => {
                 self.truncate(partition, end, history.logs.get(&partition).map_or(&[], Vec::as_slice));
             }
-            Fact::TopicDeleted => self.records.values_mut().for_each(|sent| sent.may_be_deleted = true),
-            Fact::TopicCreated => {
-                self.open_at_creation =
-                    self.senders.values().flat_map(|it| &it.unresolved).copied().collect();
+            Event::TopicDeleted => {
+                for sent in self.records.values_mut() {
+                    sent.may_be_deleted = true;
+                }
             }
-            Fact::WritesGoByName => {
+            Event::TopicCreated => {
+                self.open_at_creation =
+                    self.producers.values().flat_map(|it| &it.unresolved).copied().collect();
+            }
+            Event::WritesGoByName => {
                 for id in &self.open_at_creation {
                     self.records.entry(*id).and_modify(|sent| sent.may_be_overtaken = true);
                 }
             }
-            Fact::SenderStarted(writes) => {
-                let (open, (unresolved, forgotten_in)) =
-                    ((Vec::new(), Conclusion::Aborted), Default::default());
-                let sender = Sender { writes, unresolved, unreported_failures: 0, forgotten_in, open };
-                self.senders.insert(entry.actor, sender);
+            Event::ProducerStarted(mode) => {
+                let producer = ProducerState {
+                    mode,
+                    unresolved: BTreeSet::new(),
+                    unreported_failures: 0,
+                    forgotten_in: BTreeSet::new(),
+                    open: (Vec::new(), TransactionOutcome::Aborted),
+                };
+                self.producers.insert(entry.actor, producer);
             }
             _ => {}
         }
-        let Some(sender) = self.senders.get_mut(&entry.actor) else { return Ok(()) };
-        let mut resolve = |id: Id, outcome: Outcome| {
-            sender.unresolved.remove(&id);
+        let Some(producer) = self.producers.get_mut(&entry.actor) else { return Ok(()) };
+        let mut resolve = |id: RecordId, outcome: SendResult| {
+            producer.unresolved.remove(&id);
             self.records.entry(id).and_modify(|sent| sent.outcome = outcome);
         };
-        match entry.fact {
-            Fact::Sending(id) => {
-                let (earlier_truncations, unsequenced_in) =
-                    (self.truncations.len(), sender.forgotten_in.clone());
+        match entry.event {
+            Event::Sending(id) => {
+                let earlier_truncations = self.truncations.len();
+                let unsequenced_in = producer.forgotten_in.clone();
                 self.records.insert(
                     id,
                     Sent {
-                        outcome: Outcome::Untold,
+                        outcome: SendResult::Unknown,
                         earlier_truncations,
                         unsequenced_in,
                         may_be_deleted: false,
                         may_be_overtaken: false,
                     },
                 );
-                sender.unresolved.insert(id);
+                producer.unresolved.insert(id);
                 self.open_at_creation.push(id);
-                sender.open.0.extend((sender.writes == Writes::Transactional).then_some(id));
+                if producer.mode == ProducerMode::Transactional {
+                    producer.open.0.push(id);
+                }
             }
-            Fact::NotQueued(id) => {
-                resolve(id, Outcome::NotWritten);
-                sender.open.0.retain(|other| *other != id);
+            Event::NotQueued(id) => {
+                resolve(id, SendResult::NotWritten);
+                producer.open.0.retain(|other| *other != id);
             }
-            Fact::Stored { id, partition, offset } => {
-                resolve(id, Outcome::Stored { partition, offset });
+            Event::Stored { id, partition, offset } => {
+                resolve(id, SendResult::Stored { partition, offset });
                 if self
                     .records
                     .get(&id)
                     .is_some_and(|sent| sent.earlier_truncations == self.truncations.len())
                 {
-                    sender.forgotten_in.remove(&partition);
+                    producer.forgotten_in.remove(&partition);
                 }
             }
-            Fact::Failed { id, may_be_written } => {
-                resolve(id, if may_be_written { Outcome::MayBeWritten } else { Outcome::NotWritten });
-                sender.unreported_failures += 1;
+            Event::Failed { id, may_be_written } => {
+                resolve(id, if may_be_written { SendResult::MayBeWritten } else { SendResult::NotWritten });
+                producer.unreported_failures += 1;
             }
-            Fact::Flushed { failures } => {
-                let failed = std::mem::take(&mut sender.unreported_failures);
-                demand!(failures == failed, EveryFailureIsReported, "{failed} had failed by {entry}");
+            Event::Flushed { failures } => {
+                let failed = std::mem::take(&mut producer.unreported_failures);
+                ensure!(failures == failed, EveryFailureIsReported, "{failed} had failed by {entry}");
             }
-            Fact::Committing => sender.open.1 = Conclusion::InDoubt,
-            Fact::Concluded(conclusion) => {
-                self.transactions.push((std::mem::take(&mut sender.open.0), conclusion));
-                sender.open.1 = Conclusion::Aborted;
+            Event::Committing => producer.open.1 = TransactionOutcome::InDoubt,
+            Event::TransactionEnded(outcome) => {
+                self.transactions.push((std::mem::take(&mut producer.open.0), outcome));
+                producer.open.1 = TransactionOutcome::Aborted;
             }
             _ => {}
         }
-        if matches!(entry.fact, Fact::Flushed { .. } | Fact::Ended) {
-            let open = &sender.unresolved;
-            demand!(open.is_empty(), EverySendResolves, "{open:?} had no outcome by {entry}");
+        if matches!(entry.event, Event::Flushed { .. } | Event::Ended) {
+            let open = &producer.unresolved;
+            ensure!(open.is_empty(), EverySendResolves, "{open:?} had no outcome by {entry}");
         }
         Ok(())
     }
 
-    fn writes(&self, id: Id) -> Writes {
-        self.senders[&Actor::behind(id)].writes
+    fn mode(&self, id: RecordId) -> ProducerMode {
+        self.producers[&Actor::producer_of(id)].mode
     }
 
-    fn check_logs(&self, history: &History) -> Verdict {
+    fn check_logs(&self, history: &History) -> CheckResult {
         for log in history.logs.values() {
             let (mut latest, mut seen) = (BTreeMap::new(), BTreeSet::new());
             for row in log {
-                demand!(self.records.contains_key(&row.id), NotWrittenIsAbsent, "nobody sent {row:?}");
-                // Without sequences, nothing stops a request that its producer has given up on.
-                let may_be_late = self.writes(row.id) == Writes::Repeatable
-                    && self.records[&row.id].outcome == Outcome::MayBeWritten;
+                ensure!(self.records.contains_key(&row.id), NotWrittenIsAbsent, "nobody sent {row:?}");
+                // Without idempotence, a request that the producer has given up on can still be stored later.
+                let may_be_late = self.mode(row.id) == ProducerMode::NonIdempotent
+                    && self.records[&row.id].outcome == SendResult::MayBeWritten;
                 let is_unsequenced = self.records[&row.id].unsequenced_in.contains(&row.partition);
                 let may_be_overtaken = self.records[&row.id].may_be_overtaken;
                 if seen.insert(row.id) && !may_be_late && !is_unsequenced && !may_be_overtaken {
-                    let before = latest.insert(Actor::behind(row.id), row.id);
-                    demand!(before < Some(row.id), StoredInOrder, "{row:?} follows id {before:?}");
+                    let before = latest.insert(Actor::producer_of(row.id), row.id);
+                    ensure!(before < Some(row.id), StoredInOrder, "{row:?} follows id {before:?}");
                 }
             }
         }
         Ok(())
     }
 
-    fn check_records(&self, copies: &BTreeMap<Id, Vec<Row>>) -> Verdict {
+    fn check_records(&self, copies: &BTreeMap<RecordId, Vec<Row>>) -> CheckResult {
         for (id, sent) in &self.records {
-            let (rows, writes) = (copies.get(id).map_or(&[][..], Vec::as_slice), self.writes(*id));
+            let rows = copies.get(id).map_or(&[][..], Vec::as_slice);
+            let mode = self.mode(*id);
             let is_unsequenced = rows.iter().any(|row| sent.unsequenced_in.contains(&row.partition));
-            demand!(
-                rows.len() <= 1 || writes == Writes::Repeatable || is_unsequenced,
+            ensure!(
+                rows.len() <= 1 || mode == ProducerMode::NonIdempotent || is_unsequenced,
                 StoredOnce,
                 "{rows:?}"
             );
             match sent.outcome {
-                Outcome::NotWritten => demand!(rows.is_empty(), NotWrittenIsAbsent, "{rows:?}"),
-                Outcome::Stored { .. } if rows.is_empty() && sent.may_be_deleted => {}
+                SendResult::NotWritten => ensure!(rows.is_empty(), NotWrittenIsAbsent, "{rows:?}"),
+                SendResult::Stored { .. } if rows.is_empty() && sent.may_be_deleted => {}
                 // Its transaction decides whether it is seen.
-                Outcome::Stored { .. } if rows.is_empty() && writes == Writes::Transactional => {}
-                Outcome::Stored { partition, offset } => {
+                SendResult::Stored { .. } if rows.is_empty() && mode == ProducerMode::Transactional => {}
+                SendResult::Stored { partition, offset } => {
                     let is_there = |row: &Row| {
                         row.partition == partition && offset.is_none_or(|offset| offset == row.offset)
                     };
-                    let was_cut_off = self.truncations[sent.earlier_truncations..]
+                    let was_truncated = self.truncations[sent.earlier_truncations..]
                         .iter()
                         .any(|(cut, end)| *cut == partition && offset.is_none_or(|offset| offset >= *end));
-                    demand!(
-                        was_cut_off || rows.iter().any(is_there),
+                    ensure!(
+                        was_truncated || rows.iter().any(is_there),
                         AcknowledgedIsStored,
                         "id {id} was {:?}, and the logs have {rows:?}",
                         sent.outcome
                     );
                 }
-                Outcome::Untold | Outcome::MayBeWritten => {}
+                SendResult::Unknown | SendResult::MayBeWritten => {}
             }
         }
         Ok(())
     }
 
-    fn check_transactions(&self, copies: &BTreeMap<Id, Vec<Row>>) -> Verdict {
-        let left_open = self.senders.values().map(|sender| &sender.open);
-        for (ids, conclusion) in self.transactions.iter().chain(left_open) {
+    fn check_transactions(&self, copies: &BTreeMap<RecordId, Vec<Row>>) -> CheckResult {
+        let left_open = self.producers.values().map(|producer| &producer.open);
+        for (ids, outcome) in self.transactions.iter().chain(left_open) {
             let ids = Vec::from_iter(
                 ids.iter().filter(|id| copies.contains_key(id) || !self.records[id].may_be_deleted),
             );
             let seen = ids.iter().filter(|id| copies.contains_key(id)).count();
-            let is_right = match conclusion {
-                Conclusion::Committed => seen == ids.len(),
-                Conclusion::Aborted => seen == 0,
-                Conclusion::InDoubt => seen == 0 || seen == ids.len(),
+            let is_right = match outcome {
+                TransactionOutcome::Committed => seen == ids.len(),
+                TransactionOutcome::Aborted => seen == 0,
+                TransactionOutcome::InDoubt => seen == 0 || seen == ids.len(),
             };
-            demand!(is_right, TransactionIsAtomic, "it was {conclusion:?}, and {seen} of {ids:?} are seen");
+            ensure!(is_right, TransactionIsAtomic, "it was {outcome:?}, and {seen} of {ids:?} are seen");
         }
         Ok(())
     }

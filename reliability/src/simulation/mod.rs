@@ -1,11 +1,12 @@
-//! The real client against the embedded cluster, in memory, with paused time. One seed decides all.
+//! Runs the real client against the embedded cluster, in memory and with paused time. The seed decides
+//! everything.
 
+mod config;
+mod error_codes;
 mod network;
-mod plot;
-mod refusals;
+mod runner;
 mod scenario;
 mod store;
-mod story;
 mod world;
 
 use std::cell::RefCell;
@@ -16,28 +17,32 @@ use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 use std::{panic, thread};
 
-use self::plot::Plot;
-use self::story::Story;
-use crate::chance::Chance;
-use crate::checker::{self, Breach};
-use crate::history::{Actor, Entry, Fact, History};
-use crate::tally::Tally;
+use self::config::Config;
+use self::runner::Runner;
+use crate::checker::{self, Violation};
+use crate::history::{Actor, Entry, Event, History};
+use crate::rng::SeededRng;
+use crate::summary::Summary;
 
-/// Paused time cannot pass while a task spins, so only the real clock shows that.
+/// Paused time does not advance while a task spins, so a real timeout is needed to detect that.
 const SPIN_LIMIT: Duration = Duration::from_secs(120);
 
 thread_local! {
-    /// A runtime hides the panics of its tasks.
+    /// The panics on this thread. A runtime catches those of its tasks, so a panic hook collects them.
     static PANICS: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
 }
 
 fn catch_panics<T: Default>(work: impl FnOnce() -> T + panic::UnwindSafe) -> (T, Vec<String>) {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
-        let usual = panic::take_hook();
+        let default_hook = panic::take_hook();
         panic::set_hook(Box::new(move |panic| {
-            PANICS.with_borrow_mut(|panics| panics.iter_mut().for_each(|all| all.push(panic.to_string())));
-            usual(panic);
+            PANICS.with_borrow_mut(|panics| {
+                if let Some(panics) = panics {
+                    panics.push(panic.to_string());
+                }
+            });
+            default_hook(panic);
         }));
     });
     PANICS.set(Some(Vec::new()));
@@ -46,39 +51,45 @@ fn catch_panics<T: Default>(work: impl FnOnce() -> T + panic::UnwindSafe) -> (T,
 
 pub(crate) fn history_of(seed: u64) -> History {
     let (mut history, panics) = catch_panics(|| {
-        let chance = Chance::new(seed);
-        Story::new(Plot::new(&chance), chance).expect("a new cluster works").tell()
+        let rng = SeededRng::new(seed);
+        Runner::new(Config::new(&rng), rng).expect("a new cluster works").run()
     });
-    let alarms =
-        panics.into_iter().map(|text| Entry { millis: 0, actor: Actor::DIRECTOR, fact: Fact::Alarm(text) });
-    history.entries.extend(alarms);
+    let panics = panics.into_iter().map(|text| Entry {
+        millis: 0,
+        actor: Actor::HARNESS,
+        event: Event::Unexpected(text),
+    });
+    history.entries.extend(panics);
     history
 }
 
 pub(crate) fn describe(seed: u64) -> String {
-    format!("{:#?}", Plot::new(&Chance::new(seed)))
+    format!("{:#?}", Config::new(&SeededRng::new(seed)))
 }
 
 #[derive(Default)]
 pub(crate) struct Report {
-    pub(crate) tally: Tally,
-    pub(crate) failures: BTreeMap<u64, Vec<Breach>>,
+    pub(crate) summary: Summary,
+    pub(crate) failures: BTreeMap<u64, Vec<Violation>>,
 }
 
-/// Runs seeds on all cores, and prints those that fail. It stops after `most_failures` of them.
-pub(crate) fn run(seeds: Range<u64>, most_failures: usize) -> Result<Report, String> {
+/// Runs seeds on all cores, and prints those that fail. It stops after `max_failures` of them.
+pub(crate) fn run(seeds: Range<u64>, max_failures: usize) -> Result<Report, String> {
     let threads = thread::available_parallelism().map_or(1, usize::from);
-    let (seeds, (done, results)) = (Arc::new(Mutex::new(seeds)), sync_channel(threads));
+    let seeds = Arc::new(Mutex::new(seeds));
+    let (done, results) = sync_channel(threads);
     let current = Arc::new(Mutex::new(vec![None; threads]));
     for number in 0..threads {
-        let (seeds, current, done) = (seeds.clone(), current.clone(), done.clone());
+        let seeds = seeds.clone();
+        let current = current.clone();
+        let done = done.clone();
         thread::spawn(move || {
             loop {
                 let next = seeds.lock().unwrap().next();
                 current.lock().unwrap()[number] = next;
                 let Some(seed) = next else { return };
                 let history = history_of(seed);
-                if done.send((seed, checker::judge(&history), Tally::of(&history))).is_err() {
+                if done.send((seed, checker::find_violations(&history), Summary::of(&history))).is_err() {
                     return;
                 }
             }
@@ -86,8 +97,8 @@ pub(crate) fn run(seeds: Range<u64>, most_failures: usize) -> Result<Report, Str
     }
     drop(done);
     let mut report = Report::default();
-    while report.failures.len() < most_failures {
-        let (seed, breaches, tally) = match results.recv_timeout(SPIN_LIMIT) {
+    while report.failures.len() < max_failures {
+        let (seed, violations, summary) = match results.recv_timeout(SPIN_LIMIT) {
             Ok(result) => result,
             Err(RecvTimeoutError::Disconnected) => break,
             Err(RecvTimeoutError::Timeout) => {
@@ -95,9 +106,13 @@ pub(crate) fn run(seeds: Range<u64>, most_failures: usize) -> Result<Report, Str
                 return Err(format!("something spins in the seeds {stuck:?}"));
             }
         };
-        report.tally.add(&tally);
-        breaches.iter().for_each(|breach| println!("seed {seed}: {breach}"));
-        report.failures.extend((!breaches.is_empty()).then_some((seed, breaches)));
+        report.summary.add(&summary);
+        for violation in &violations {
+            println!("seed {seed}: {violation}");
+        }
+        if !violations.is_empty() {
+            report.failures.insert(seed, violations);
+        }
     }
     match current.lock().unwrap().iter().flatten().next() {
         Some(seed) if report.failures.is_empty() => Err(format!("the checker panicked at seed {seed}")),
@@ -110,16 +125,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_promise_holds_through_three_hundred_stories() {
-        let Report { tally, failures } = run(0..300, 5).unwrap();
+    fn every_guarantee_holds_for_three_hundred_seeds() {
+        let Report { summary, failures } = run(0..300, 5).unwrap();
         assert!(failures.is_empty(), "see docs/reliability.md to repeat the seeds {:?}", failures.keys());
-        assert_eq!(tally.unseen(), [""; 0], "the stories have become too tame: {tally}");
+        assert_eq!(summary.unseen(), [""; 0], "some kinds of event never happened: {summary}");
     }
 
     #[test]
-    fn a_seed_repeats_its_story_exactly() {
+    fn a_seed_repeats_its_history_exactly() {
         for seed in 0..20 {
-            assert!(history_of(seed) == history_of(seed), "seed {seed} told two stories");
+            assert!(history_of(seed) == history_of(seed), "seed {seed} gave two different histories");
         }
         assert!(history_of(0) != history_of(1));
     }

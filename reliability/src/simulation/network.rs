@@ -1,5 +1,6 @@
-//! The network between the hosts and the brokers. It delays, cuts, swallows and replays frames.
-//! Its links can be slow, it forgets idle connections, and an address can lead to another cluster.
+//! The network between the hosts and the brokers. It delays and drops frames, closes connections, and replays
+//! stale responses. Its links can be slow, it drops idle connections, and an address can lead to another
+//! cluster.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
@@ -14,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, copy, duplex
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep_until};
 
-use crate::chance::Chance;
+use crate::rng::SeededRng;
 use crate::workload::Signals;
 
 const PIPE_BYTES: usize = 64 << 10;
@@ -22,46 +23,48 @@ const PIPE_BYTES: usize = 64 << 10;
 pub(super) const IDLE_LIMIT: Duration = Duration::from_secs(240);
 /// A slow link passes its bytes in pieces that take this long.
 const PIECE_TIME: Duration = Duration::from_millis(200);
-/// How many answers to one question are kept, to be given again when they are stale.
-const OLD_ANSWERS: usize = 6;
-/// Where the correlation id lies, behind a frame's size.
+/// How many earlier responses to one request are kept, to be replayed as stale ones.
+const OLD_RESPONSES: usize = 6;
+/// The position of the correlation id in a request and in a response, after the frame's size.
 const IN_REQUEST: std::ops::Range<usize> = 8..12;
 const IN_RESPONSE: std::ops::Range<usize> = 4..8;
 
-/// What can befall a request or a response.
+/// What can happen to one request or response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Mishap {
+pub(super) enum FrameFault {
     Delay,
-    /// It can outlast the client's patience, and the request is then handled after its retry.
+    /// This can outlast the request timeout, so that the request is handled after its retry.
     LongDelay,
-    Cut,
+    /// The connection is closed.
+    Disconnect,
+    /// The connection stays open, and carries nothing more.
     Silence,
-    HalfThenCut,
+    HalfThenDisconnect,
     HalfThenSilence,
     HalfThenDelay,
 }
 
-impl Mishap {
+impl FrameFault {
     pub(super) const ALL: [Self; 7] = [
         Self::Delay,
         Self::LongDelay,
-        Self::Cut,
+        Self::Disconnect,
         Self::Silence,
-        Self::HalfThenCut,
+        Self::HalfThenDisconnect,
         Self::HalfThenSilence,
         Self::HalfThenDelay,
     ];
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Weather {
-    pub(super) mishaps: Vec<Mishap>,
-    /// One frame in so many has a mishap.
+pub(super) struct NetworkFaults {
+    pub(super) kinds: Vec<FrameFault>,
+    /// One frame in this many gets a fault.
     pub(super) odds: u64,
-    /// One look-up of metadata or of a coordinator in so many gets an earlier answer.
+    /// One Metadata or FindCoordinator request in this many gets an earlier response.
     pub(super) stale_odds: u64,
-    /// Whether that must be an answer which the same client has had before.
-    pub(super) repeats_only_own_answers: bool,
+    /// Whether a stale response must be one that the same client has received before.
+    pub(super) replays_only_own_responses: bool,
 }
 
 /// The two ends of a connection. `None` stands for any.
@@ -78,21 +81,21 @@ impl Link {
     }
 }
 
-/// The process that may get an earlier answer, or `None` for any, and its request without the correlation id.
-type Question = (Option<u16>, Vec<u8>);
+/// The process that may get an earlier response (`None` for any), and the request without its correlation id.
+type LookupKey = (Option<u16>, Vec<u8>);
 
 #[derive(Default)]
 struct State {
-    weather: Weather,
-    /// The bytes a second that each connection on these links carries, each way.
+    network_faults: NetworkFaults,
+    /// The bytes per second of each connection on these links, in each direction.
     rates: Vec<(Link, usize)>,
     /// With its size in front.
     largest_request_bytes: usize,
     /// A broker, and the cluster that its address leads to instead.
     foreign: Option<(i32, Arc<dyn Connector>)>,
-    /// Nothing passes on these links until then.
+    /// Nothing passes on each of these links until its time.
     holds: Vec<(Link, Instant)>,
-    answers: BTreeMap<Question, VecDeque<Vec<u8>>>,
+    old_responses: BTreeMap<LookupKey, VecDeque<Vec<u8>>>,
     has_traffic: bool,
     delayed_frames: usize,
 }
@@ -102,17 +105,17 @@ pub(super) struct Network {
     cluster: Arc<dyn Connector>,
     /// The network runs beside the brokers, and goes on while a host is frozen or after it has died.
     runtime: Handle,
-    chance: Chance,
+    rng: SeededRng,
     state: Arc<Mutex<State>>,
 }
 
 impl Network {
-    pub(super) fn new(cluster: Arc<dyn Connector>, runtime: Handle, chance: Chance) -> Self {
-        Self { cluster, runtime, chance, state: Arc::default() }
+    pub(super) fn new(cluster: Arc<dyn Connector>, runtime: Handle, rng: SeededRng) -> Self {
+        Self { cluster, runtime, rng, state: Arc::default() }
     }
 
     pub(super) fn connector(&self, process: u16, signals: Arc<Signals>) -> Arc<dyn Connector> {
-        Arc::new(Socket { network: self.clone(), process, signals })
+        Arc::new(HostConnector { network: self.clone(), process, signals })
     }
 
     pub(super) fn limit_rate(&self, link: Link, bytes_per_second: usize) {
@@ -128,8 +131,8 @@ impl Network {
         self.with(|state| state.foreign = foreign);
     }
 
-    pub(super) fn set_weather(&self, weather: Weather) {
-        self.with(|state| state.weather = weather);
+    pub(super) fn set_faults(&self, network_faults: NetworkFaults) {
+        self.with(|state| state.network_faults = network_faults);
     }
 
     pub(super) fn hold(&self, link: Link, time: Duration) {
@@ -142,7 +145,7 @@ impl Network {
         self.with(|state| std::mem::take(&mut state.has_traffic))
     }
 
-    /// Whether no frame is held up, so that none can still land late.
+    /// Whether no frame is being delayed, so that none can still arrive late.
     pub(super) fn is_clear(&self) -> bool {
         self.with(|state| state.delayed_frames == 0)
     }
@@ -163,25 +166,26 @@ impl Network {
         work(&mut self.state.lock().unwrap())
     }
 
-    /// Ends with the broker's side, since a request that has left is handled even if its client is gone.
+    /// Runs until the broker's side closes, because a request that was sent is handled even if its client is
+    /// gone.
     async fn relay(self, link: Link, client: impl Stream, broker: impl Stream) {
-        let ((mut from_client, mut to_client), (mut from_broker, mut to_broker)) =
-            (split(client), split(broker));
-        let asked = Mutex::new(VecDeque::new());
+        let (mut from_client, mut to_client) = split(client);
+        let (mut from_broker, mut to_broker) = split(broker);
+        let lookups = Mutex::new(VecDeque::new());
         let last_use = Mutex::new(Instant::now());
-        let is_forgotten =
+        let was_idle_too_long =
             || std::mem::replace(&mut *last_use.lock().unwrap(), Instant::now()).elapsed() >= IDLE_LIMIT;
         let requests = async {
             while let Ok(request) = read_frame(&mut from_client).await {
-                if is_forgotten() {
+                if was_idle_too_long() {
                     let _ = copy(&mut from_client, &mut sink()).await;
                     return;
                 }
                 self.with(|state| {
                     state.largest_request_bytes = state.largest_request_bytes.max(request.len())
                 });
-                asked.lock().unwrap().push_back(look_up_in(&request));
-                if !self.carry(link, &request, &mut to_broker, &mut from_client).await {
+                lookups.lock().unwrap().push_back(lookup_in(&request));
+                if !self.forward(link, &request, &mut to_broker, &mut from_client).await {
                     return;
                 }
             }
@@ -191,10 +195,10 @@ impl Network {
         let responses = async {
             while let Ok(mut response) = read_frame(&mut from_broker).await {
                 *last_use.lock().unwrap() = Instant::now();
-                if let Some(Some(look_up)) = asked.lock().unwrap().pop_front() {
-                    self.maybe_make_stale(link, look_up, &mut response);
+                if let Some(Some(lookup)) = lookups.lock().unwrap().pop_front() {
+                    self.maybe_make_stale(link, lookup, &mut response);
                 }
-                if !self.carry(link, &response, &mut to_client, &mut from_broker).await {
+                if !self.forward(link, &response, &mut to_client, &mut from_broker).await {
                     return;
                 }
             }
@@ -206,35 +210,35 @@ impl Network {
         }
     }
 
-    /// Says whether the connection goes on.
-    async fn carry(
+    /// Passes one frame on, with any fault. Returns whether the connection stays open.
+    async fn forward(
         &self,
         link: Link,
         frame: &[u8],
         to: &mut (impl AsyncWrite + Unpin),
         from: &mut (impl AsyncRead + Unpin),
     ) -> bool {
-        use Mishap::*;
-        let chance = &self.chance;
-        let (mishap, held_until) = self.with(|State { weather, holds, .. }| {
-            let strikes = !weather.mishaps.is_empty() && chance.one_in(weather.odds);
+        use FrameFault::*;
+        let rng = &self.rng;
+        let (fault, held_until) = self.with(|State { network_faults, holds, .. }| {
+            let has_fault = !network_faults.kinds.is_empty() && rng.one_in(network_faults.odds);
             holds.retain(|(_, until)| *until > Instant::now());
             let held_until =
                 holds.iter().filter(|(held, _)| held.covers(link)).map(|(_, until)| *until).max();
-            (strikes.then(|| chance.pick(&weather.mishaps)), held_until)
+            (has_fault.then(|| rng.pick(&network_faults.kinds)), held_until)
         });
         if let Some(until) = held_until {
             self.delay_until(until).await;
         }
-        let is_halved = matches!(mishap, Some(HalfThenCut | HalfThenSilence | HalfThenDelay));
+        let is_halved = matches!(fault, Some(HalfThenDisconnect | HalfThenSilence | HalfThenDelay));
         let (first, rest) =
-            frame.split_at(if is_halved { chance.below(frame.len() as u64) as usize } else { 0 });
+            frame.split_at(if is_halved { rng.below(frame.len() as u64) as usize } else { 0 });
         self.transfer(link, first, to).await;
-        match mishap {
+        match fault {
             None => {}
-            Some(Delay | HalfThenDelay) => self.delay_until(Instant::now() + chance.time(500)).await,
-            Some(LongDelay) => self.delay_until(Instant::now() + chance.time(100) * 100).await,
-            Some(Cut | HalfThenCut) => return false,
+            Some(Delay | HalfThenDelay) => self.delay_until(Instant::now() + rng.time(500)).await,
+            Some(LongDelay) => self.delay_until(Instant::now() + rng.time(100) * 100).await,
+            Some(Disconnect | HalfThenDisconnect) => return false,
             Some(Silence | HalfThenSilence) => {
                 let _ = copy(from, &mut sink()).await;
                 return false;
@@ -249,7 +253,10 @@ impl Network {
     async fn transfer(&self, link: Link, bytes: &[u8], to: &mut (impl AsyncWrite + Unpin)) {
         let rate =
             self.with(|state| state.rates.iter().find(|(slow, _)| slow.covers(link)).map(|(_, rate)| *rate));
-        let Some(rate) = rate else { return drop(to.write_all(bytes).await) };
+        let Some(rate) = rate else {
+            let _ = to.write_all(bytes).await;
+            return;
+        };
         for piece in bytes.chunks((rate as f64 * PIECE_TIME.as_secs_f64()) as usize) {
             self.delay_until(Instant::now() + Duration::from_secs_f64(piece.len() as f64 / rate as f64))
                 .await;
@@ -259,18 +266,18 @@ impl Network {
         }
     }
 
-    fn maybe_make_stale(&self, link: Link, look_up: Vec<u8>, response: &mut Vec<u8>) {
-        self.with(|State { weather, answers, .. }| {
-            let old = answers
-                .entry((link.process.filter(|_| weather.repeats_only_own_answers), look_up))
+    fn maybe_make_stale(&self, link: Link, lookup: Vec<u8>, response: &mut Vec<u8>) {
+        self.with(|State { network_faults, old_responses, .. }| {
+            let old = old_responses
+                .entry((link.process.filter(|_| network_faults.replays_only_own_responses), lookup))
                 .or_default();
             let is_same = |other: &Vec<u8>| other[IN_RESPONSE.end..] == response[IN_RESPONSE.end..];
             if !old.back().is_some_and(is_same) {
-                old.drain(..old.len().saturating_sub(OLD_ANSWERS));
+                old.drain(..old.len().saturating_sub(OLD_RESPONSES));
                 old.push_back(response.clone());
             }
-            if self.chance.one_in(weather.stale_odds) {
-                let mut stale = old[self.chance.below(old.len() as u64) as usize].clone();
+            if self.rng.one_in(network_faults.stale_odds) {
+                let mut stale = old[self.rng.below(old.len() as u64) as usize].clone();
                 stale[IN_RESPONSE].copy_from_slice(&response[IN_RESPONSE]);
                 *response = stale;
             }
@@ -278,8 +285,8 @@ impl Network {
     }
 }
 
-/// The request without its correlation id, if a broker that lags could answer it wrongly.
-fn look_up_in(request: &[u8]) -> Option<Vec<u8>> {
+/// For a request to which a lagging broker could give a stale response, its bytes without the correlation id.
+fn lookup_in(request: &[u8]) -> Option<Vec<u8>> {
     let is = |api: ApiKey| request[4..6] == (api as i16).to_be_bytes();
     (is(ApiKey::Metadata) || is(ApiKey::FindCoordinator))
         .then(|| [&request[..IN_REQUEST.start], &request[IN_REQUEST.end..]].concat())
@@ -294,14 +301,14 @@ async fn read_frame(from: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> 
     Ok(frame)
 }
 
-struct Socket {
+struct HostConnector {
     network: Network,
     process: u16,
     signals: Arc<Signals>,
 }
 
 #[async_trait]
-impl Connector for Socket {
+impl Connector for HostConnector {
     async fn connect(&self, host: &str, port: u16) -> io::Result<Box<dyn Stream>> {
         let id =
             host.trim_matches(|letter: char| !letter.is_ascii_digit()).parse().map_err(io::Error::other)?;
@@ -309,7 +316,8 @@ impl Connector for Socket {
         let knows_its_cluster = self.signals.is_connected.load(Ordering::Relaxed);
         if !knows_its_cluster {
             // The process has started over with a new client.
-            self.network.with(|state| state.answers.retain(|(process, _), _| *process != Some(self.process)));
+            self.network
+                .with(|state| state.old_responses.retain(|(process, _), _| *process != Some(self.process)));
         }
         let foreign = self.network.with(|state| state.foreign.clone());
         let foreign = foreign.filter(|(broker, _)| *broker == id && knows_its_cluster);

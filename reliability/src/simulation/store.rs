@@ -1,4 +1,4 @@
-//! A database in memory, which is slow and fails on request.
+//! An offset store in memory, which is slow and fails on request.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -6,14 +6,14 @@ use std::sync::Mutex;
 use ottla::{BoxError, Checkpoint, Commit, OffsetStore, TopicPartition, async_trait};
 use tokio::time::sleep;
 
-use crate::chance::Chance;
 use crate::history::Row;
+use crate::rng::SeededRng;
 
 #[derive(Default)]
 pub(super) struct Contents {
     offsets: BTreeMap<TopicPartition, i64>,
     pub(super) rows: Vec<Row>,
-    pub(super) failures_to_come: u64,
+    pub(super) pending_failures: u64,
     /// A commit that has timed out for its caller, and takes effect just before the next one.
     late: Option<(Vec<Row>, Checkpoint)>,
 }
@@ -31,20 +31,21 @@ impl Contents {
 
 pub(super) struct MemoryStore {
     pub(super) contents: Mutex<Contents>,
-    pub(super) chance: Chance,
+    pub(super) rng: SeededRng,
 }
 
 impl MemoryStore {
-    /// A call makes two, so it can fail, or its caller die, before or after it takes effect.
+    /// One trip to or from the database. A call makes two, so it can fail, or its caller can die, before or
+    /// after it takes effect.
     async fn trip(&self) -> Result<(), BoxError> {
-        if self.chance.one_in(4) {
-            sleep(self.chance.time(30)).await;
+        if self.rng.one_in(4) {
+            sleep(self.rng.time(30)).await;
         }
-        let to_come = &mut self.contents.lock().unwrap().failures_to_come;
-        if *to_come == 0 || self.chance.one_in(2) {
+        let pending = &mut self.contents.lock().unwrap().pending_failures;
+        if *pending == 0 || self.rng.one_in(2) {
             return Ok(());
         }
-        *to_come -= 1;
+        *pending -= 1;
         Err("the database is away".into())
     }
 }
@@ -65,7 +66,7 @@ impl OffsetStore for MemoryStore {
 
     async fn commit(&self, rows: Vec<Row>, at: &Checkpoint) -> Result<Commit, BoxError> {
         if let Err(error) = self.trip().await {
-            self.contents.lock().unwrap().late = self.chance.one_in(2).then(|| (rows, at.clone()));
+            self.contents.lock().unwrap().late = self.rng.one_in(2).then(|| (rows, at.clone()));
             return Err(error);
         }
         let commit = {

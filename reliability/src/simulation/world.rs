@@ -1,5 +1,5 @@
-//! Hosts on one thread. Each has a runtime and a paused clock of its own, so that it can be frozen or
-//! killed as a process can, with every task that the client has started.
+//! Simulated hosts on one thread. Each has its own runtime and paused clock, so that it can be frozen or
+//! killed like a process, with every task that the client has started.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -14,19 +14,20 @@ use tokio::task::JoinHandle;
 use tokio::time::{advance, sleep};
 
 use super::network::Network;
-use crate::chance::Chance;
-use crate::history::{Entry, Fact, Journal};
-use crate::workload::{self, Orders, Signals, Store, Surroundings};
+use crate::history::{Entry, Event, Journal};
+use crate::rng::SeededRng;
+use crate::workload::{self, Environment, ProcessConfig, Signals, Store};
 
-/// The hosts take turns, each for one step. Steps grow to this while no frame moves.
+/// Each host runs for one step in turn. Steps grow to this length while the network is idle.
 const LONGEST_STEP: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
-struct Chronicle {
+struct Timeline {
     now: Duration,
     entries: Vec<Entry>,
-    /// A process that is being killed runs its destructors, which a real one would not.
-    is_deaf: bool,
+    /// Set while a process is killed. Its destructors run, as a real one's would not, so their events are
+    /// dropped.
+    is_muted: bool,
 }
 
 struct Host {
@@ -43,13 +44,13 @@ pub(super) struct World {
     pub(super) cluster: TestCluster,
     pub(super) network: Network,
     pub(super) journal: Journal,
-    chronicle: Arc<Mutex<Chronicle>>,
-    chance: Chance,
+    timeline: Arc<Mutex<Timeline>>,
+    rng: SeededRng,
     step: Duration,
     /// By process.
     hosts: BTreeMap<u16, Host>,
-    /// Runs the brokers, the network and the director's client.
-    stage: Runtime,
+    /// Runs the brokers, the network and the harness's own client.
+    cluster_runtime: Runtime,
 }
 
 fn paused_runtime() -> Runtime {
@@ -57,52 +58,59 @@ fn paused_runtime() -> Runtime {
 }
 
 impl World {
-    pub(super) fn new(cluster: TestClusterBuilder, chance: Chance) -> ottla::Result<Self> {
-        let (stage, chronicle) = (paused_runtime(), Arc::<Mutex<Chronicle>>::default());
-        let (cluster, written) = (stage.block_on(cluster.into_future())?, chronicle.clone());
-        let journal = Journal::new(move |actor, fact| {
-            let Chronicle { now, entries, is_deaf } = &mut *written.lock().unwrap();
-            entries.extend((!*is_deaf).then_some(Entry { millis: now.as_millis() as u64, actor, fact }));
+    pub(super) fn new(cluster: TestClusterBuilder, rng: SeededRng) -> ottla::Result<Self> {
+        let (cluster_runtime, timeline) = (paused_runtime(), Arc::<Mutex<Timeline>>::default());
+        let cluster = cluster_runtime.block_on(cluster.into_future())?;
+        let written = timeline.clone();
+        let journal = Journal::new(move |actor, event| {
+            let Timeline { now, entries, is_muted } = &mut *written.lock().unwrap();
+            if !*is_muted {
+                entries.push(Entry { millis: now.as_millis() as u64, actor, event });
+            }
         });
-        let network = Network::new(cluster.connector(), stage.handle().clone(), Chance::new(chance.seed()));
+        let network =
+            Network::new(cluster.connector(), cluster_runtime.handle().clone(), SeededRng::new(rng.seed()));
         Ok(Self {
             cluster,
             network,
             journal,
-            chronicle,
-            chance,
+            timeline,
+            rng,
             step: LONGEST_STEP,
             hosts: BTreeMap::new(),
-            stage,
+            cluster_runtime,
         })
     }
 
     pub(super) fn now(&self) -> Duration {
-        self.chronicle.lock().unwrap().now
+        self.timeline.lock().unwrap().now
     }
 
     pub(super) fn take_entries(&self) -> Vec<Entry> {
-        std::mem::take(&mut self.chronicle.lock().unwrap().entries)
+        std::mem::take(&mut self.timeline.lock().unwrap().entries)
     }
 
     /// Looks at the history so far.
-    pub(super) fn recall<T>(&self, read: impl FnOnce(&[Entry]) -> T) -> T {
-        read(&self.chronicle.lock().unwrap().entries)
+    pub(super) fn with_history<T>(&self, read: impl FnOnce(&[Entry]) -> T) -> T {
+        read(&self.timeline.lock().unwrap().entries)
     }
 
-    /// The cluster reads the clock of whichever runtime is current.
+    /// Changes the cluster from within its own runtime, because it reads the clock of the current runtime.
     pub(super) fn change<T>(&self, change: impl FnOnce(&TestCluster) -> T) -> T {
-        let _clock = self.stage.enter();
+        let _clock = self.cluster_runtime.enter();
         change(&self.cluster)
     }
 
-    pub(super) fn start(&mut self, orders: Orders, store: Store) {
-        let (process, runtime, (stop, stopped)) = (orders.process, paused_runtime(), oneshot::channel());
+    pub(super) fn start(&mut self, config: ProcessConfig, store: Store) {
+        let process = config.process;
+        let runtime = paused_runtime();
+        let (stop, stopped) = oneshot::channel();
         let signals = Arc::<Signals>::default();
-        let (client, connector) = (self.cluster.client(), self.network.connector(process, signals.clone()));
+        let client = self.cluster.client();
+        let connector = self.network.connector(process, signals.clone());
         let journal = self.journal.clone();
-        let around = Surroundings { client, connector, store, journal, signals: signals.clone() };
-        let main = runtime.spawn(workload::live(orders, around, stopped));
+        let environment = Environment { client, connector, store, journal, signals: signals.clone() };
+        let main = runtime.spawn(workload::run_process(config, environment, stopped));
         let time = self.now();
         self.hosts
             .insert(process, Host { runtime, main, stop: Some(stop), signals, time, frozen_until: time });
@@ -118,30 +126,34 @@ impl World {
 
     /// SIGTERM.
     pub(super) fn stop(&mut self, process: u16) {
-        self.hosts.entry(process).and_modify(|host| host.stop = None);
+        if let Some(host) = self.hosts.get_mut(&process) {
+            host.stop = None;
+        }
     }
 
     pub(super) fn freeze(&mut self, process: u16, time: Duration) {
         let until = self.now() + time;
-        self.hosts.entry(process).and_modify(|host| host.frozen_until = until);
+        if let Some(host) = self.hosts.get_mut(&process) {
+            host.frozen_until = until;
+        }
     }
 
     pub(super) fn kill(&mut self, process: u16) {
-        self.journal.note(Fact::Killed { process });
+        self.journal.note(Event::Killed { process });
         self.remove(process);
     }
 
     fn remove(&mut self, process: u16) {
-        self.chronicle.lock().unwrap().is_deaf = true;
+        self.timeline.lock().unwrap().is_muted = true;
         self.hosts.remove(&process);
-        self.chronicle.lock().unwrap().is_deaf = false;
+        self.timeline.lock().unwrap().is_muted = false;
     }
 
-    pub(super) fn pass(&mut self, time: Duration) {
-        let _ = self.pass_until(self.now() + time, |_| false);
+    pub(super) fn advance(&mut self, time: Duration) {
+        let _ = self.advance_until(self.now() + time, |_| false);
     }
 
-    pub(super) fn pass_until(
+    pub(super) fn advance_until(
         &mut self,
         deadline: Duration,
         is_over: impl Fn(&Self) -> bool,
@@ -155,19 +167,19 @@ impl World {
         Ok(())
     }
 
-    /// Runs `work` beside the brokers, while the world goes on.
+    /// Runs `work` on the cluster's runtime, and advances all hosts until it is done.
     pub(super) fn finish<T: Send + 'static>(
         &mut self,
         deadline: Duration,
         work: impl Future<Output = Result<T, BoxError>> + Send + 'static,
     ) -> Result<T, BoxError> {
-        let task = self.stage.spawn(work);
-        self.pass_until(deadline, |_| task.is_finished())?;
+        let task = self.cluster_runtime.spawn(work);
+        self.advance_until(deadline, |_| task.is_finished())?;
         task.now_or_never().ok_or("it has not finished")??
     }
 
     fn take_step(&mut self) {
-        let quick = Duration::from_millis(1 + self.chance.below(8));
+        let quick = Duration::from_millis(1 + self.rng.below(8));
         self.step = if self.network.has_traffic() { quick } else { LONGEST_STEP.min(self.step * 3) };
         let (now, step) = (self.now(), self.step);
         for host in self.hosts.values_mut().filter(|host| host.frozen_until <= now) {
@@ -179,8 +191,8 @@ impl World {
                 sleep(step).await;
             });
         }
-        self.stage.block_on(async { sleep(step).await });
-        self.chronicle.lock().unwrap().now += step;
+        self.cluster_runtime.block_on(async { sleep(step).await });
+        self.timeline.lock().unwrap().now += step;
         while let Some((process, _)) = self.hosts.iter().find(|(_, host)| host.main.is_finished()) {
             self.remove(*process);
         }

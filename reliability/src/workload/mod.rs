@@ -1,12 +1,12 @@
-//! The programs under test. They are the same in the simulation and on real Kafka.
+//! The producers and consumers under test. They are the same in the simulation and on real Kafka.
 
+pub(crate) mod inspector;
+mod manual_transactions;
 mod member;
-mod own_transactions;
+mod producer;
 mod records;
 mod recv_loop;
 mod runs;
-mod sender;
-pub(crate) mod survey;
 mod tap;
 
 use std::future::poll_fn;
@@ -19,58 +19,58 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, Shared};
 use futures_util::{FutureExt, TryFutureExt};
 use ottla::net::Connector;
-use ottla::{Client, ClientBuilder, Error, ErrorKind, Event, OffsetStore};
+use ottla::{Client, ClientBuilder, Error, ErrorKind, Event as ClientEvent, OffsetStore};
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
-pub(crate) use self::member::{Member, Shape, Style};
+pub(crate) use self::member::{ConsumeMode, GroupMode, Member};
+pub(crate) use self::producer::ProducerSpec;
 pub(crate) use self::runs::KEYS_AT_ONCE;
-pub(crate) use self::sender::Sender;
 use self::tap::Tap;
-use crate::chance::Chance;
-use crate::history::{Actor, Fact, Journal, Row};
+use crate::history::{Actor, Event, Journal, Row};
+use crate::rng::SeededRng;
 
-/// Before a process starts its next producer or consumer.
+/// The pause before a process starts its next producer or consumer.
 const RESTART_PAUSE: Duration = Duration::from_millis(300);
 
 pub(crate) type Store = Arc<dyn OffsetStore<Tx = Vec<Row>>>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Role {
-    Sender(Sender),
+    ProducerSpec(ProducerSpec),
     Member(Member),
 }
 
-/// All that one process is told.
+/// The settings of one process.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Orders {
+pub(crate) struct ProcessConfig {
     pub(crate) role: Role,
     pub(crate) topic: String,
     pub(crate) process: u16,
-    /// A replacement gets the same, and with it the same transactional id and instance id.
-    pub(crate) seat: u16,
+    /// A process that replaces this one gets the same slot, and so the same transactional id and instance id.
+    pub(crate) slot: u16,
     pub(crate) seed: u64,
     pub(crate) request_timeout: Duration,
     pub(crate) metadata_max_age: Duration,
-    /// One call in so many is cancelled.
+    /// One call in this many is cancelled.
     pub(crate) cancel_odds: u64,
     /// Whether the topic can be missing for a while.
     pub(crate) may_lose_topic: bool,
 }
 
-/// What a process and the director tell each other while it runs.
+/// The flags that a process and the harness share while it runs.
 #[derive(Default)]
 pub(crate) struct Signals {
-    /// A sender sends nothing while this is set.
+    /// A producer sends nothing while this is set.
     pub(crate) is_quiet: AtomicBool,
-    /// The process ends at its next error, where it would start over.
+    /// The process ends at its next error, instead of restarting its client.
     pub(crate) is_replaced: AtomicBool,
     /// Its client has reached the cluster, and so can tell it from another.
     pub(crate) is_connected: AtomicBool,
 }
 
-/// How a process reaches the world.
-pub(crate) struct Surroundings {
+/// What the simulation or the chaos run provides to a process.
+pub(crate) struct Environment {
     pub(crate) client: ClientBuilder,
     pub(crate) connector: Arc<dyn Connector>,
     pub(crate) store: Store,
@@ -80,63 +80,75 @@ pub(crate) struct Surroundings {
 
 /// What one producer or consumer works with.
 #[derive(Clone)]
-struct Life {
-    orders: Arc<Orders>,
+struct ActorContext {
+    config: Arc<ProcessConfig>,
     journal: Journal,
-    chance: Chance,
+    rng: SeededRng,
     store: Store,
     stop: Shared<BoxFuture<'static, ()>>,
-    turn: Arc<Mutex<()>>,
+    /// Keeps the events of a delivery and of the rebalance listener in their true order.
+    event_order: Arc<Mutex<()>>,
     signals: Arc<Signals>,
 }
 
-/// A process. Like a service under a supervisor, it starts over after an error, until `stop`.
-pub(crate) async fn live(orders: Orders, around: Surroundings, stop: impl Future + Send + 'static) {
-    let (chance, orders) = (Chance::new(orders.seed), Arc::new(orders));
+/// The main function of a process. Like a supervised service, it restarts its client after an error, until
+/// `stop`.
+pub(crate) async fn run_process(
+    config: ProcessConfig,
+    environment: Environment,
+    stop: impl Future + Send + 'static,
+) {
+    let rng = SeededRng::new(config.seed);
+    let config = Arc::new(config);
     let stop = stop.map(drop).boxed().shared();
     for number in 0..=u16::MAX {
-        let journal = around.journal.of(Actor(orders.process, number));
-        let (orders, chance, store, stop) =
-            (orders.clone(), chance.clone(), around.store.clone(), stop.clone());
-        let signals = around.signals.clone();
-        let life = Life { orders, journal, chance, store, stop, turn: Arc::default(), signals };
-        life.journal.note(match &life.orders.role {
-            Role::Sender(sender) => Fact::SenderStarted(sender.writes),
-            Role::Member(member) => member.introduce(life.orders.seat),
+        let journal = environment.journal.of(Actor(config.process, number));
+        let config = config.clone();
+        let rng = rng.clone();
+        let store = environment.store.clone();
+        let stop = stop.clone();
+        let signals = environment.signals.clone();
+        let context =
+            ActorContext { config, journal, rng, store, stop, event_order: Arc::default(), signals };
+        context.journal.note(match &context.config.role {
+            Role::ProducerSpec(producer) => Event::ProducerStarted(producer.mode),
+            Role::Member(member) => member.started_event(context.config.slot),
         });
-        let outcome = life.connect(&around).and_then(async |client| match &life.orders.role {
-            Role::Sender(sender) => sender.work(&life, client).await,
-            Role::Member(member) => member.work(&life, client).await,
+        let outcome = context.connect(&environment).and_then(async |client| match &context.config.role {
+            Role::ProducerSpec(producer) => producer.work(&context, client).await,
+            Role::Member(member) => member.work(&context, client).await,
         });
-        outcome.await.unwrap_or_else(|error| life.suffer(&error));
-        life.journal.note(Fact::Ended);
-        if life.must_stop() || life.signals.is_replaced.load(Ordering::Relaxed) {
+        if let Err(error) = outcome.await {
+            context.note_error(&error);
+        }
+        context.journal.note(Event::Ended);
+        if context.must_stop() || context.signals.is_replaced.load(Ordering::Relaxed) {
             return;
         }
         sleep(RESTART_PAUSE).await;
     }
 }
 
-impl Life {
-    async fn connect(&self, around: &Surroundings) -> ottla::Result<Client> {
+impl ActorContext {
+    async fn connect(&self, environment: &Environment) -> ottla::Result<Client> {
         let journal = self.journal.clone();
-        let on_event = move |event: Event| match event {
-            Event::BrokerUnreachable { .. } => {}
-            Event::GroupUnreachable { .. } => journal.note(Fact::Waiting(event.to_string())),
+        let on_event = move |event: ClientEvent| match event {
+            ClientEvent::BrokerUnreachable { .. } => {}
+            ClientEvent::GroupUnreachable { .. } => journal.note(Event::Waiting(event.to_string())),
             // No run replaces its cluster.
-            Event::ClusterReplaced { .. } => journal.note(Fact::Alarm(event.to_string())),
-            Event::PartitionStalled { .. } | Event::TopicMissing { .. } | Event::TopicRecreated { .. } => {
-                journal.note(Fact::Notice(event.to_string()))
-            }
-            _ => journal.note(Fact::Upset(event.to_string())),
+            ClientEvent::ClusterReplaced { .. } => journal.note(Event::Unexpected(event.to_string())),
+            ClientEvent::PartitionStalled { .. }
+            | ClientEvent::TopicMissing { .. }
+            | ClientEvent::TopicRecreated { .. } => journal.note(Event::Notice(event.to_string())),
+            _ => journal.note(Event::Disruption(event.to_string())),
         };
-        let settings = (around.client.clone())
-            .connector(Tap::new(around.connector.clone(), self.journal.clone()))
-            .request_timeout(self.orders.request_timeout)
-            .metadata_max_age(self.orders.metadata_max_age)
+        let settings = (environment.client.clone())
+            .connector(Tap::new(environment.connector.clone(), self.journal.clone()))
+            .request_timeout(self.config.request_timeout)
+            .metadata_max_age(self.config.metadata_max_age)
             .on_event(on_event);
         self.signals.is_connected.store(false, Ordering::Relaxed);
-        let client = self.insist(|| settings.clone()).await?;
+        let client = self.retry_if_cancelled(|| settings.clone()).await?;
         self.signals.is_connected.store(true, Ordering::Relaxed);
         Ok(client)
     }
@@ -145,53 +157,55 @@ impl Life {
         self.stop.clone().now_or_never().is_some()
     }
 
-    /// Awaits a call, or cancels it.
-    async fn attempt<T>(&self, call: impl IntoFuture<Output = T>) -> Option<T> {
-        self.chance.cancel(self.orders.cancel_odds, call).await
+    /// Awaits a call, or at random cancels it and returns `None`.
+    async fn maybe_cancel<T>(&self, call: impl IntoFuture<Output = T>) -> Option<T> {
+        self.rng.cancel(self.config.cancel_odds, call).await
     }
 
-    /// Makes a call again for as long as it is cancelled.
-    async fn insist<F: IntoFuture>(&self, mut call: impl FnMut() -> F) -> F::Output {
+    /// Like [`maybe_cancel`](Self::maybe_cancel), but repeats the call until it is not cancelled.
+    async fn retry_if_cancelled<F: IntoFuture>(&self, mut call: impl FnMut() -> F) -> F::Output {
         loop {
-            if let Some(output) = self.attempt(call()).await {
+            if let Some(output) = self.maybe_cancel(call()).await {
                 return output;
             }
         }
     }
 
-    /// Notes what `call` delivers before the listener, on another thread, can note that it is gone.
+    /// Notes the messages that `call` returns before the listener, on another thread, can note their
+    /// revocation.
     async fn receive<T>(
         &self,
         call: impl Future<Output = ottla::Result<Option<T>>>,
         rows: fn(&T) -> Vec<Row>,
     ) -> ottla::Result<T> {
         let mut call = pin!(call);
-        poll_fn(|context| {
-            let _turn = self.take_turn();
-            let received = ready!(call.as_mut().poll(context))?.expect("only until_end has an end");
-            self.journal.note(Fact::Delivered(rows(&received)));
+        poll_fn(|poll_context| {
+            let _order = self.lock_event_order();
+            let received = ready!(call.as_mut().poll(poll_context))?.expect("only until_end has an end");
+            self.journal.note(Event::Delivered(rows(&received)));
             Poll::Ready(Ok(received))
         })
         .await
     }
 
-    fn take_turn(&self) -> MutexGuard<'_, ()> {
-        self.turn.lock().expect("a panic ends the run")
+    fn lock_event_order(&self) -> MutexGuard<'_, ()> {
+        self.event_order.lock().expect("a panic ends the run")
     }
 
-    fn upset(&self, what: impl Into<String>) {
-        self.journal.note(Fact::Upset(what.into()));
+    fn note_disruption(&self, what: impl Into<String>) {
+        self.journal.note(Event::Disruption(what.into()));
     }
 
-    fn suffer(&self, error: &Error) {
+    /// Notes an error as a disruption if an injected fault can explain it, and otherwise as unexpected.
+    fn note_error(&self, error: &Error) {
         use ErrorKind::*;
         let is_from_a_fault = error.code().is_some()
-            || matches!(error.kind(), UnknownTopic | UnknownPartition) && self.orders.may_lose_topic
+            || matches!(error.kind(), UnknownTopic | UnknownPartition) && self.config.may_lose_topic
             || matches!(
                 error.kind(),
                 Timeout | Network | Unacked | NotAssigned | Stalled | Store | Aborted | BufferFull | Handler
             );
         let text = format!("{error:?}");
-        self.journal.note(if is_from_a_fault { Fact::Upset(text) } else { Fact::Alarm(text) });
+        self.journal.note(if is_from_a_fault { Event::Disruption(text) } else { Event::Unexpected(text) });
     }
 }

@@ -1,8 +1,8 @@
-//! Records that say who they are.
+//! The test records. A record's value holds its id, so the checker can tell which send it came from.
 
 use ottla::{Batch, MessageRef, Record};
 
-use crate::history::{Actor, Id, Row};
+use crate::history::{Actor, RecordId, Row};
 
 pub(super) const OUTPUT_PARTITIONS: u32 = 2;
 
@@ -12,17 +12,20 @@ const LARGE_BYTES: usize = 8000;
 const SIMULATED_START_MILLIS: i64 = 1_767_225_600_000;
 const HALF_AN_HOUR_MILLIS: i64 = 30 * 60 * 1000;
 
-/// Each host of a simulation has its own clock, so a record's time comes from its id. A consumer that
-/// starts at the latest offset of an offline partition goes by time, so each record is clearly older or
-/// clearly newer than that start.
-fn timestamp(id: Id) -> i64 {
-    let shift =
-        if Actor::behind(id) == Actor::BEFORE_THE_START { -HALF_AN_HOUR_MILLIS } else { HALF_AN_HOUR_MILLIS };
+/// A record's timestamp comes from its id, because each simulated host has its own clock. A consumer that
+/// starts at the latest offset of an offline partition looks its start up by time. So every record is clearly
+/// older or clearly newer than that start.
+fn timestamp(id: RecordId) -> i64 {
+    let shift = if Actor::producer_of(id) == Actor::BEFORE_THE_START {
+        -HALF_AN_HOUR_MILLIS
+    } else {
+        HALF_AN_HOUR_MILLIS
+    };
     SIMULATED_START_MILLIS + shift + i64::from(id as u32 % FIRST_SMALL)
 }
 
 /// Mostly short, and now and then longer than a small batch.
-fn value(id: Id) -> String {
+fn value(id: RecordId) -> String {
     let width = if id % 41 == 7 { 1500 } else { (id % 13 * 10) as usize };
     let width = if (id as u32) < FIRST_SMALL { LARGE_BYTES } else { width };
     let digits = id.to_string();
@@ -30,9 +33,12 @@ fn value(id: Id) -> String {
     digits + &padding
 }
 
-pub(super) fn input(topic: &str, id: Id, key: Option<u8>) -> Record<'_> {
+pub(super) fn input(topic: &str, id: RecordId, key: Option<u8>) -> Record<'_> {
     let record = Record::new(topic).with_value(value(id)).with_timestamp(timestamp(id));
-    key.into_iter().fold(record, |record, key| record.with_key(vec![key]))
+    match key {
+        Some(key) => record.with_key(vec![key]),
+        None => record,
+    }
 }
 
 /// A damaged value gives id 0, which nobody has sent.

@@ -7,89 +7,124 @@ use ottla::{Consumer, ConsumerBuilder, Control, Failure, Guarantee, Message, Out
 use tokio::time::sleep;
 
 use super::records::{output, row_of};
-use super::{Life, Member, Shape};
-use crate::history::{Fact, Promise, Row};
+use super::{ActorContext, ConsumeMode, Member};
+use crate::history::{Event, Row, Semantics};
 
 pub(crate) const KEYS_AT_ONCE: usize = 6;
 const BATCH_MESSAGES: usize = 20;
 
 #[derive(Clone)]
-struct Handler(Arc<(Life, Member)>);
+struct Handler(Arc<(ActorContext, Member)>);
 
 impl Handler {
-    fn new(life: &Life, member: &Member) -> Self {
-        Self(Arc::new((life.clone(), member.clone())))
+    fn new(context: &ActorContext, member: &Member) -> Self {
+        Self(Arc::new((context.clone(), member.clone())))
     }
 
     async fn handle(self, messages: &[Message]) -> Result<Vec<Row>, Failure> {
-        let (life @ Life { journal, chance, .. }, member) = &*self.0;
+        let (context @ ActorContext { journal, rng, .. }, member) = &*self.0;
         let rows = Vec::from_iter(messages.iter().map(|message| row_of(message.view())));
-        journal.note(Fact::Delivered(rows.clone()));
-        if chance.one_in(3) {
-            sleep(member.time_for_work(life)).await;
+        journal.note(Event::Delivered(rows.clone()));
+        if rng.one_in(3) {
+            sleep(member.time_for_work(context)).await;
         }
-        if chance.one_in(member.failure_odds) {
+        if rng.one_in(member.failure_odds) {
             return Err("not this time".into());
         }
-        journal.note(Fact::Done(rows.clone()));
+        journal.note(Event::Done(rows.clone()));
         Ok(rows)
     }
 
     async fn copy(self, messages: &[Message], mut out: Output) -> Result<Output, Failure> {
         let rows = self.clone().handle(messages).await?;
-        rows.iter().for_each(|row| out.push(output(&self.0.1.group, row)));
+        for row in &rows {
+            out.push(output(&self.0.1.group, row));
+        }
         Ok(out)
     }
 }
 
-pub(super) async fn plainly(life: &Life, member: &Member, consumer: Consumer) -> Result<()> {
-    let (handler, control) = (Handler::new(life, member), consumer.control());
-    if member.shape == Shape::Batches {
+pub(super) async fn without_output(
+    context: &ActorContext,
+    member: &Member,
+    consumer: Consumer,
+) -> Result<()> {
+    let handler = Handler::new(context, member);
+    let control = consumer.control();
+    if member.consume_mode == ConsumeMode::Batches {
         let run = consumer.run_batches(async move |batch| handler.handle(&batch).await.map(drop));
-        return drive(life, member, control, run.max_messages(BATCH_MESSAGES)).await;
+        return drive(context, member, control, run.max_messages(BATCH_MESSAGES)).await;
     }
     let run = consumer.run(async move |message| handler.handle(&[message]).await.map(drop));
-    drive(life, member, control, if member.shape == Shape::PerKey { run.per_key(KEYS_AT_ONCE) } else { run })
-        .await
+    drive(
+        context,
+        member,
+        control,
+        if member.consume_mode == ConsumeMode::PerKey { run.per_key(KEYS_AT_ONCE) } else { run },
+    )
+    .await
 }
 
-pub(super) async fn to_kafka(life: &Life, member: &Member, settings: ConsumerBuilder) -> Result<()> {
-    let id = member.transactional_id(life);
+pub(super) async fn to_kafka(
+    context: &ActorContext,
+    member: &Member,
+    settings: ConsumerBuilder,
+) -> Result<()> {
+    let id = member.transactional_id(context);
     let consumer = settings.guarantee(Guarantee::exactly_once_kafka(id)).await?;
-    let (handler, control) = (Handler::new(life, member), consumer.control());
-    if member.shape == Shape::Batches {
+    let handler = Handler::new(context, member);
+    let control = consumer.control();
+    if member.consume_mode == ConsumeMode::Batches {
         let run = consumer.run_batches(async move |batch, out| handler.copy(&batch, out).await);
-        return drive(life, member, control, run.max_messages(BATCH_MESSAGES)).await;
+        return drive(context, member, control, run.max_messages(BATCH_MESSAGES)).await;
     }
     let run = consumer.run(async move |message, out| handler.copy(&[message], out).await);
-    drive(life, member, control, if member.shape == Shape::PerKey { run.per_key(KEYS_AT_ONCE) } else { run })
+    drive(
+        context,
+        member,
+        control,
+        if member.consume_mode == ConsumeMode::PerKey { run.per_key(KEYS_AT_ONCE) } else { run },
+    )
+    .await
+}
+
+pub(super) async fn to_store(
+    context: &ActorContext,
+    member: &Member,
+    settings: ConsumerBuilder,
+) -> Result<()> {
+    let consumer = settings.guarantee(Guarantee::exactly_once_store(context.store.clone())).await?;
+    let handler = Handler::new(context, member);
+    let control = consumer.control();
+    if member.consume_mode == ConsumeMode::Batches {
+        let run = consumer.run_batches(async move |batch, _| handler.handle(&batch).await);
+        return drive(context, member, control, run.max_messages(BATCH_MESSAGES)).await;
+    }
+    drive(context, member, control, consumer.run(async move |message, _| handler.handle(&[message]).await))
         .await
 }
 
-pub(super) async fn to_store(life: &Life, member: &Member, settings: ConsumerBuilder) -> Result<()> {
-    let consumer = settings.guarantee(Guarantee::exactly_once_store(life.store.clone())).await?;
-    let (handler, control) = (Handler::new(life, member), consumer.control());
-    if member.shape == Shape::Batches {
-        let run = consumer.run_batches(async move |batch, _| handler.handle(&batch).await);
-        return drive(life, member, control, run.max_messages(BATCH_MESSAGES)).await;
-    }
-    drive(life, member, control, consumer.run(async move |message, _| handler.handle(&[message]).await)).await
-}
-
-async fn drive<G, U>(life: &Life, member: &Member, control: Control, run: Run<G, U>) -> Result<()> {
-    let run = if member.shape == Shape::OneAtATime { run.one_at_a_time() } else { run };
-    let may_retry = !matches!(member.promise, Promise::AtMostOnce { .. });
-    let run = if may_retry { run.retries(life.chance.pick(&[1, 10, 10])) } else { run };
+async fn drive<G, U>(
+    context: &ActorContext,
+    member: &Member,
+    control: Control,
+    run: Run<G, U>,
+) -> Result<()> {
+    let run = if member.consume_mode == ConsumeMode::OneAtATime { run.one_at_a_time() } else { run };
+    let may_retry = !matches!(member.semantics, Semantics::AtMostOnce { .. });
+    let run = if may_retry { run.retries(context.rng.pick(&[1, 10, 10])) } else { run };
     let run = run.backoff(Duration::from_millis(20), Duration::from_secs(1));
-    if !life.chance.one_in(life.orders.cancel_odds) {
-        return member.steer_during(life, control, run.until(life.stop.clone()).into_future()).await;
+    if !context.rng.one_in(context.config.cancel_odds) {
+        return member
+            .with_control_calls(context, control, run.until(context.stop.clone()).into_future())
+            .await;
     }
     tokio::select! {
         biased;
-        () = life.stop.clone() => {}
-        outcome = member.steer_during(life, control, run.into_future()) => return outcome,
+        () = context.stop.clone() => {}
+        outcome = member.with_control_calls(context, control, run.into_future()) => return outcome,
     }
-    sleep(life.chance.time(4000)).await;
-    life.upset("its run was dropped");
+    sleep(context.rng.time(4000)).await;
+    context.note_disruption("its run was dropped");
     Ok(())
 }

@@ -2,25 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use super::Call;
+use super::RequestContext;
 use crate::ErrorCode;
-use crate::testing::refusal::{Refusal, code_of};
+use crate::testing::api_error::{ApiError, code_of};
 use crate::wire::messages::*;
 
 const MAX_ACLS: usize = 10_000;
 
-pub(super) fn create(call: &Call<'_>, request: CreateAclsRequest) -> CreateAclsResponse {
-    let acls = &mut call.shared.state.lock().acls;
+pub(super) fn create_acls(context: &RequestContext<'_>, request: CreateAclsRequest) -> CreateAclsResponse {
+    let acls = &mut context.shared.state.lock().acls;
     let mut create = |acl: AclBinding| {
-        call.check_fault()?;
-        let is_definite =
+        context.check_fault()?;
+        let is_concrete =
             [acl.resource_type, acl.operation, acl.permission_type].iter().all(|code| *code > ACL_ANY)
                 && [acl_pattern::LITERAL, acl_pattern::PREFIXED].contains(&acl.pattern_type);
-        if !is_definite || acl.resource_name.is_empty() || !acl.principal.contains(':') {
-            return Err(Refusal::new(ErrorCode::INVALID_REQUEST, "the ACL is not complete"));
+        if !is_concrete || acl.resource_name.is_empty() || !acl.principal.contains(':') {
+            return Err(ApiError::new(ErrorCode::INVALID_REQUEST, "the ACL is not complete"));
         }
         if acls.len() >= MAX_ACLS {
-            return Err(Refusal::new(
+            return Err(ApiError::new(
                 ErrorCode::POLICY_VIOLATION,
                 format!("the test cluster holds {MAX_ACLS} ACLs"),
             ));
@@ -31,15 +31,18 @@ pub(super) fn create(call: &Call<'_>, request: CreateAclsRequest) -> CreateAclsR
         Ok(())
     };
     let results = request.creations.into_iter().map(|acl| {
-        let refusal = create(acl).err().unwrap_or_default();
-        CreatedAcl { error_code: refusal.code, error_message: refusal.message }
+        let error = create(acl).err().unwrap_or_default();
+        CreatedAcl { error_code: error.code, error_message: error.message }
     });
     CreateAclsResponse { results: results.collect(), ..Default::default() }
 }
 
-pub(super) fn describe(call: &Call<'_>, filter: DescribeAclsRequest) -> DescribeAclsResponse {
+pub(super) fn describe_acls(
+    context: &RequestContext<'_>,
+    filter: DescribeAclsRequest,
+) -> DescribeAclsResponse {
     let mut resources = BTreeMap::<_, Vec<_>>::new();
-    for acl in call.shared.state.lock().acls.iter().filter(|acl| matches(&filter, acl)).cloned() {
+    for acl in context.shared.state.lock().acls.iter().filter(|acl| matches(&filter, acl)).cloned() {
         let AclBinding { principal, host, operation, permission_type, .. } = acl;
         let entry = AclEntry { principal, host, operation, permission_type };
         resources.entry((acl.resource_type, acl.resource_name, acl.pattern_type)).or_default().push(entry);
@@ -48,16 +51,16 @@ pub(super) fn describe(call: &Call<'_>, filter: DescribeAclsRequest) -> Describe
         GuardedResource { resource_type, resource_name, pattern_type, acls }
     });
     DescribeAclsResponse {
-        error_code: code_of(call.check_fault()),
+        error_code: code_of(context.check_fault()),
         resources: resources.collect(),
         ..Default::default()
     }
 }
 
-pub(super) fn delete(call: &Call<'_>, request: DeleteAclsRequest) -> DeleteAclsResponse {
-    let acls = &mut call.shared.state.lock().acls;
+pub(super) fn delete_acls(context: &RequestContext<'_>, request: DeleteAclsRequest) -> DeleteAclsResponse {
+    let acls = &mut context.shared.state.lock().acls;
     let delete = |filter: &DescribeAclsRequest| {
-        let error_code = code_of(call.check_fault());
+        let error_code = code_of(context.check_fault());
         let deleted = acls.extract_if(.., |acl| !error_code.is_error() && matches(filter, acl));
         let deleted = deleted.map(|acl| DeletedAcl {
             resource_type: acl.resource_type,
@@ -75,21 +78,22 @@ pub(super) fn delete(call: &Call<'_>, request: DeleteAclsRequest) -> DeleteAclsR
 }
 
 fn matches(filter: &DescribeAclsRequest, acl: &AclBinding) -> bool {
-    let code_fits = |wanted: i8, actual: i8| wanted == ACL_ANY || wanted == actual;
-    let text_fits =
-        |wanted: &Option<String>, actual: &str| wanted.as_deref().is_none_or(|wanted| wanted == actual);
-    let name_fits = match (filter.pattern_type, &filter.resource_name) {
+    let code_matches = |requested: i8, actual: i8| requested == ACL_ANY || requested == actual;
+    let text_matches = |requested: &Option<String>, actual: &str| {
+        requested.as_deref().is_none_or(|requested| requested == actual)
+    };
+    let name_matches = match (filter.pattern_type, &filter.resource_name) {
         (acl_pattern::MATCH, None) => true,
         (acl_pattern::MATCH, Some(name)) if acl.pattern_type == acl_pattern::PREFIXED => {
             name.starts_with(&acl.resource_name)
         }
         (acl_pattern::MATCH, Some(name)) => acl.resource_name == *name || acl.resource_name == "*",
-        (pattern, name) => code_fits(pattern, acl.pattern_type) && text_fits(name, &acl.resource_name),
+        (pattern, name) => code_matches(pattern, acl.pattern_type) && text_matches(name, &acl.resource_name),
     };
-    name_fits
-        && code_fits(filter.resource_type, acl.resource_type)
-        && code_fits(filter.operation, acl.operation)
-        && code_fits(filter.permission_type, acl.permission_type)
-        && text_fits(&filter.principal, &acl.principal)
-        && text_fits(&filter.host, &acl.host)
+    name_matches
+        && code_matches(filter.resource_type, acl.resource_type)
+        && code_matches(filter.operation, acl.operation)
+        && code_matches(filter.permission_type, acl.permission_type)
+        && text_matches(&filter.principal, &acl.principal)
+        && text_matches(&filter.host, &acl.host)
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::Call;
+use super::RequestContext;
 use crate::ErrorCode;
 use crate::testing::ApiKey;
-use crate::testing::refusal::{Refusal, code_of};
+use crate::testing::api_error::{ApiError, code_of};
 use crate::testing::state::{State, rack_of};
 use crate::testing::storage::Partition;
 use crate::topic::check_name;
@@ -15,99 +15,110 @@ use crate::wire::messages::*;
 const GROUP_KEY_TYPE: i8 = 0;
 const TRANSACTION_KEY_TYPE: i8 = 1;
 
-pub(super) fn api_versions(call: &Call<'_>, request: ApiVersionsRequest) -> ApiVersionsResponse {
-    let error_code = code_of(call.check_fault().and_then(|()| check_destination(call, &request)));
+pub(super) fn api_versions(context: &RequestContext<'_>, request: ApiVersionsRequest) -> ApiVersionsResponse {
+    let error_code = code_of(context.check_fault().and_then(|()| check_destination(context, &request)));
     let api_keys = match error_code {
-        ErrorCode::NONE => ApiKey::ALL.iter().filter_map(|api| advertise(call, *api)).collect(),
-        ErrorCode::UNSUPPORTED_VERSION => return refuse_api_versions(call),
+        ErrorCode::NONE => ApiKey::ALL.iter().filter_map(|api| advertise(context, *api)).collect(),
+        ErrorCode::UNSUPPORTED_VERSION => return refuse_api_versions(context),
         _ => Vec::new(),
     };
-    let level = 1 + i16::from(call.shared.state.lock().has_transactions_v2);
+    let level = 1 + i16::from(context.shared.state.lock().has_transactions_v2);
     let name = "transaction.version".to_owned();
     let feature = FinalizedFeature { name, max_version_level: level, min_version_level: level };
     ApiVersionsResponse {
         error_code,
         api_keys,
-        throttle_time_ms: call.throttle_millis(),
+        throttle_time_ms: context.throttle_millis(),
         finalized_features_epoch: Some(0),
         finalized_features: Some(vec![feature]),
     }
 }
 
-/// A client may say which cluster and broker it means to reach, and must then say both (KIP-1242).
-fn check_destination(call: &Call<'_>, request: &ApiVersionsRequest) -> Result<(), ErrorCode> {
+/// A request may name the cluster and the broker that it expects. It must name both or neither (KIP-1242).
+fn check_destination(context: &RequestContext<'_>, request: &ApiVersionsRequest) -> Result<(), ErrorCode> {
     match (&request.cluster_id, request.node_id) {
         (None, -1) => Ok(()),
         (None, _) | (_, -1) => Err(ErrorCode::INVALID_REQUEST),
-        (Some(id), node) if *id == call.shared.state.lock().policies.cluster_id && node == call.broker => {
+        (Some(id), node)
+            if *id == context.shared.state.lock().config.cluster_id && node == context.broker =>
+        {
             Ok(())
         }
         _ => Err(ErrorCode::REBOOTSTRAP_REQUIRED),
     }
 }
 
-/// Tells the client only which versions of ApiVersions to try (KIP-511).
-pub(super) fn refuse_api_versions(call: &Call<'_>) -> ApiVersionsResponse {
-    let api_keys = advertise(call, ApiKey::ApiVersions).into_iter().collect();
+/// The UNSUPPORTED_VERSION response, which lists only the versions of ApiVersions itself (KIP-511).
+pub(super) fn refuse_api_versions(context: &RequestContext<'_>) -> ApiVersionsResponse {
+    let api_keys = advertise(context, ApiKey::ApiVersions).into_iter().collect();
     ApiVersionsResponse { error_code: ErrorCode::UNSUPPORTED_VERSION, api_keys, ..Default::default() }
 }
 
-fn advertise(call: &Call<'_>, api: ApiKey) -> Option<ApiVersionRange> {
-    let (oldest, max_version) = call.shared.versions(api).into_inner();
-    // Like Kafka 4, we list Produce from 0 and refuse it: librdkafka does not compress otherwise.
+fn advertise(context: &RequestContext<'_>, api: ApiKey) -> Option<ApiVersionRange> {
+    let (oldest, max_version) = context.shared.versions(api).into_inner();
+    // Like Kafka 4, we advertise Produce from version 0 although we reject the oldest versions. Otherwise
+    // librdkafka would not compress.
     let min_version = if api == ApiKey::Produce { 0 } else { oldest };
     (oldest <= max_version).then_some(ApiVersionRange { api_key: api as i16, min_version, max_version })
 }
 
-pub(super) fn metadata(call: &Call<'_>, request: MetadataRequest) -> MetadataResponse {
-    if call.version() >= 13 && call.check_fault() == Err(ErrorCode::REBOOTSTRAP_REQUIRED) {
+pub(super) fn metadata(context: &RequestContext<'_>, request: MetadataRequest) -> MetadataResponse {
+    if context.version() >= 13 && context.check_fault() == Err(ErrorCode::REBOOTSTRAP_REQUIRED) {
         return MetadataResponse { error_code: ErrorCode::REBOOTSTRAP_REQUIRED, ..Default::default() };
     }
-    let mut state = call.shared.state.lock();
-    if state.policies.auto_creates_topics && request.allow_auto_topic_creation {
+    let mut state = context.shared.state.lock();
+    if state.config.auto_creates_topics && request.allow_auto_topic_creation {
         let names = request.topics.iter().flatten().filter_map(|topic| topic.name.as_ref());
-        names.for_each(|name| super::admin::create_on_first_use(&mut state, name));
+        for name in names {
+            super::topics::auto_create_topic(&mut state, name);
+        }
     }
     // Version 0 has no null, and asks for all topics with an empty list.
-    let wanted: BTreeSet<_> = match request.topics.filter(|topics| call.version() > 0 || !topics.is_empty()) {
-        Some(topics) => topics.into_iter().map(|topic| identify(&state, topic)).collect(),
-        None => state.topics.keys().cloned().map(Ok).collect(),
-    };
+    let requested: BTreeSet<_> =
+        match request.topics.filter(|topics| context.version() > 0 || !topics.is_empty()) {
+            Some(topics) => topics.into_iter().map(|topic| resolve_topic(&state, topic)).collect(),
+            None => state.topics.keys().cloned().map(Ok).collect(),
+        };
     let running = state.running_brokers();
     let describe_broker = |id: &i32| {
         let address = &state.brokers[id].address;
         let rack = Some(rack_of(*id));
         MetadataBroker { node_id: *id, host: address.host.clone(), port: address.port.into(), rack }
     };
-    let describe = |wanted: Result<String, Uuid>| match wanted {
-        Ok(name) => describe_topic(call, &state, &running, name),
+    let describe = |requested: Result<String, Uuid>| match requested {
+        Ok(name) => describe_topic(context, &state, &running, name),
         Err(topic_id) => MetadataTopic {
             error_code: ErrorCode::UNKNOWN_TOPIC_ID,
-            name: (call.version() < 12).then(String::new),
+            name: (context.version() < 12).then(String::new),
             topic_id,
             ..Default::default()
         },
     };
     MetadataResponse {
         brokers: running.iter().map(describe_broker).collect(),
-        cluster_id: Some(state.policies.cluster_id.clone()),
+        cluster_id: Some(state.config.cluster_id.clone()),
         controller_id: running.first().copied().unwrap_or(-1),
-        topics: wanted.into_iter().map(describe).collect(),
+        topics: requested.into_iter().map(describe).collect(),
         ..Default::default()
     }
 }
 
-/// The name of the topic asked for, or its id if no topic has that.
-fn identify(state: &State, wanted: MetadataRequestTopic) -> Result<String, Uuid> {
-    if wanted.topic_id == Uuid::NONE {
-        return wanted.name.ok_or(Uuid::NONE);
+/// The name of the requested topic, or its id as the error if no topic has that id.
+fn resolve_topic(state: &State, requested: MetadataRequestTopic) -> Result<String, Uuid> {
+    if requested.topic_id == Uuid::NONE {
+        return requested.name.ok_or(Uuid::NONE);
     }
-    let found = state.topics.iter().find(|(_, topic)| topic.id == wanted.topic_id);
-    found.map(|(name, _)| name.clone()).ok_or(wanted.topic_id)
+    let found = state.topics.iter().find(|(_, topic)| topic.id == requested.topic_id);
+    found.map(|(name, _)| name.clone()).ok_or(requested.topic_id)
 }
 
-fn describe_topic(call: &Call<'_>, state: &State, running: &[i32], name: String) -> MetadataTopic {
-    let topic = call.check_fault().and_then(|()| {
+fn describe_topic(
+    context: &RequestContext<'_>,
+    state: &State,
+    running: &[i32],
+    name: String,
+) -> MetadataTopic {
+    let topic = context.check_fault().and_then(|()| {
         check_name(&name).map_err(|_| ErrorCode::INVALID_TOPIC_EXCEPTION)?;
         state.topics.get(&name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
     });
@@ -130,10 +141,13 @@ fn describe_topic(call: &Call<'_>, state: &State, running: &[i32], name: String)
     }
 }
 
-pub(super) fn find_coordinator(call: &Call<'_>, request: FindCoordinatorRequest) -> FindCoordinatorResponse {
-    locate_coordinator(call, &request).unwrap_or_else(|refusal| FindCoordinatorResponse {
-        error_code: refusal.code,
-        error_message: refusal.message,
+pub(super) fn find_coordinator(
+    context: &RequestContext<'_>,
+    request: FindCoordinatorRequest,
+) -> FindCoordinatorResponse {
+    locate_coordinator(context, &request).unwrap_or_else(|error| FindCoordinatorResponse {
+        error_code: error.code,
+        error_message: error.message,
         node_id: -1,
         port: -1,
         ..Default::default()
@@ -141,11 +155,11 @@ pub(super) fn find_coordinator(call: &Call<'_>, request: FindCoordinatorRequest)
 }
 
 fn locate_coordinator(
-    call: &Call<'_>,
+    context: &RequestContext<'_>,
     request: &FindCoordinatorRequest,
-) -> Result<FindCoordinatorResponse, Refusal> {
-    call.check_fault()?;
-    let mut state = call.shared.state.lock();
+) -> Result<FindCoordinatorResponse, ApiError> {
+    context.check_fault()?;
+    let mut state = context.shared.state.lock();
     let node_id = match request.key_type {
         GROUP_KEY_TYPE => state.group(&request.key).coordinator(),
         TRANSACTION_KEY_TYPE => state.transaction_coordinator(&request.key),

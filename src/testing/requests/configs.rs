@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Call;
+use super::RequestContext;
 use crate::ErrorCode;
-use crate::testing::refusal::Refusal;
+use crate::testing::api_error::ApiError;
 use crate::testing::state::{State, rack_of};
-use crate::testing::storage::{TOPIC_DEFAULTS, TopicConfig, check_like};
+use crate::testing::storage::{TOPIC_DEFAULTS, TopicConfig, check_type};
 use crate::topic::check_name;
 use crate::wire::messages::config_resource::{BROKER, BROKER_LOGGER, TOPIC};
 use crate::wire::messages::*;
 
-/// A few of those that Kafka lets change while it runs.
+/// A few of the broker configs that Kafka allows to change at run time.
 const BROKER_DEFAULTS: &[(&str, &str)] = &[
     ("follower.replication.throttled.rate", "9223372036854775807"),
     ("leader.replication.throttled.rate", "9223372036854775807"),
@@ -29,26 +29,33 @@ const LISTS: &[&str] =
 
 type Entries = BTreeMap<String, String>;
 
-pub(super) fn describe(call: &Call<'_>, request: DescribeConfigsRequest) -> DescribeConfigsResponse {
-    let state = call.shared.state.lock();
-    // Each is answered once, or a small request could ask for a huge response.
+pub(super) fn describe_configs(
+    context: &RequestContext<'_>,
+    request: DescribeConfigsRequest,
+) -> DescribeConfigsResponse {
+    let state = context.shared.state.lock();
+    // Duplicate resources are dropped, so that a small request cannot ask for a huge response.
     let mut seen = BTreeSet::new();
-    let wanted =
+    let requested =
         request.resources.into_iter().filter(|r| seen.insert((r.resource_type, r.resource_name.clone())));
-    let results = wanted.map(|WantedConfigs { resource_type, resource_name, configuration_keys }| {
-        let (refusal, mut configs) = match own_entries(call, &state, resource_type, &resource_name) {
-            Ok(own) => (Refusal::default(), all_configs(call, &state, resource_type, &resource_name, &own)),
-            Err(refusal) => (refusal, Vec::new()),
+    let results = requested.map(|WantedConfigs { resource_type, resource_name, configuration_keys }| {
+        let (error, mut configs) = match overrides_of(context, &state, resource_type, &resource_name) {
+            Ok(overrides) => {
+                (ApiError::default(), all_configs(context, &state, resource_type, &resource_name, &overrides))
+            }
+            Err(error) => (error, Vec::new()),
         };
         let keys = configuration_keys.unwrap_or_default();
         configs.retain(|config| keys.is_empty() || keys.contains(&config.name));
-        configs.iter_mut().filter(|_| request.include_synonyms).for_each(|config| {
-            let (name, value) = (config.name.clone(), config.value.clone());
-            config.synonyms = vec![ConfigSynonym { name, value, source: config.config_source }];
-        });
+        if request.include_synonyms {
+            for config in &mut configs {
+                let (name, value) = (config.name.clone(), config.value.clone());
+                config.synonyms = vec![ConfigSynonym { name, value, source: config.config_source }];
+            }
+        }
         DescribedConfigs {
-            error_code: refusal.code,
-            error_message: refusal.message,
+            error_code: error.code,
+            error_message: error.message,
             resource_type,
             resource_name,
             configs,
@@ -57,29 +64,29 @@ pub(super) fn describe(call: &Call<'_>, request: DescribeConfigsRequest) -> Desc
     DescribeConfigsResponse { results: results.collect(), ..Default::default() }
 }
 
-pub(super) fn alter(
-    call: &Call<'_>,
+pub(super) fn incremental_alter_configs(
+    context: &RequestContext<'_>,
     request: IncrementalAlterConfigsRequest,
 ) -> IncrementalAlterConfigsResponse {
-    let mut state = call.shared.state.lock();
+    let mut state = context.shared.state.lock();
     let responses = request.resources.into_iter().map(|change| {
-        let refusal = alter_one(call, &mut state, &change, request.validate_only).err().unwrap_or_default();
+        let error = alter_one(context, &mut state, &change, request.validate_only).err().unwrap_or_default();
         let AlterableConfigs { resource_type, resource_name, .. } = change;
-        AlteredConfigs {
-            error_code: refusal.code,
-            error_message: refusal.message,
-            resource_type,
-            resource_name,
-        }
+        AlteredConfigs { error_code: error.code, error_message: error.message, resource_type, resource_name }
     });
     IncrementalAlterConfigsResponse { responses: responses.collect(), ..Default::default() }
 }
 
-/// What has been set on a resource, if this broker may speak for it.
-fn own_entries(call: &Call<'_>, state: &State, kind: i8, name: &str) -> Result<Entries, Refusal> {
-    call.check_fault()?;
+/// The configs that have been set on a resource. A broker serves only its own broker and logger configs.
+fn overrides_of(
+    context: &RequestContext<'_>,
+    state: &State,
+    kind: i8,
+    name: &str,
+) -> Result<Entries, ApiError> {
+    context.check_fault()?;
     if kind == TOPIC {
-        check_name(name).map_err(|error| Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, error))?;
+        check_name(name).map_err(|error| ApiError::new(ErrorCode::INVALID_TOPIC_EXCEPTION, error))?;
         return Ok(state
             .topics
             .get(name)
@@ -88,14 +95,14 @@ fn own_entries(call: &Call<'_>, state: &State, kind: i8, name: &str) -> Result<E
             .entries
             .clone());
     }
-    if [BROKER, BROKER_LOGGER].contains(&kind) && name == call.broker.to_string()
+    if [BROKER, BROKER_LOGGER].contains(&kind) && name == context.broker.to_string()
         || (kind, name) == (BROKER, "")
     {
         return Ok(state.broker_configs.get(&(kind, name.to_owned())).cloned().unwrap_or_default());
     }
-    Err(Refusal::new(
+    Err(ApiError::new(
         ErrorCode::INVALID_REQUEST,
-        format!("broker {} does not have these configs", call.broker),
+        format!("broker {} does not have these configs", context.broker),
     ))
 }
 
@@ -107,11 +114,18 @@ fn defaults_of(kind: i8) -> &'static [(&'static str, &'static str)] {
     }
 }
 
-fn all_configs(call: &Call<'_>, state: &State, kind: i8, name: &str, own: &Entries) -> Vec<DescribedConfig> {
+fn all_configs(
+    context: &RequestContext<'_>,
+    state: &State,
+    kind: i8,
+    name: &str,
+    overrides: &Entries,
+) -> Vec<DescribedConfig> {
     let mut configs = BTreeMap::new();
-    let mut lay = |entries: &Entries, config_source| {
+    let mut overlay = |entries: &Entries, config_source| {
         for (name, value) in entries {
-            let (is_sensitive, read_only) = (name == SECRET, config_source == config_source::BROKER_FILE);
+            let is_sensitive = name == SECRET;
+            let read_only = config_source == config_source::BROKER_FILE;
             let value = (!is_sensitive).then(|| value.clone());
             let config = DescribedConfig {
                 name: name.clone(),
@@ -129,48 +143,49 @@ fn all_configs(call: &Call<'_>, state: &State, kind: i8, name: &str, own: &Entri
     let defaults = entries(defaults_of(kind));
     match (kind, name) {
         (TOPIC, _) => {
-            lay(&defaults, config_source::DEFAULT);
-            lay(own, config_source::TOPIC);
+            overlay(&defaults, config_source::DEFAULT);
+            overlay(overrides, config_source::TOPIC);
         }
-        (BROKER, "") => lay(own, config_source::BROKER_DEFAULTS),
+        (BROKER, "") => overlay(overrides, config_source::BROKER_DEFAULTS),
         (BROKER, _) => {
-            lay(&defaults, config_source::DEFAULT);
-            lay(&entries(&[(SECRET, "")]), config_source::DEFAULT);
-            let identity = [("broker.id", name), ("node.id", name), ("broker.rack", &rack_of(call.broker))];
-            lay(&entries(&identity), config_source::BROKER_FILE);
+            overlay(&defaults, config_source::DEFAULT);
+            overlay(&entries(&[(SECRET, "")]), config_source::DEFAULT);
+            let identity =
+                [("broker.id", name), ("node.id", name), ("broker.rack", &rack_of(context.broker))];
+            overlay(&entries(&identity), config_source::BROKER_FILE);
             if let Some(shared) = state.broker_configs.get(&(BROKER, String::new())) {
-                lay(shared, config_source::BROKER_DEFAULTS);
+                overlay(shared, config_source::BROKER_DEFAULTS);
             }
-            lay(own, config_source::BROKER);
+            overlay(overrides, config_source::BROKER);
         }
         _ => {
-            lay(&defaults, config_source::BROKER_LOGGER);
-            lay(own, config_source::BROKER_LOGGER);
+            overlay(&defaults, config_source::BROKER_LOGGER);
+            overlay(overrides, config_source::BROKER_LOGGER);
         }
     }
     configs.into_values().collect()
 }
 
 fn alter_one(
-    call: &Call<'_>,
+    context: &RequestContext<'_>,
     state: &mut State,
     change: &AlterableConfigs,
-    is_trial: bool,
-) -> Result<(), Refusal> {
+    validate_only: bool,
+) -> Result<(), ApiError> {
     let (kind, name) = (change.resource_type, &change.resource_name);
-    let mut entries = own_entries(call, state, kind, name)?;
+    let mut entries = overrides_of(context, state, kind, name)?;
     for edit in &change.configs {
-        apply(&mut entries, kind, edit).map_err(|fault| {
-            Refusal::new(ErrorCode::INVALID_CONFIG, format_args!("the config {:.200} {fault}", edit.name))
+        apply(&mut entries, kind, edit).map_err(|reason| {
+            ApiError::new(ErrorCode::INVALID_CONFIG, format_args!("the config {:.200} {reason}", edit.name))
         })?;
     }
     if let Some(topic) = state.topics.get_mut(name).filter(|_| kind == TOPIC) {
         let entries = entries.into_iter().map(|(name, value)| CreatableConfig { name, value: Some(value) });
         let config = TopicConfig::parse(&Vec::from_iter(entries))?;
-        if !is_trial {
+        if !validate_only {
             topic.config = config;
         }
-    } else if !is_trial {
+    } else if !validate_only {
         state.broker_configs.insert((kind, name.clone()), entries);
     }
     Ok(())
@@ -207,7 +222,7 @@ fn apply(entries: &mut Entries, kind: i8, edit: &AlterableConfig) -> Result<(), 
         }
         _ => return Err("has an unknown operation"),
     };
-    check_like(default, &value)?;
+    check_type(default, &value)?;
     if value.len() > i16::MAX as usize || kind == BROKER_LOGGER && !LOG_LEVELS.contains(&value.as_str()) {
         return Err("cannot have that value");
     }

@@ -4,25 +4,27 @@ use std::collections::BTreeSet;
 
 use tokio::time::Instant;
 
-use super::Call;
+use super::RequestContext;
 use crate::ErrorCode;
-use crate::testing::coordinator::HostedGroup;
-use crate::testing::refusal::code_of;
+use crate::testing::api_error::code_of;
+use crate::testing::groups::Group;
 use crate::testing::state::State;
 use crate::wire::messages::*;
 
-pub(super) fn list(call: &Call<'_>, request: ListGroupsRequest) -> ListGroupsResponse {
-    if let Err(error_code) = call.check_fault() {
+pub(super) fn list_groups(context: &RequestContext<'_>, request: ListGroupsRequest) -> ListGroupsResponse {
+    if let Err(error_code) = context.check_fault() {
         return ListGroupsResponse { error_code, ..Default::default() };
     }
     let passes = |filter: &[String], value: &str| {
-        filter.is_empty() || filter.iter().any(|wanted| wanted.eq_ignore_ascii_case(value))
+        filter.is_empty() || filter.iter().any(|requested| requested.eq_ignore_ascii_case(value))
     };
-    let mut state = call.shared.state.lock();
-    let retention = state.policies.offsets_retention;
-    state.groups.values_mut().for_each(|group| group.expire_offsets(Instant::now(), retention));
+    let mut state = context.shared.state.lock();
+    let retention = state.config.offsets_retention;
+    for group in state.groups.values_mut() {
+        group.expire_offsets(Instant::now(), retention);
+    }
     let groups = (state.groups.iter())
-        .filter(|(_, group)| group.coordinator() == Some(call.broker))
+        .filter(|(_, group)| group.coordinator() == Some(context.broker))
         .filter_map(|(id, group)| listing_of(id, group))
         .filter(|group| passes(&request.states_filter, &group.group_state))
         .filter(|group| passes(&request.types_filter, &group.group_type));
@@ -30,7 +32,7 @@ pub(super) fn list(call: &Call<'_>, request: ListGroupsRequest) -> ListGroupsRes
 }
 
 /// `None` if the group does not exist.
-fn listing_of(id: &str, group: &HostedGroup) -> Option<ListedGroup> {
+fn listing_of(id: &str, group: &Group) -> Option<ListedGroup> {
     let (group_type, protocol_type, group_state) = match group.consumer_group() {
         Some(group) => ("consumer", "consumer".to_owned(), group.state().to_owned()),
         None => {
@@ -46,13 +48,13 @@ fn listing_of(id: &str, group: &HostedGroup) -> Option<ListedGroup> {
     })
 }
 
-pub(super) fn describe(
-    call: &Call<'_>,
+pub(super) fn consumer_group_describe(
+    context: &RequestContext<'_>,
     request: ConsumerGroupDescribeRequest,
 ) -> ConsumerGroupDescribeResponse {
-    let mut state = call.shared.state.lock();
+    let mut state = context.shared.state.lock();
     let describe = |group_id: String| {
-        let group = call.coordinated(&mut state, &group_id);
+        let group = context.coordinated_group(&mut state, &group_id);
         match group.and_then(|group| group.consumer_group().ok_or(ErrorCode::GROUP_ID_NOT_FOUND)) {
             Ok(group) => DescribedConsumerGroup { group_id, ..group.describe() },
             Err(error_code) => DescribedConsumerGroup { group_id, error_code, ..Default::default() },
@@ -62,14 +64,17 @@ pub(super) fn describe(
     ConsumerGroupDescribeResponse { groups, ..Default::default() }
 }
 
-pub(super) fn delete(call: &Call<'_>, request: DeleteGroupsRequest) -> DeleteGroupsResponse {
-    let mut state = call.shared.state.lock();
+pub(super) fn delete_groups(
+    context: &RequestContext<'_>,
+    request: DeleteGroupsRequest,
+) -> DeleteGroupsResponse {
+    let mut state = context.shared.state.lock();
     let mut delete = |id: &str| {
-        let group = existing(call, &mut state, id)?;
+        let group = existing_group(context, &mut state, id)?;
         if !group.is_empty() {
             return Err(ErrorCode::NON_EMPTY_GROUP);
         }
-        *group = HostedGroup::new(group.coordinator());
+        *group = Group::new(group.coordinator());
         Ok(())
     };
     let results = BTreeSet::from_iter(request.groups_names)
@@ -78,35 +83,40 @@ pub(super) fn delete(call: &Call<'_>, request: DeleteGroupsRequest) -> DeleteGro
     DeleteGroupsResponse { results: results.collect(), ..Default::default() }
 }
 
-pub(super) fn delete_offsets(call: &Call<'_>, request: OffsetDeleteRequest) -> OffsetDeleteResponse {
-    let state = &mut *call.shared.state.lock();
-    let delete = |topic| delete_topic_offsets(call, state, &request.group_id, topic);
+pub(super) fn offset_delete(
+    context: &RequestContext<'_>,
+    request: OffsetDeleteRequest,
+) -> OffsetDeleteResponse {
+    let state = &mut *context.shared.state.lock();
+    let delete = |topic| delete_topic_offsets(context, state, &request.group_id, topic);
     match request.topics.into_iter().map(delete).collect() {
         Ok(topics) => OffsetDeleteResponse { topics, ..Default::default() },
         Err(error_code) => OffsetDeleteResponse { error_code, ..Default::default() },
     }
 }
 
-/// An error is the whole group's.
+/// An error applies to the whole group. Errors of single partitions are in the result.
 fn delete_topic_offsets(
-    call: &Call<'_>,
+    context: &RequestContext<'_>,
     state: &mut State,
     id: &str,
     OffsetFetchTopic { name, partition_indexes, .. }: OffsetFetchTopic,
 ) -> Result<CommittedTopic, ErrorCode> {
     let count = state.topics.get(&name).map_or(0, |topic| topic.partitions.len());
-    let group = existing(call, state, id)?;
-    let is_read = match group.classic_group() {
+    let group = existing_group(context, state, id)?;
+    let is_subscribed = match group.classic_group() {
         Some(group) => group.subscribes_to(&name).ok_or(ErrorCode::NON_EMPTY_GROUP)?,
         None => group.consumer_group().is_some_and(|group| group.subscribes_to(&name)),
     };
     let delete = |partition_index: u32| {
         let error_code = if partition_index as usize >= count {
             ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
-        } else if is_read {
+        } else if is_subscribed {
             ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC
         } else {
-            group.offsets.get_mut(&name).and_then(|offsets| offsets.remove(&partition_index));
+            if let Some(offsets) = group.offsets.get_mut(&name) {
+                offsets.remove(&partition_index);
+            }
             ErrorCode::NONE
         };
         CommittedPartition { partition_index, error_code }
@@ -118,6 +128,12 @@ fn delete_topic_offsets(
     })
 }
 
-fn existing<'s>(call: &Call<'_>, state: &'s mut State, id: &str) -> Result<&'s mut HostedGroup, ErrorCode> {
-    Some(call.coordinated(state, id)?).filter(|group| group.exists()).ok_or(ErrorCode::GROUP_ID_NOT_FOUND)
+fn existing_group<'s>(
+    context: &RequestContext<'_>,
+    state: &'s mut State,
+    id: &str,
+) -> Result<&'s mut Group, ErrorCode> {
+    Some(context.coordinated_group(state, id)?)
+        .filter(|group| group.exists())
+        .ok_or(ErrorCode::GROUP_ID_NOT_FOUND)
 }

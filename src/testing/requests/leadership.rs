@@ -2,19 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use super::Call;
+use super::RequestContext;
 use crate::ErrorCode;
-use crate::testing::refusal::{Refusal, code_of};
+use crate::testing::api_error::{ApiError, code_of};
 use crate::testing::state::State;
 use crate::testing::storage::Partition;
 use crate::wire::messages::*;
 
-/// Every broker is a voter. There is no log of metadata, so its offsets are all 0.
-pub(super) fn describe_quorum(call: &Call<'_>, _: DescribeQuorumRequest) -> DescribeQuorumResponse {
-    if let Err(error_code) = call.check_fault() {
+/// Every broker is a voter. There is no metadata log, so all its offsets are 0.
+pub(super) fn describe_quorum(
+    context: &RequestContext<'_>,
+    _: DescribeQuorumRequest,
+) -> DescribeQuorumResponse {
+    if let Err(error_code) = context.check_fault() {
         return DescribeQuorumResponse { error_code, ..Default::default() };
     }
-    let state = call.shared.state.lock();
+    let state = context.shared.state.lock();
     let voter = |id: &i32| QuorumReplica { replica_id: *id, ..Default::default() };
     let quorum = DescribedQuorum {
         leader_id: state.running_brokers().first().copied().unwrap_or(-1),
@@ -26,12 +29,16 @@ pub(super) fn describe_quorum(call: &Call<'_>, _: DescribeQuorumRequest) -> Desc
     DescribeQuorumResponse { topics: vec![topic], ..Default::default() }
 }
 
-pub(super) fn elect(call: &Call<'_>, request: ElectLeadersRequest) -> ElectLeadersResponse {
-    let state = &mut *call.shared.state.lock();
-    let (running, is_for_all) = (state.running_brokers(), request.topic_partitions.is_none());
+pub(super) fn elect_leaders(
+    context: &RequestContext<'_>,
+    request: ElectLeadersRequest,
+) -> ElectLeadersResponse {
+    let state = &mut *context.shared.state.lock();
+    let running = state.running_brokers();
+    let is_for_all = request.topic_partitions.is_none();
     let elect = |partition: &mut Partition| {
         let preferred = partition.replicas.first().copied();
-        let refusal = match (request.election_type, partition.leader) {
+        let code = match (request.election_type, partition.leader) {
             (UNCLEAN_ELECTION, Some(_)) => ErrorCode::ELECTION_NOT_NEEDED,
             // Any running replica would have been elected already.
             (UNCLEAN_ELECTION, None) => ErrorCode::ELIGIBLE_LEADERS_NOT_AVAILABLE,
@@ -42,58 +49,62 @@ pub(super) fn elect(call: &Call<'_>, request: ElectLeadersRequest) -> ElectLeade
             }
             _ => ErrorCode::PREFERRED_LEADER_NOT_AVAILABLE,
         };
-        Err(refusal.into())
+        Err(code.into())
     };
-    let wanted = request.topic_partitions.unwrap_or_else(|| all_partitions(state));
-    let results = wanted.into_iter().map(|PartitionNumbers { name, partitions }| {
-        let verdicts = partitions.into_iter().map(|index| change(call, state, &name, index, elect));
-        let verdicts =
-            verdicts.filter(|verdict| !is_for_all || verdict.error_code != ErrorCode::ELECTION_NOT_NEEDED);
-        TopicVerdicts { partitions: verdicts.collect(), name }
+    let requested = request.topic_partitions.unwrap_or_else(|| all_partitions(state));
+    let results = requested.into_iter().map(|PartitionNumbers { name, partitions }| {
+        let outcomes = partitions.into_iter().map(|index| change(context, state, &name, index, elect));
+        let outcomes =
+            outcomes.filter(|result| !is_for_all || result.error_code != ErrorCode::ELECTION_NOT_NEEDED);
+        TopicVerdicts { partitions: outcomes.collect(), name }
     });
     ElectLeadersResponse { results: results.collect(), ..Default::default() }
 }
 
-pub(super) fn reassign(call: &Call<'_>, request: AlterReassignmentsRequest) -> AlterReassignmentsResponse {
-    let state = &mut *call.shared.state.lock();
-    let (running, known) = (state.running_brokers(), BTreeSet::from_iter(state.brokers.keys().copied()));
+pub(super) fn alter_partition_reassignments(
+    context: &RequestContext<'_>,
+    request: AlterReassignmentsRequest,
+) -> AlterReassignmentsResponse {
+    let state = &mut *context.shared.state.lock();
+    let running = state.running_brokers();
+    let known = BTreeSet::from_iter(state.brokers.keys().copied());
     let reassign = |partition: &mut Partition, replicas: Option<Vec<i32>>| {
         let Some(replicas) = replicas else {
-            let was_moving = partition.cancel_move(&running);
-            return if was_moving { Ok(()) } else { Err(ErrorCode::NO_REASSIGNMENT_IN_PROGRESS.into()) };
+            let was_reassigning = partition.cancel_reassignment(&running);
+            return if was_reassigning { Ok(()) } else { Err(ErrorCode::NO_REASSIGNMENT_IN_PROGRESS.into()) };
         };
         let distinct = BTreeSet::from_iter(replicas.iter().copied());
         if replicas.is_empty() || distinct.len() != replicas.len() || !distinct.is_subset(&known) {
-            let fault = format!("name one or more of the brokers {known:?}, each once");
-            return Err(Refusal::new(ErrorCode::INVALID_REPLICA_ASSIGNMENT, fault));
+            let reason = format!("name one or more of the brokers {known:?}, each once");
+            return Err(ApiError::new(ErrorCode::INVALID_REPLICA_ASSIGNMENT, reason));
         }
-        partition.start_move(replicas, &running);
+        partition.start_reassignment(replicas, &running);
         Ok(())
     };
     let responses = request.topics.into_iter().map(|ReassignableTopic { name, partitions }| {
-        let verdicts = partitions.into_iter().map(|ReassignablePartition { partition_index, replicas }| {
-            change(call, state, &name, partition_index, |partition| reassign(partition, replicas))
+        let outcomes = partitions.into_iter().map(|ReassignablePartition { partition_index, replicas }| {
+            change(context, state, &name, partition_index, |partition| reassign(partition, replicas))
         });
-        TopicVerdicts { partitions: verdicts.collect(), name }
+        TopicVerdicts { partitions: outcomes.collect(), name }
     });
     AlterReassignmentsResponse { responses: responses.collect(), ..Default::default() }
 }
 
-pub(super) fn list_reassignments(
-    call: &Call<'_>,
+pub(super) fn list_partition_reassignments(
+    context: &RequestContext<'_>,
     request: ListReassignmentsRequest,
 ) -> ListReassignmentsResponse {
-    let state = call.shared.state.lock();
+    let state = context.shared.state.lock();
     let describe = |name: &str, partition_index: u32| {
         let partition = state.topics.get(name)?.partitions.get(partition_index as usize)?;
-        let moving = partition.moving.as_ref()?;
+        let reassignment = partition.reassignment.as_ref()?;
         let outside =
             |some: &[i32]| partition.replicas.iter().copied().filter(|id| !some.contains(id)).collect();
         Some(MovingPartition {
             partition_index,
             replicas: partition.replicas.clone(),
-            adding_replicas: outside(&moving.from),
-            removing_replicas: outside(&moving.to),
+            adding_replicas: outside(&reassignment.from),
+            removing_replicas: outside(&reassignment.to),
         })
     };
     let topics =
@@ -102,7 +113,7 @@ pub(super) fn list_reassignments(
             name: topic.name,
         });
     ListReassignmentsResponse {
-        error_code: code_of(call.check_fault()),
+        error_code: code_of(context.check_fault()),
         topics: topics.filter(|topic| !topic.partitions.is_empty()).collect(),
         ..Default::default()
     }
@@ -117,16 +128,16 @@ fn all_partitions(state: &State) -> Vec<PartitionNumbers> {
 }
 
 fn change(
-    call: &Call<'_>,
+    context: &RequestContext<'_>,
     state: &mut State,
     topic: &str,
     partition_index: u32,
-    change: impl FnOnce(&mut Partition) -> Result<(), Refusal>,
+    change: impl FnOnce(&mut Partition) -> Result<(), ApiError>,
 ) -> PartitionVerdict {
     let partition =
         state.topics.get_mut(topic).and_then(|topic| topic.partitions.get_mut(partition_index as usize));
-    let partition = call.check_fault().and(partition.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION));
-    let refusal = partition.map_err(Refusal::from).and_then(change).err().unwrap_or_default();
-    call.shared.partitions_changed.notify_waiters();
-    PartitionVerdict { partition_index, error_code: refusal.code, error_message: refusal.message }
+    let partition = context.check_fault().and(partition.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION));
+    let error = partition.map_err(ApiError::from).and_then(change).err().unwrap_or_default();
+    context.shared.partitions_changed.notify_waiters();
+    PartitionVerdict { partition_index, error_code: error.code, error_message: error.message }
 }

@@ -1,25 +1,25 @@
 //! ListOffsets: the ends of a log, and the offset at a time.
 
-use super::Call;
-use super::read::visible_end;
+use super::RequestContext;
+use super::fetch::read::visible_end;
 use crate::ErrorCode;
 use crate::testing::state::State;
-use crate::testing::storage::Found;
+use crate::testing::storage::TimestampAndOffset;
 use crate::wire::messages::*;
 
-/// In place of a timestamp, from version 7: the record with the latest time (KIP-734).
+/// From version 7, this timestamp asks for the record with the latest time (KIP-734).
 const MAX_TIMESTAMP: i64 = -3;
 
-pub(super) fn list_offsets(call: &Call<'_>, request: ListOffsetsRequest) -> ListOffsetsResponse {
-    let state = call.shared.state.lock();
-    let list = |topic: &str, wanted: &ListOffsetsPartition| {
-        let (error_code, Found { offset, timestamp, leader_epoch }) =
-            match find(call, &state, topic, wanted, request.isolation_level) {
+pub(super) fn list_offsets(context: &RequestContext<'_>, request: ListOffsetsRequest) -> ListOffsetsResponse {
+    let state = context.shared.state.lock();
+    let list = |topic: &str, requested: &ListOffsetsPartition| {
+        let (error_code, TimestampAndOffset { offset, timestamp, leader_epoch }) =
+            match find(context, &state, topic, requested, request.isolation_level) {
                 Ok(found) => (ErrorCode::NONE, found),
-                Err(code) => (code, Found::NOTHING),
+                Err(code) => (code, TimestampAndOffset::UNKNOWN),
             };
         ListedPartition {
-            partition_index: wanted.partition_index,
+            partition_index: requested.partition_index,
             error_code,
             timestamp,
             offset,
@@ -28,30 +28,34 @@ pub(super) fn list_offsets(call: &Call<'_>, request: ListOffsetsRequest) -> List
     };
     let topics = request.topics.iter().map(|topic| ListedTopic {
         name: topic.name.clone(),
-        partitions: topic.partitions.iter().map(|wanted| list(&topic.name, wanted)).collect(),
+        partitions: topic.partitions.iter().map(|requested| list(&topic.name, requested)).collect(),
     });
     ListOffsetsResponse { topics: topics.collect(), ..Default::default() }
 }
 
 fn find(
-    call: &Call<'_>,
+    context: &RequestContext<'_>,
     state: &State,
     topic: &str,
-    wanted: &ListOffsetsPartition,
+    requested: &ListOffsetsPartition,
     isolation_level: i8,
-) -> Result<Found, ErrorCode> {
-    call.check_fault()?;
+) -> Result<TimestampAndOffset, ErrorCode> {
+    context.check_fault()?;
     let topic = state.topics.get(topic).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
-    let partition = topic.led_by(call.broker, wanted.partition_index, wanted.current_leader_epoch)?;
+    let partition =
+        topic.led_by(context.broker, requested.partition_index, requested.current_leader_epoch)?;
     let (log, epoch) = (&partition.log, partition.leader_epoch);
-    let untimed = |offset, leader_epoch| Ok(Found { offset, leader_epoch, ..Found::NOTHING });
+    let without_timestamp =
+        |offset, leader_epoch| Ok(TimestampAndOffset { offset, leader_epoch, ..TimestampAndOffset::UNKNOWN });
     let end = visible_end(partition, isolation_level);
-    let by_time =
-        |time| log.find_by_time(time).map(|found| if found.offset < end { found } else { Found::NOTHING });
-    match wanted.timestamp {
-        EARLIEST_TIMESTAMP => untimed(log.start_offset(), log.first_epoch().unwrap_or(epoch)),
-        LATEST_TIMESTAMP => untimed(end, epoch),
-        MAX_TIMESTAMP if call.version() >= 7 => by_time(log.max_timestamp().unwrap_or(0)),
+    let by_time = |time| {
+        log.find_by_time(time)
+            .map(|found| if found.offset < end { found } else { TimestampAndOffset::UNKNOWN })
+    };
+    match requested.timestamp {
+        EARLIEST_TIMESTAMP => without_timestamp(log.start_offset(), log.first_epoch().unwrap_or(epoch)),
+        LATEST_TIMESTAMP => without_timestamp(end, epoch),
+        MAX_TIMESTAMP if context.version() >= 7 => by_time(log.max_timestamp().unwrap_or(0)),
         timestamp @ 0.. => by_time(timestamp),
         _ => Err(ErrorCode::UNSUPPORTED_VERSION),
     }

@@ -1,34 +1,46 @@
-//! Turns each request into its response. The files follow the families of requests.
+//! The request handlers, with one file for each family of requests.
+//!
+//! # Adding a request type
+//!
+//! 1. Declare its messages in `wire/messages`, and list it in `wire/api.rs`. ApiVersions offers it from then on.
+//! 2. Write its handler in the file of its family, or in a new file. A handler has the name of its request,
+//!    as `acls::create_acls` does. It takes a [`RequestContext`] and the request, and returns the response.
+//!    It calls [`RequestContext::check_fault`] first, so that a test can inject an error code.
+//! 3. Add an arm to the `match` in [`dispatch`]. The cluster does not compile without one.
+//! 4. Keep what it must remember in [`State`](super::state::State). Rules that span several requests go in a
+//!    module that does no I/O and is told the time: `storage` for logs, `transactions`, or a folder of
+//!    `groups` for each type of group. Deadlines are handled in `timers`.
+//! 5. If it behaves differently from Kafka, say so in the list in `testing/mod.rs`.
+//!
+//! A handler that must wait, as those of Fetch and JoinGroup do, is `async`. It must release the lock on the
+//! state before it waits.
 
 mod acls;
-mod admin;
+mod classic_group;
 mod cluster;
 mod configs;
 mod consumer_group;
+mod context;
 mod fetch;
-mod group;
 mod group_admin;
 mod leadership;
 mod list_offsets;
 mod offsets;
 mod produce;
-mod read;
-mod transaction;
+mod sasl;
+mod topics;
+mod transactions;
 
 use bytes::Bytes;
-use tokio::time::Instant;
 
+pub(super) use self::context::RequestContext;
 use super::ApiKey;
-use super::coordinator::HostedGroup;
-use super::fault::Effect;
-use super::state::{Shared, State};
 use crate::ErrorCode;
-use crate::wire::messages::ApiVersionsResponse;
-use crate::wire::{self, Malformed, Reader, RequestHeader, Wire, Writer};
+use crate::wire::{Malformed, Reader};
 
-/// Why a broker closes a connection instead of answering.
+/// Why a broker closes a connection instead of sending a response.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Hangup {
+pub(super) enum CloseReason {
     #[error("a message is malformed: {0}")]
     Malformed(#[from] Malformed),
     #[error("the request is too large")]
@@ -43,144 +55,93 @@ pub(super) enum Hangup {
     Stopped,
 }
 
-/// All about a request but its body.
-pub(super) struct Call<'a> {
-    pub(super) shared: &'a Shared,
-    pub(super) broker: i32,
-    pub(super) api: ApiKey,
-    pub(super) header: RequestHeader,
-    pub(super) effect: Option<Effect>,
-}
-
-impl Call<'_> {
-    fn version(&self) -> i16 {
-        self.header.api_version
-    }
-
-    /// The error that a fault wants. Each handler asks first, wherever its API carries errors.
-    fn check_fault(&self) -> Result<(), ErrorCode> {
-        match self.effect {
-            Some(Effect::Error(code) | Effect::ThrottledError(code, _)) if code.is_error() => Err(code),
-            _ => Ok(()),
-        }
-    }
-
-    fn throttle_millis(&self) -> i32 {
-        match self.effect {
-            Some(Effect::Throttle(time) | Effect::ThrottledError(_, time)) => wire::millis(time),
-            _ => 0,
-        }
-    }
-
-    /// The group, if this broker may serve the request for it.
-    fn coordinated<'s>(&self, state: &'s mut State, name: &str) -> Result<&'s mut HostedGroup, ErrorCode> {
-        self.check_fault()?;
-        // Kafka lets old clients keep offsets under the empty name.
-        if name.is_empty()
-            && !matches!(self.api, ApiKey::OffsetCommit | ApiKey::OffsetFetch | ApiKey::DescribeGroups)
-        {
-            return Err(ErrorCode::INVALID_GROUP_ID);
-        }
-        let retention = state.policies.offsets_retention;
-        let group = state.group(name);
-        if group.coordinator() != Some(self.broker) {
-            return Err(ErrorCode::NOT_COORDINATOR);
-        }
-        group.expire_offsets(Instant::now(), retention);
-        Ok(group)
-    }
-
-    fn encode(&self, response: &impl Wire, version: i16) -> Result<Vec<Bytes>, Malformed> {
-        let mut out = Writer::new(version, self.api.is_flexible(version));
-        self.header.correlation_id.write(&mut out);
-        if self.api.response_header_has_tags(version) {
-            out.write_no_tags();
-        }
-        response.write(&mut out);
-        out.into_segments()
-    }
-
-    /// A client learns the versions from this response, so a refusal is in the one that all can read.
-    fn encode_api_versions(&self, response: &ApiVersionsResponse) -> Result<Vec<Bytes>, Malformed> {
-        let is_refused = response.error_code == ErrorCode::UNSUPPORTED_VERSION;
-        self.encode(response, if is_refused { 0 } else { self.version() })
-    }
-}
-
-/// Handles the request in `input`, which has been read up to its header's tags. Returns the frame
-/// of its response, if it gets one.
-pub(super) async fn dispatch(call: &Call<'_>, mut input: Reader) -> Result<Option<Vec<Bytes>>, Hangup> {
-    let version = call.version();
-    if !call.shared.versions(call.api).contains(&version) {
-        return match call.api {
-            ApiKey::ApiVersions => Ok(Some(call.encode_api_versions(&cluster::refuse_api_versions(call))?)),
-            api => Err(Hangup::Unsupported { key: api as i16, version }),
+/// Decodes a request, calls its handler, and encodes the response. `input` is positioned at the tagged fields
+/// of the request header. Returns `None` for a Produce with `acks=0`, which has no response.
+pub(super) async fn dispatch(
+    context: &RequestContext<'_>,
+    mut input: Reader,
+) -> Result<Option<Vec<Bytes>>, CloseReason> {
+    let version = context.version();
+    if !context.shared.versions(context.api).contains(&version) {
+        return match context.api {
+            ApiKey::ApiVersions => {
+                Ok(Some(context.encode_api_versions(&cluster::refuse_api_versions(context))?))
+            }
+            api => Err(CloseReason::Unsupported { key: api as i16, version }),
         };
     }
     input.version = version;
-    input.flexible = call.api.is_flexible(version);
+    input.flexible = context.api.is_flexible(version);
     input.skip_tags()?;
 
     macro_rules! encode {
         ($response:expr) => {{
             let mut response = $response;
-            response.throttle_time_ms = call.throttle_millis();
-            call.encode(&response, version)
+            response.throttle_time_ms = context.throttle_millis();
+            context.encode(&response, version)
         }};
     }
-    let frame = match call.api {
-        ApiKey::ApiVersions => call.encode_api_versions(&cluster::api_versions(call, input.read()?)),
-        // What a listener without SASL says.
-        ApiKey::SaslHandshake => {
-            encode!(wire::messages::SaslHandshakeResponse {
-                error_code: ErrorCode::ILLEGAL_SASL_STATE,
-                ..Default::default()
-            })
-        }
-        ApiKey::SaslAuthenticate => {
-            encode!(wire::messages::SaslAuthenticateResponse {
-                error_code: ErrorCode::ILLEGAL_SASL_STATE,
-                ..Default::default()
-            })
-        }
-        ApiKey::Metadata => encode!(cluster::metadata(call, input.read()?)),
-        ApiKey::FindCoordinator => encode!(cluster::find_coordinator(call, input.read()?)),
-        ApiKey::CreateTopics => encode!(admin::create_topics(call, input.read()?)),
-        ApiKey::DeleteTopics => encode!(admin::delete_topics(call, input.read()?)),
-        ApiKey::CreatePartitions => encode!(admin::create_partitions(call, input.read()?)),
-        ApiKey::DeleteRecords => encode!(admin::delete_records(call, input.read()?)),
-        ApiKey::DescribeConfigs => encode!(configs::describe(call, input.read()?)),
-        ApiKey::IncrementalAlterConfigs => encode!(configs::alter(call, input.read()?)),
-        ApiKey::DescribeQuorum => encode!(leadership::describe_quorum(call, input.read()?)),
-        ApiKey::ElectLeaders => encode!(leadership::elect(call, input.read()?)),
-        ApiKey::AlterPartitionReassignments => encode!(leadership::reassign(call, input.read()?)),
-        ApiKey::ListPartitionReassignments => encode!(leadership::list_reassignments(call, input.read()?)),
-        ApiKey::CreateAcls => encode!(acls::create(call, input.read()?)),
-        ApiKey::DescribeAcls => encode!(acls::describe(call, input.read()?)),
-        ApiKey::DeleteAcls => encode!(acls::delete(call, input.read()?)),
-        ApiKey::ListGroups => encode!(group_admin::list(call, input.read()?)),
-        ApiKey::ConsumerGroupDescribe => encode!(group_admin::describe(call, input.read()?)),
-        ApiKey::DeleteGroups => encode!(group_admin::delete(call, input.read()?)),
-        ApiKey::OffsetDelete => encode!(group_admin::delete_offsets(call, input.read()?)),
-        ApiKey::InitProducerId => encode!(produce::init_producer_id(call, input.read()?)),
-        ApiKey::Produce => match produce::produce(call, input.read()?)? {
+    let frame = match context.api {
+        // Finding brokers, and logging in
+        ApiKey::ApiVersions => context.encode_api_versions(&cluster::api_versions(context, input.read()?)),
+        ApiKey::Metadata => encode!(cluster::metadata(context, input.read()?)),
+        ApiKey::FindCoordinator => encode!(cluster::find_coordinator(context, input.read()?)),
+        ApiKey::SaslHandshake => encode!(sasl::sasl_handshake()),
+        ApiKey::SaslAuthenticate => encode!(sasl::sasl_authenticate()),
+
+        // Records
+        ApiKey::Produce => match produce::produce(context, input.read()?)? {
             Some(response) => encode!(response),
             None => return Ok(None),
         },
-        ApiKey::Fetch => encode!(fetch::fetch(call, input.read()?).await),
-        ApiKey::ListOffsets => encode!(list_offsets::list_offsets(call, input.read()?)),
-        ApiKey::JoinGroup => encode!(group::join(call, input.read()?).await),
-        ApiKey::SyncGroup => encode!(group::sync(call, input.read()?).await),
-        ApiKey::Heartbeat => encode!(group::heartbeat(call, input.read()?)),
-        ApiKey::LeaveGroup => encode!(group::leave(call, input.read()?)),
-        ApiKey::DescribeGroups => encode!(group::describe(call, input.read()?)),
-        ApiKey::ConsumerGroupHeartbeat => encode!(consumer_group::heartbeat(call, input.read()?)),
-        ApiKey::OffsetCommit => encode!(offsets::commit(call, input.read()?)),
-        ApiKey::OffsetFetch => encode!(offsets::fetch(call, input.read()?)),
-        ApiKey::AddPartitionsToTxn => encode!(transaction::add_partitions(call, input.read()?)),
-        ApiKey::AddOffsetsToTxn => encode!(transaction::add_offsets(call, input.read()?)),
-        ApiKey::TxnOffsetCommit => encode!(transaction::commit_offsets(call, input.read()?)),
-        ApiKey::EndTxn => encode!(transaction::end(call, input.read()?)),
+        ApiKey::InitProducerId => encode!(produce::init_producer_id(context, input.read()?)),
+        ApiKey::Fetch => encode!(fetch::fetch(context, input.read()?).await),
+        ApiKey::ListOffsets => encode!(list_offsets::list_offsets(context, input.read()?)),
+
+        // Groups
+        ApiKey::JoinGroup => encode!(classic_group::join_group(context, input.read()?).await),
+        ApiKey::SyncGroup => encode!(classic_group::sync_group(context, input.read()?).await),
+        ApiKey::Heartbeat => encode!(classic_group::heartbeat(context, input.read()?)),
+        ApiKey::LeaveGroup => encode!(classic_group::leave_group(context, input.read()?)),
+        ApiKey::DescribeGroups => encode!(classic_group::describe_groups(context, input.read()?)),
+        ApiKey::ConsumerGroupHeartbeat => {
+            encode!(consumer_group::consumer_group_heartbeat(context, input.read()?))
+        }
+        ApiKey::OffsetCommit => encode!(offsets::offset_commit(context, input.read()?)),
+        ApiKey::OffsetFetch => encode!(offsets::offset_fetch(context, input.read()?)),
+
+        // Transactions
+        ApiKey::AddPartitionsToTxn => encode!(transactions::add_partitions_to_txn(context, input.read()?)),
+        ApiKey::AddOffsetsToTxn => encode!(transactions::add_offsets_to_txn(context, input.read()?)),
+        ApiKey::TxnOffsetCommit => encode!(transactions::txn_offset_commit(context, input.read()?)),
+        ApiKey::EndTxn => encode!(transactions::end_txn(context, input.read()?)),
+
+        // Administration
+        ApiKey::CreateTopics => encode!(topics::create_topics(context, input.read()?)),
+        ApiKey::DeleteTopics => encode!(topics::delete_topics(context, input.read()?)),
+        ApiKey::CreatePartitions => encode!(topics::create_partitions(context, input.read()?)),
+        ApiKey::DeleteRecords => encode!(topics::delete_records(context, input.read()?)),
+        ApiKey::DescribeConfigs => encode!(configs::describe_configs(context, input.read()?)),
+        ApiKey::IncrementalAlterConfigs => {
+            encode!(configs::incremental_alter_configs(context, input.read()?))
+        }
+        ApiKey::DescribeQuorum => encode!(leadership::describe_quorum(context, input.read()?)),
+        ApiKey::ElectLeaders => encode!(leadership::elect_leaders(context, input.read()?)),
+        ApiKey::AlterPartitionReassignments => {
+            encode!(leadership::alter_partition_reassignments(context, input.read()?))
+        }
+        ApiKey::ListPartitionReassignments => {
+            encode!(leadership::list_partition_reassignments(context, input.read()?))
+        }
+        ApiKey::CreateAcls => encode!(acls::create_acls(context, input.read()?)),
+        ApiKey::DescribeAcls => encode!(acls::describe_acls(context, input.read()?)),
+        ApiKey::DeleteAcls => encode!(acls::delete_acls(context, input.read()?)),
+        ApiKey::ListGroups => encode!(group_admin::list_groups(context, input.read()?)),
+        ApiKey::ConsumerGroupDescribe => {
+            encode!(group_admin::consumer_group_describe(context, input.read()?))
+        }
+        ApiKey::DeleteGroups => encode!(group_admin::delete_groups(context, input.read()?)),
+        ApiKey::OffsetDelete => encode!(group_admin::offset_delete(context, input.read()?)),
     };
     Ok(Some(frame?))
 }

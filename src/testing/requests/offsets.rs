@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::time::Instant;
 
-use super::Call;
-use crate::testing::consumer_group::Partitions;
-use crate::testing::coordinator::HostedGroup;
-use crate::testing::group::Identity;
-use crate::testing::refusal::code_of;
-use crate::testing::retention::Commit;
+use super::RequestContext;
+use crate::testing::api_error::code_of;
+use crate::testing::groups::Commit;
+use crate::testing::groups::Group;
+use crate::testing::groups::classic::MemberIdentity;
+use crate::testing::groups::consumer::Partitions;
 use crate::testing::state::State;
 use crate::wire::Uuid;
 use crate::wire::messages::*;
@@ -18,15 +18,21 @@ use crate::{ErrorCode, TopicPartition};
 /// Kafka's default for `offset.metadata.max.bytes`, which in fact counts UTF-16 units.
 const MAX_METADATA_LENGTH: usize = 4096;
 
-pub(super) fn commit(call: &Call<'_>, request: OffsetCommitRequest) -> OffsetCommitResponse {
-    let mut state = call.shared.state.lock();
-    let verdict = admit_commit(call, &mut state, &request);
+pub(super) fn offset_commit(
+    context: &RequestContext<'_>,
+    request: OffsetCommitRequest,
+) -> OffsetCommitResponse {
+    let mut state = context.shared.state.lock();
+    let group_result = validate_offset_commit(context, &mut state, &request);
     let mut commit = |name: &str, topic_id: Uuid, offset: OffsetCommitPartition| {
-        let topic = &check_offset(call, &state, name, topic_id, &offset, verdict)?;
-        // The later write to the offsets log wins, whenever its transaction ends.
+        let topic = &check_offset(context, &state, name, topic_id, &offset, group_result)?;
+        // This commit is later in the offsets log than any pending transactional one, so it wins even if that
+        // transaction commits afterwards.
         let partition = TopicPartition::new(topic, offset.partition_index);
         let pending = state.group(&request.group_id).pending_offsets.values_mut();
-        pending.filter_map(|offsets| offsets.get_mut(&partition)).for_each(|offset| *offset = None);
+        for offset in pending.filter_map(|offsets| offsets.get_mut(&partition)) {
+            *offset = None;
+        }
         let offsets = state.group(&request.group_id).offsets.entry(topic.to_owned()).or_default();
         offsets.insert(offset.partition_index, Commit { offset, time: Instant::now() });
         Ok(())
@@ -41,72 +47,83 @@ pub(super) fn commit(call: &Call<'_>, request: OffsetCommitRequest) -> OffsetCom
     OffsetCommitResponse { topics: topics.collect(), ..Default::default() }
 }
 
-/// Returns the topic's name. `verdict` is that on the request as a whole.
+/// Validates one offset, and returns its topic's name. `group_result` is the result of validating the member.
 pub(super) fn check_offset(
-    call: &Call<'_>,
+    context: &RequestContext<'_>,
     state: &State,
     name: &str,
     topic_id: Uuid,
     offset: &OffsetCommitPartition,
-    verdict: Result<(), ErrorCode>,
+    group_result: Result<(), ErrorCode>,
 ) -> Result<String, ErrorCode> {
-    call.check_fault()?;
+    context.check_fault()?;
     let topic = state.topic_name(name, topic_id)?;
     if !state.has_partition(&topic, offset.partition_index) {
         return Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
     }
-    verdict?;
+    group_result?;
     let length = offset.committed_metadata.as_ref().map_or(0, |text| text.encode_utf16().count());
     if length > MAX_METADATA_LENGTH { Err(ErrorCode::OFFSET_METADATA_TOO_LARGE) } else { Ok(topic) }
 }
 
-/// Those of these partitions that exist, as a KIP-848 group names them.
+/// Converts partitions to topic ids and numbers, as a KIP-848 group has them. Unknown ones are left out.
 pub(super) fn by_id<'a>(state: &State, partitions: impl Iterator<Item = (&'a str, Uuid, u32)>) -> Partitions {
     let named = partitions.filter_map(|(name, id, index)| Some((state.topic_name(name, id).ok()?, index)));
     let existing = named.filter(|(topic, index)| state.has_partition(topic, *index));
     existing.map(|(topic, index)| (state.topics[&topic].id, index)).collect()
 }
 
-fn admit_commit(call: &Call<'_>, state: &mut State, request: &OffsetCommitRequest) -> Result<(), ErrorCode> {
+fn validate_offset_commit(
+    context: &RequestContext<'_>,
+    state: &mut State,
+    request: &OffsetCommitRequest,
+) -> Result<(), ErrorCode> {
     let named = request
         .topics
         .iter()
         .flat_map(|it| it.partitions.iter().map(|p| (&*it.name, it.topic_id, p.partition_index)));
     let partitions = by_id(state, named);
-    let group = call.coordinated(state, &request.group_id)?;
+    let group = context.coordinated_group(state, &request.group_id)?;
     if request.generation_id >= 0 && !group.exists() {
-        return Err(if call.version() >= 9 {
+        return Err(if context.version() >= 9 {
             ErrorCode::GROUP_ID_NOT_FOUND
         } else {
             ErrorCode::ILLEGAL_GENERATION
         });
     }
     if let Some(group) = group.consumer_group() {
-        return group.admit_commit(&request.member_id, request.generation_id, call.version(), &partitions);
+        return group.validate_offset_commit(
+            &request.member_id,
+            request.generation_id,
+            context.version(),
+            &partitions,
+        );
     }
-    let who = Identity::new(&request.member_id, &request.group_instance_id);
-    group.drive(|group| group.admit_commit(Instant::now(), who, request.generation_id))
+    let identity = MemberIdentity::new(&request.member_id, &request.group_instance_id);
+    group.with_classic_group(|group| {
+        group.validate_offset_commit(Instant::now(), identity, request.generation_id)
+    })
 }
 
-pub(super) fn fetch(call: &Call<'_>, request: OffsetFetchRequest) -> OffsetFetchResponse {
-    let mut state = call.shared.state.lock();
-    if call.version() < 8 {
-        let wanted =
+pub(super) fn offset_fetch(context: &RequestContext<'_>, request: OffsetFetchRequest) -> OffsetFetchResponse {
+    let mut state = context.shared.state.lock();
+    if context.version() < 8 {
+        let requested =
             OffsetFetchGroup { group_id: request.group_id, topics: request.topics, ..Default::default() };
         let StoredGroup { topics, error_code, .. } =
-            fetch_group(call, &mut state, wanted, request.require_stable);
+            fetch_group(context, &mut state, requested, request.require_stable);
         return OffsetFetchResponse { topics, error_code, ..Default::default() };
     }
-    // Each group and partition is answered once, or a small request could ask for a huge response.
+    // Duplicate groups and partitions are dropped, so that a small request cannot ask for a huge response.
     let mut seen = BTreeSet::new();
     let groups = request.groups.into_iter().filter(|group| seen.insert(group.group_id.clone()));
-    let groups = groups.map(|group| fetch_group(call, &mut state, group, request.require_stable));
+    let groups = groups.map(|group| fetch_group(context, &mut state, group, request.require_stable));
     OffsetFetchResponse { groups: groups.collect(), ..Default::default() }
 }
 
-/// No list of topics means all that the group has committed.
+/// A null list of topics asks for every offset that the group has committed.
 fn fetch_group(
-    call: &Call<'_>,
+    context: &RequestContext<'_>,
     state: &mut State,
     request: OffsetFetchGroup,
     require_stable: bool,
@@ -118,31 +135,31 @@ fn fetch_group(
     let ids = BTreeMap::from_iter(
         state.topics.iter().filter(|_| topics.is_none()).map(|(name, topic)| (name.clone(), topic.id)),
     );
-    let group = call.coordinated(state, &group_id).and_then(|group| {
+    let group = context.coordinated_group(state, &group_id).and_then(|group| {
         if let Some(members) = group.consumer_group() {
-            members.admit_offset_fetch(member_id.as_deref(), member_epoch)?;
+            members.validate_offset_fetch(member_id.as_deref(), member_epoch)?;
         }
         Ok(&*group)
     });
-    // An id that no topic has gives no name.
-    let mut wanted = BTreeMap::<(Option<String>, Uuid), BTreeSet<u32>>::new();
+    // The name is `None` for an unknown topic id.
+    let mut requested = BTreeMap::<(Option<String>, Uuid), BTreeSet<u32>>::new();
     match (group, topics) {
-        // Version 1 has no place for the group's error, and puts it on each partition.
-        (Err(_), Some(_)) if call.version() > 1 => {}
+        // Version 1 has no error code for the group, so there the error goes on each partition.
+        (Err(_), Some(_)) if context.version() > 1 => {}
         (Err(_), None) => {}
         (_, Some(topics)) => {
             for (name, topic) in topics {
-                wanted.entry((name.ok(), topic.topic_id)).or_default().extend(topic.partition_indexes);
+                requested.entry((name.ok(), topic.topic_id)).or_default().extend(topic.partition_indexes);
             }
         }
         (Ok(group), None) => {
             for (name, offsets) in &group.offsets {
                 let id = ids.get(name).copied().unwrap_or_default();
-                wanted.insert((Some(name.clone()), id), offsets.keys().copied().collect());
+                requested.insert((Some(name.clone()), id), offsets.keys().copied().collect());
             }
         }
     }
-    let topics = wanted.into_iter().map(|((name, topic_id), indexes)| {
+    let topics = requested.into_iter().map(|((name, topic_id), indexes)| {
         let group = group.and_then(|group| name.as_ref().map(|_| group).ok_or(ErrorCode::UNKNOWN_TOPIC_ID));
         let name = name.unwrap_or_default();
         let partitions = indexes.into_iter().map(|index| stored_offset(group, &name, index, require_stable));
@@ -152,7 +169,7 @@ fn fetch_group(
 }
 
 fn stored_offset(
-    group: Result<&HostedGroup, ErrorCode>,
+    group: Result<&Group, ErrorCode>,
     topic: &str,
     partition_index: u32,
     require_stable: bool,

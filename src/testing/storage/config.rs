@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::ErrorCode;
-use crate::testing::refusal::Refusal;
+use crate::testing::api_error::ApiError;
 use crate::wire::messages::CreatableConfig;
 
 /// Kafka's topic configs. Those that are not fields of [`TopicConfig`] are kept, and have no effect.
@@ -52,12 +52,12 @@ pub(crate) struct TopicConfig {
     pub(crate) allows_deletion: bool,
     pub(crate) has_log_append_time: bool,
     pub(crate) min_in_sync_replicas: usize,
-    /// What has been set on the topic.
+    /// The configs that have been set on the topic.
     pub(crate) entries: BTreeMap<String, String>,
 }
 
 impl TopicConfig {
-    pub(crate) fn parse(entries: &[CreatableConfig]) -> Result<Self, Refusal> {
+    pub(crate) fn parse(entries: &[CreatableConfig]) -> Result<Self, ApiError> {
         let mut config = Self {
             max_batch_bytes: 1_048_588,
             is_compacted: false,
@@ -69,8 +69,11 @@ impl TopicConfig {
         for CreatableConfig { name, value } in entries {
             let outcome =
                 value.as_deref().ok_or("needs a value").and_then(|value| config.set(name, value.trim()));
-            outcome.map_err(|fault| {
-                Refusal::new(ErrorCode::INVALID_CONFIG, format_args!("the topic config {name:.200} {fault}"))
+            outcome.map_err(|reason| {
+                ApiError::new(
+                    ErrorCode::INVALID_CONFIG,
+                    format_args!("the topic config {name:.200} {reason}"),
+                )
             })?;
         }
         Ok(config)
@@ -102,7 +105,7 @@ impl TopicConfig {
             _ => {
                 let (_, default) =
                     TOPIC_DEFAULTS.iter().find(|(known, _)| *known == name).ok_or("is unknown")?;
-                check_like(default, value)?;
+                check_type(default, value)?;
             }
         }
         self.entries.insert(name.to_owned(), value.to_owned());
@@ -111,7 +114,7 @@ impl TopicConfig {
 }
 
 /// Checks that a value has the type of its default.
-pub(crate) fn check_like(default: &str, value: &str) -> Result<(), &'static str> {
+pub(crate) fn check_type(default: &str, value: &str) -> Result<(), &'static str> {
     if default.parse::<i64>().is_ok() {
         value.parse::<i64>().map(drop).map_err(|_| "must be a whole number")
     } else if default.parse::<f64>().is_ok() {

@@ -27,7 +27,8 @@ impl EpochHistory {
         }
     }
 
-    /// The last epoch up to `epoch`, and where it ended. `None` if `epoch` is later than all.
+    /// The latest epoch that is not above `epoch`, and its end offset. `None` if `epoch` is above every known
+    /// one.
     pub(super) fn end_of(&self, epoch: i32, log_end: i64) -> Option<EpochEnd> {
         let (earlier, later) = self.0.split_at(self.0.partition_point(|start| start.epoch <= epoch));
         let known = earlier.last().map(|start| start.epoch);

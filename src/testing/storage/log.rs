@@ -31,15 +31,15 @@ impl StoredBatch {
     }
 }
 
-/// The answer to a search for an offset. What is not known is -1.
-pub(crate) struct Found {
+/// The result of a ListOffsets lookup. A field that is not known is -1.
+pub(crate) struct TimestampAndOffset {
     pub(crate) offset: i64,
     pub(crate) timestamp: i64,
     pub(crate) leader_epoch: i32,
 }
 
-impl Found {
-    pub(crate) const NOTHING: Self = Self { offset: -1, timestamp: -1, leader_epoch: -1 };
+impl TimestampAndOffset {
+    pub(crate) const UNKNOWN: Self = Self { offset: -1, timestamp: -1, leader_epoch: -1 };
 }
 
 impl Log {
@@ -52,7 +52,7 @@ impl Log {
     }
 
     /// Whether a fetch may start at `offset`.
-    pub(crate) fn reaches(&self, offset: i64) -> bool {
+    pub(crate) fn is_in_range(&self, offset: i64) -> bool {
         (self.start_offset..=self.end_offset).contains(&offset)
     }
 
@@ -81,7 +81,9 @@ impl Log {
         let freed = last.span().end;
         self.bytes.drain(..freed);
         self.bytes.shrink_to_fit();
-        self.batches.iter_mut().for_each(|batch| batch.position -= freed);
+        for batch in &mut self.batches {
+            batch.position -= freed;
+        }
         self.batches.shrink_to_fit();
         self.raise_start_offset(last.header.next_offset());
     }
@@ -117,11 +119,13 @@ impl Log {
             batches.push(StoredBatch { header, position: bytes.len(), is_damaged: false });
             bytes.extend(batch);
         }
-        (self.bytes, self.batches) = (bytes, batches);
+        self.bytes = bytes;
+        self.batches = batches;
         Ok(())
     }
 
-    /// Where this log parts from that of a client whose last batch had `epoch`, if it does (KIP-595).
+    /// The diverging epoch for a client whose last fetched batch had `epoch`, if its log has diverged
+    /// (KIP-595).
     pub(crate) fn find_divergence(&self, epoch: i32, offset: i64) -> Result<Option<EpochEnd>, ErrorCode> {
         if epoch < 0 {
             return Ok(None);
@@ -131,15 +135,15 @@ impl Log {
         Ok((end.epoch < epoch || end.end_offset < offset).then_some(end))
     }
 
-    /// Up to `max_bytes`, from the start of the batch that holds the first offset. The last batch may be
-    /// cut short, but never the first: it is left out, unless it may exceed the limit.
+    /// Reads up to `max_bytes`, from the start of the batch that holds the first offset. The last batch may
+    /// be cut short. The first is whole or absent, and exceeds `max_bytes` only if `first_may_exceed`.
     pub(crate) fn read(
         &self,
         Range { start: offset, end }: Range<i64>,
         max_bytes: usize,
         first_may_exceed: bool,
     ) -> Result<&[u8], ErrorCode> {
-        if !self.reaches(offset) {
+        if !self.is_in_range(offset) {
             return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
         }
         let end = self.batches_from(end).first().map_or(self.bytes.len(), |hidden| hidden.position);
@@ -152,7 +156,7 @@ impl Log {
         })
     }
 
-    /// The offset that a [`read`](Self::read) of this many bytes does not reach.
+    /// The base offset of the first batch that a [`read`](Self::read) of this many bytes does not include.
     pub(crate) fn end_of_read(&self, offset: i64, bytes: usize) -> i64 {
         let batches = self.batches_from(offset);
         let count = batches.partition_point(|batch| batch.position < batches[0].position + bytes);
@@ -170,17 +174,21 @@ impl Log {
     }
 
     /// The first record whose time is `timestamp` or later.
-    pub(crate) fn find_by_time(&self, timestamp: i64) -> Result<Found, ErrorCode> {
+    pub(crate) fn find_by_time(&self, timestamp: i64) -> Result<TimestampAndOffset, ErrorCode> {
         let batches = self.batches_from(self.start_offset).iter();
         for stored in batches.filter(|stored| stored.header.max_timestamp >= timestamp) {
             let (_, entries) = self.raw(stored).decode().map_err(|_| ErrorCode::CORRUPT_MESSAGE)?;
             let mut kept = entries.iter().filter(|entry| entry.offset >= self.start_offset);
             if let Some(entry) = kept.find(|entry| entry.timestamp >= timestamp) {
                 let leader_epoch = stored.header.leader_epoch;
-                return Ok(Found { offset: entry.offset, timestamp: entry.timestamp, leader_epoch });
+                return Ok(TimestampAndOffset {
+                    offset: entry.offset,
+                    timestamp: entry.timestamp,
+                    leader_epoch,
+                });
             }
         }
-        Ok(Found::NOTHING)
+        Ok(TimestampAndOffset::UNKNOWN)
     }
 
     /// Damages the batch that holds `offset`, if there is one.

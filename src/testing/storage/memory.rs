@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::Topic;
 
-/// Adding up every log costs time, so it is done only after this share of the limit has been written.
+/// Adding up the sizes of all logs is slow, so it happens only this many times for each limit's worth of
+/// writes.
 const CHECKS_PER_LIMIT: usize = 64;
 
 pub(crate) struct MemoryLimit {
@@ -17,7 +18,7 @@ impl MemoryLimit {
         Self { bytes, unchecked: 0 }
     }
 
-    /// The largest log gives way first, so that one flood does not empty the other topics.
+    /// The largest log is trimmed first, so that one busy topic does not empty the others.
     pub(crate) fn after_writing(&mut self, bytes: usize, topics: &mut BTreeMap<String, Topic>) {
         self.unchecked += bytes;
         if self.unchecked < self.bytes / CHECKS_PER_LIMIT {

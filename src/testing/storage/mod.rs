@@ -1,4 +1,4 @@
-//! Topics and their logs. Pure: no sockets and no clocks.
+//! Topics and their logs. Nothing here does I/O or reads a clock.
 
 mod compaction;
 mod config;
@@ -6,14 +6,14 @@ mod epochs;
 mod log;
 mod memory;
 mod partition;
+mod producer_state;
 mod reassignment;
-mod sequences;
 mod transactions;
 mod validation;
 
-pub(super) use config::{TOPIC_DEFAULTS, TopicConfig, check_like};
-pub(super) use log::Found;
+pub(super) use config::{TOPIC_DEFAULTS, TopicConfig, check_type};
+pub(super) use log::TimestampAndOffset;
 pub(super) use memory::MemoryLimit;
 pub(super) use partition::{Partition, Topic};
-pub(super) use sequences::Appended;
+pub(super) use producer_state::Appended;
 pub(super) use validation::validate_batch;

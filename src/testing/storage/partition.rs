@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use super::TopicConfig;
 use super::log::Log;
-use super::reassignment::Move;
-use super::sequences::{Appended, Sequences};
+use super::producer_state::{Appended, ProducerStates};
+use super::reassignment::Reassignment;
 use super::transactions::{self, Transactions};
 use crate::ErrorCode;
 use crate::batch::{BatchError, RawBatch};
 use crate::wire::Uuid;
 
-/// In place of a leader epoch: the client does not know it, and is not fenced.
+/// A client sends this when it does not know the leader epoch. It is then not fenced.
 const NO_EPOCH: i32 = -1;
 
 pub(crate) struct Topic {
@@ -24,13 +24,13 @@ pub(crate) struct Topic {
 }
 
 impl Topic {
-    /// The partition, if `broker` leads it and may serve a client that knows this leader epoch.
+    /// The partition, if `broker` is its leader and the request's leader epoch is acceptable.
     pub(crate) fn led_by(&self, broker: i32, index: u32, epoch: i32) -> Result<&Partition, ErrorCode> {
         let partition = self.replica_on(broker, index, epoch)?;
         if partition.leader == Some(broker) { Ok(partition) } else { Err(ErrorCode::NOT_LEADER_OR_FOLLOWER) }
     }
 
-    /// Like [`led_by`](Self::led_by), but a follower will do.
+    /// Like [`led_by`](Self::led_by), but a follower is accepted too.
     pub(crate) fn replica_on(&self, broker: i32, index: u32, epoch: i32) -> Result<&Partition, ErrorCode> {
         let partition = self.partitions.get(index as usize).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
         if !partition.replicas.contains(&broker) {
@@ -47,12 +47,12 @@ impl Topic {
 #[derive(Default)]
 pub(crate) struct Partition {
     pub(crate) replicas: Vec<i32>,
-    pub(crate) moving: Option<Move>,
+    pub(crate) reassignment: Option<Reassignment>,
     pub(crate) leader: Option<i32>,
     pub(crate) leader_epoch: i32,
     pub(crate) log: Log,
     pub(crate) transactions: Transactions,
-    sequences: Sequences,
+    producers: ProducerStates,
     /// When each producer id last wrote a batch or got a marker, in milliseconds since 1970.
     last_writes: BTreeMap<i64, i64>,
 }
@@ -71,32 +71,36 @@ impl Partition {
     }
 
     pub(crate) fn set_leader(&mut self, leader: Option<i32>) {
-        self.replicas.extend(leader.filter(|id| !self.replicas.contains(id)));
+        if let Some(id) = leader
+            && !self.replicas.contains(&id)
+        {
+            self.replicas.push(id);
+        }
         self.leader = leader;
         self.leader_epoch += 1;
         self.log.begin_epoch(self.leader_epoch);
     }
 
-    /// As if a replica that had got no further than `offset` were elected.
+    /// Acts as an unclean election of a replica whose log ends at `offset`.
     pub(crate) fn truncate(&mut self, offset: i64) {
         self.log.truncate(offset);
-        self.sequences = Sequences::default();
+        self.producers = ProducerStates::default();
         self.transactions.rebuild(self.log.headers(), self.log.end_offset());
         for header in self.log.headers() {
             if header.is_control() {
-                self.sequences.on_marker(header.sequence);
+                self.producers.on_marker(header.sequence);
                 continue;
             }
             let appended = Appended { base_offset: header.base_offset, timestamp: header.max_timestamp };
             // Compaction lowers the record count, but the batch spans the same sequences.
-            self.sequences.remember(header.sequence, header.last_offset_delta as u32 + 1, appended);
+            self.producers.remember(header.sequence, header.last_offset_delta as u32 + 1, appended);
         }
         self.set_leader(self.leader);
     }
 
     pub(crate) fn elect_if_leaderless(&mut self, running: &[i32]) {
-        let sitting = self.leader.filter(|id| running.contains(id));
-        let elected = sitting.or_else(|| self.in_sync(running).first().copied());
+        let current = self.leader.filter(|id| running.contains(id));
+        let elected = current.or_else(|| self.in_sync(running).first().copied());
         if elected != self.leader {
             self.set_leader(elected);
         }
@@ -116,7 +120,7 @@ impl Partition {
     pub(crate) fn append_marker(&mut self, producer_id: i64, epoch: i16, committed: bool, timestamp: i64) {
         let bytes = transactions::marker(producer_id, epoch, committed, timestamp);
         let Ok(Some(marker)) = RawBatch::first_of(&bytes) else { return };
-        self.sequences.on_marker(marker.header.sequence);
+        self.producers.on_marker(marker.header.sequence);
         self.last_writes.insert(producer_id, timestamp);
         self.transactions.on_marker(producer_id, self.log.end_offset(), committed);
         self.log.append(marker, self.leader_epoch);
@@ -128,23 +132,24 @@ impl Partition {
         let idle_millis = self.last_writes.get(&producer_id).map_or(0, |last| (now_millis - last).max(0));
         if Duration::from_millis(idle_millis as u64) >= expiration && !self.transactions.is_open(producer_id)
         {
-            self.sequences.forget(producer_id);
+            self.producers.forget(producer_id);
         }
     }
 
-    /// Appends a valid batch, unless it repeats one that is already there.
+    /// Appends a valid batch. For a duplicate, it returns the original's offset and appends nothing.
     pub(crate) fn append(&mut self, batch: RawBatch<'_>, now_millis: i64) -> Result<Appended, ErrorCode> {
         let header = batch.header;
         let count = header.record_count as u32;
-        if let Some(original) = self.sequences.check(header.sequence, count)? {
+        if let Some(original) = self.producers.check(header.sequence, count)? {
             return Ok(original);
         }
         let appended = Appended { base_offset: self.log.end_offset(), timestamp: header.max_timestamp };
         self.transactions.on_batch(&header, appended.base_offset);
         self.log.append(batch, self.leader_epoch);
-        self.sequences.remember(header.sequence, count, appended);
+        self.producers.remember(header.sequence, count, appended);
         self.last_writes.insert(header.sequence.producer_id, now_millis);
-        // Kafka gives a repeat the original's time whatever the topic's timestamp type, but not this one.
+        // For a new batch, Kafka returns a timestamp only under LogAppendTime. For a duplicate it always
+        // does.
         Ok(if header.has_log_append_time() { appended } else { Appended { timestamp: -1, ..appended } })
     }
 }

@@ -11,7 +11,7 @@ use crate::wire::messages::AbortedTransaction;
 pub(crate) struct Transactions {
     /// The first offset of each producer's open transaction.
     open: BTreeMap<i64, i64>,
-    /// Each with the offset of its marker.
+    /// The aborted transactions, each with the offset of its marker.
     aborted: Vec<(AbortedTransaction, i64)>,
 }
 
@@ -36,7 +36,8 @@ impl Transactions {
         }
     }
 
-    /// After a truncation to `end`. A transaction that has lost its marker is open again.
+    /// Recomputes the state after a truncation to `end`. A transaction that has lost its marker is open
+    /// again.
     pub(super) fn rebuild<'a>(&mut self, headers: impl Iterator<Item = &'a BatchHeader>, end: i64) {
         self.aborted.retain(|(_, marker)| *marker < end);
         self.open.clear();
@@ -53,13 +54,14 @@ impl Transactions {
         self.aborted.retain(|(_, marker)| *marker >= offset);
     }
 
-    /// Those that a reader meets from `offset` on.
+    /// The aborted transactions whose markers are at or after `offset`.
     pub(crate) fn aborted_from(&self, offset: i64) -> impl Iterator<Item = &AbortedTransaction> {
         self.aborted[self.aborted.partition_point(|(_, marker)| *marker < offset)..].iter().map(|(it, _)| it)
     }
 
     pub(super) fn is_aborted(&self, header: &BatchHeader) -> bool {
-        let (producer_id, offset) = (header.sequence.producer_id, header.base_offset);
+        let producer_id = header.sequence.producer_id;
+        let offset = header.base_offset;
         self.aborted_from(offset).any(|it| it.producer_id == producer_id && it.first_offset <= offset)
     }
 }

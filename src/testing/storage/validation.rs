@@ -2,19 +2,19 @@
 
 use super::TopicConfig;
 use crate::batch::{BatchHeader, Entry, RawBatch};
-use crate::testing::refusal::Refusal;
+use crate::testing::api_error::ApiError;
 use crate::wire::messages::RecordError;
 use crate::{Compression, ErrorCode};
 
 const FIRST_PRODUCE_VERSION_WITH_ZSTD: i16 = 7;
 
-/// The one batch in `bytes`, with the time in its header set as the topic wants it.
+/// Validates the one batch in `bytes`, and sets the timestamp in its header by the topic's timestamp type.
 pub(crate) fn validate_batch<'a>(
     bytes: &'a [u8],
     config: &TopicConfig,
     produce_version: i16,
     now_millis: i64,
-) -> Result<RawBatch<'a>, Refusal> {
+) -> Result<RawBatch<'a>, ApiError> {
     let batch = RawBatch::first_of(bytes).map_err(invalid)?.filter(|batch| batch.bytes.len() == bytes.len());
     let mut batch = batch.ok_or_else(|| invalid("a request must hold exactly one batch for a partition"))?;
     let compression = batch.header.compression().map_err(invalid)?;
@@ -24,7 +24,7 @@ pub(crate) fn validate_batch<'a>(
     if bytes.len() > config.max_batch_bytes {
         return Err(ErrorCode::MESSAGE_TOO_LARGE.into());
     }
-    batch.verify().map_err(|error| Refusal::new(ErrorCode::CORRUPT_MESSAGE, error))?;
+    batch.verify().map_err(|error| ApiError::new(ErrorCode::CORRUPT_MESSAGE, error))?;
     check_header(&batch.header)?;
     let (buffer, entries) = batch.decode().map_err(invalid)?;
     if config.is_compacted {
@@ -38,7 +38,7 @@ pub(crate) fn validate_batch<'a>(
     Ok(batch)
 }
 
-fn check_header(header: &BatchHeader) -> Result<(), Refusal> {
+fn check_header(header: &BatchHeader) -> Result<(), ApiError> {
     if header.base_offset != 0 {
         Err(invalid("a batch's base offset must be 0"))
     } else if i64::from(header.record_count) != header.next_offset() {
@@ -48,21 +48,21 @@ fn check_header(header: &BatchHeader) -> Result<(), Refusal> {
     } else if header.sequence.producer_id >= 0 && header.sequence.first < 0 {
         Err(invalid("a batch with a producer id needs a sequence"))
     } else if header.has_log_append_time() {
-        Err(Refusal::new(ErrorCode::INVALID_TIMESTAMP, "only a broker may set the log append time"))
+        Err(ApiError::new(ErrorCode::INVALID_TIMESTAMP, "only a broker may set the log append time"))
     } else {
         Ok(())
     }
 }
 
-fn check_keys(buffer: &[u8], entries: &[Entry]) -> Result<(), Refusal> {
-    const FAULT: &str = "a record in a compacted topic needs a key";
+fn check_keys(buffer: &[u8], entries: &[Entry]) -> Result<(), ApiError> {
+    const MESSAGE: &str = "a record in a compacted topic needs a key";
     let keyless = (0..).zip(entries).filter(|(_, entry)| entry.key(buffer).is_none());
     let records: Vec<_> = keyless
-        .map(|(batch_index, _)| RecordError { batch_index, message: Some(FAULT.to_owned()) })
+        .map(|(batch_index, _)| RecordError { batch_index, message: Some(MESSAGE.to_owned()) })
         .collect();
-    if records.is_empty() { Ok(()) } else { Err(Refusal { records, ..invalid(FAULT) }) }
+    if records.is_empty() { Ok(()) } else { Err(ApiError { records, ..invalid(MESSAGE) }) }
 }
 
-fn invalid(fault: impl ToString) -> Refusal {
-    Refusal::new(ErrorCode::INVALID_RECORD, fault)
+fn invalid(reason: impl ToString) -> ApiError {
+    ApiError::new(ErrorCode::INVALID_RECORD, reason)
 }

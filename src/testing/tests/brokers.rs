@@ -26,13 +26,13 @@ async fn a_stopped_broker_hands_over_its_partitions_and_returns_at_its_address()
     produce(&first, plain_batch()).await;
 
     cluster.stop_broker(1)?;
-    assert!(first.send(&MetadataRequest::default(), LIMIT).await.is_err());
+    assert!(first.send(&MetadataRequest::default(), TIMEOUT).await.is_err());
     assert!(connect(&cluster, 1).await.is_err());
     assert_eq!(cluster.leader((TOPIC, 0)), Some(2));
 
     cluster.stop_broker(2)?;
     let third = connect(&cluster, 3).await?;
-    let metadata = ask(&third, MetadataRequest::default()).await;
+    let metadata = send_request(&third, MetadataRequest::default()).await;
     assert_eq!(metadata.brokers.len(), 1);
     assert_eq!(metadata.topics[0].partitions[0].error_code, ErrorCode::LEADER_NOT_AVAILABLE);
 
@@ -50,7 +50,7 @@ async fn dropping_the_cluster_ends_its_tasks() -> Result<()> {
     let shared = Arc::downgrade(&cluster.shared);
     drop(cluster);
 
-    assert!(connection.send(&MetadataRequest::default(), LIMIT).await.is_err());
+    assert!(connection.send(&MetadataRequest::default(), TIMEOUT).await.is_err());
     assert_eq!(shared.strong_count(), 0);
     Ok(())
 }
@@ -78,7 +78,8 @@ async fn bad_arguments_are_errors() -> Result<()> {
 async fn a_topic_that_cannot_be_made_is_refused() {
     let (_cluster, connection) = with_topic(&[]).await;
     assert_eq!(create(&connection, 1, 1, &[]).await.error_code, ErrorCode::TOPIC_ALREADY_EXISTS);
-    ask(&connection, DeleteTopicsRequest { topic_names: vec![TOPIC.to_owned()], timeout_ms: 0 }).await;
+    send_request(&connection, DeleteTopicsRequest { topic_names: vec![TOPIC.to_owned()], timeout_ms: 0 })
+        .await;
     for (partitions, replicas, config, code) in [
         (0, 1, ("retention.ms", "1"), ErrorCode::INVALID_PARTITIONS),
         (i32::MAX, 1, ("retention.ms", "1"), ErrorCode::INVALID_PARTITIONS),
@@ -98,7 +99,7 @@ async fn a_topic_only_grows_and_its_leaders_stay_spread() {
     {
         let topics = vec![GrowingTopic { name: TOPIC.to_owned(), count, assignments: None }];
         let response =
-            ask(&connection, CreatePartitionsRequest { topics, validate_only, timeout_ms: 0 }).await;
+            send_request(&connection, CreatePartitionsRequest { topics, validate_only, timeout_ms: 0 }).await;
         assert_eq!(response.results[0].error_code, code);
     }
     let leaders: Vec<_> = (0..).map_while(|partition| cluster.leader((TOPIC, partition))).collect();
@@ -130,18 +131,18 @@ async fn only_some_faults_let_the_request_take_effect() -> Result<()> {
 
     assert_eq!(produce(&connection, plain_batch()).await.error_code, ErrorCode::REQUEST_TIMED_OUT);
     for _ in 0..2 {
-        let lost = connect(&cluster, 1).await?.send(&produce_request(plain_batch()), LIMIT).await;
+        let lost = connect(&cluster, 1).await?.send(&produce_request(plain_batch()), TIMEOUT).await;
         assert_eq!(lost.unwrap_err().kind(), ErrorKind::Network);
     }
     let start = Instant::now();
     assert_eq!(produce(&connection, plain_batch()).await.base_offset, 2);
-    assert_eq!(ask(&connection, produce_request(plain_batch())).await.throttle_time_ms, 1000);
+    assert_eq!(send_request(&connection, produce_request(plain_batch())).await.throttle_time_ms, 1000);
     assert_eq!((start.elapsed(), cluster.request_count(ApiKey::Produce)), (SECOND, 5));
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_seed_decides_all_chance() -> Result<()> {
+async fn the_seed_decides_every_random_choice() -> Result<()> {
     let run = async |seed| -> Result<_> {
         let cluster = TestCluster::builder().in_memory(seed).await?;
         let topic_id = create(&connect(&cluster, 1).await?, 1, 1, &[]).await.topic_id;

@@ -1,5 +1,5 @@
 use super::consumer_groups::{describe, join};
-use super::groups::{GROUP, committed_offset, introduce};
+use super::groups::{GROUP, committed_offset, join_request};
 use super::*;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -18,9 +18,10 @@ async fn with_short_retention() -> Result<(TestCluster, Connection)> {
 pub(super) async fn commit(connection: &Connection, member_id: &str, generation_id: i32) -> ErrorCode {
     let partitions = vec![OffsetCommitPartition { committed_offset: 7, ..Default::default() }];
     let topics = vec![OffsetCommitTopic { name: TOPIC.to_owned(), partitions, ..Default::default() }];
-    let (group_id, member_id) = (GROUP.to_owned(), member_id.to_owned());
+    let group_id = GROUP.to_owned();
+    let member_id = member_id.to_owned();
     let request = OffsetCommitRequest { group_id, member_id, generation_id, topics, ..Default::default() };
-    ask(connection, request).await.topics[0].partitions[0].error_code
+    send_request(connection, request).await.topics[0].partitions[0].error_code
 }
 
 #[tokio::test(start_paused = true)]
@@ -34,7 +35,7 @@ async fn a_group_without_members_keeps_an_offset_for_seven_days_from_its_last_co
         assert_eq!(committed_offset(&connection).await, 7);
     }
     sleep(SECOND).await;
-    assert_eq!(ask(&connection, ListGroupsRequest::default()).await.groups.len(), 0);
+    assert_eq!(send_request(&connection, ListGroupsRequest::default()).await.groups.len(), 0);
     assert_eq!(committed_offset(&connection).await, -1);
     Ok(())
 }
@@ -42,10 +43,10 @@ async fn a_group_without_members_keeps_an_offset_for_seven_days_from_its_last_co
 #[tokio::test(start_paused = true)]
 async fn a_kip_848_group_loses_an_old_offset_as_soon_as_its_last_subscriber_leaves() -> Result<()> {
     let (_cluster, connection) = with_short_retention().await?;
-    commit(&connection, "a", ask(&connection, join()).await.member_epoch).await;
+    commit(&connection, "a", send_request(&connection, join()).await.member_epoch).await;
     sleep(RETENTION * 2).await;
     assert_eq!(committed_offset(&connection).await, 7);
-    ask(&connection, ConsumerHeartbeatRequest { member_epoch: -1, ..join() }).await;
+    send_request(&connection, ConsumerHeartbeatRequest { member_epoch: -1, ..join() }).await;
     assert_eq!(committed_offset(&connection).await, -1);
     Ok(())
 }
@@ -55,8 +56,8 @@ async fn a_classic_group_keeps_its_offsets_from_when_its_last_member_leaves() ->
     let (_cluster, connection) = with_short_retention().await?;
     commit(&connection, "", -1).await;
     // The member never syncs, so the group rebalances until it is removed, after 100 s.
-    let request = introduce(&connection).await;
-    ask(
+    let request = join_request(&connection).await;
+    send_request(
         &connection,
         JoinGroupRequest { session_timeout_ms: 100_000, rebalance_timeout_ms: 200_000, ..request },
     )
@@ -82,10 +83,10 @@ async fn a_stable_classic_group_keeps_only_the_offsets_of_the_topics_that_it_rea
         let (cluster, connection) = with_short_retention().await?;
         commit(&connection, "", -1).await;
         let subscription = MemberSubscription { topics: vec![topic.to_owned()], ..Default::default() };
-        let mut request = JoinGroupRequest { session_timeout_ms: 600_000, ..introduce(&connection).await };
+        let mut request = JoinGroupRequest { session_timeout_ms: 600_000, ..join_request(&connection).await };
         request.protocols[0].metadata = encode_member_data(&subscription).unwrap();
-        let joined = ask(&connection, request).await;
-        ask(&connection, super::mixed_groups::sync_request(&joined)).await;
+        let joined = send_request(&connection, request).await;
+        send_request(&connection, super::mixed_groups::sync_request(&joined)).await;
         sleep(RETENTION * 2).await;
         assert_eq!(committed_offset(&connect(&cluster, 1).await?).await, expected);
     }
@@ -115,16 +116,19 @@ async fn a_coordinator_forgets_an_idle_transactional_id_but_not_one_with_an_open
         producer_id: -1,
         producer_epoch: -1,
     };
-    let InitProducerIdResponse { producer_id, producer_epoch, .. } = ask(&connection, init.clone()).await;
-    let (transactional_id, group_id) = ("id".to_owned(), GROUP.to_owned());
+    let InitProducerIdResponse { producer_id, producer_epoch, .. } =
+        send_request(&connection, init.clone()).await;
+    let transactional_id = "id".to_owned();
+    let group_id = GROUP.to_owned();
     let add = AddOffsetsToTxnRequest { transactional_id, producer_id, producer_epoch, group_id };
     for pause in [RETENTION - SECOND, RETENTION * 2] {
         sleep(pause).await;
-        assert_eq!(ask(&connection, add.clone()).await.error_code, ErrorCode::NONE);
+        assert_eq!(send_request(&connection, add.clone()).await.error_code, ErrorCode::NONE);
     }
     sleep(HOUR).await;
-    assert_eq!(ask(&connection, add).await.error_code, ErrorCode::INVALID_PRODUCER_ID_MAPPING);
-    let renewed = ask(&connection, InitProducerIdRequest { producer_id, producer_epoch, ..init }).await;
+    assert_eq!(send_request(&connection, add).await.error_code, ErrorCode::INVALID_PRODUCER_ID_MAPPING);
+    let renewed =
+        send_request(&connection, InitProducerIdRequest { producer_id, producer_epoch, ..init }).await;
     assert_eq!((renewed.producer_id > producer_id, renewed.producer_epoch), (true, 0));
     Ok(())
 }

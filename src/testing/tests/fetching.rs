@@ -24,29 +24,29 @@ fn listed(response: FetchResponse) -> Vec<(u32, bool)> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_session_sends_only_changes_and_takes_turns() -> Result<()> {
+async fn a_session_sends_only_changes_and_rotates_its_partitions() -> Result<()> {
     let (cluster, connection, topic_id) = with_partitions().await?;
-    let full = ask(&connection, in_session(topic_id, 0, 0, &[0, 1, 2])).await;
+    let full = send_request(&connection, in_session(topic_id, 0, 0, &[0, 1, 2])).await;
     let id = full.session_id;
     let next = |epoch| in_session(topic_id, id, epoch, &[]);
     assert_eq!(listed(full).len(), 3);
-    assert_eq!(listed(ask(&connection, next(1)).await), []);
+    assert_eq!(listed(send_request(&connection, next(1)).await), []);
     for index in [0, 1] {
         let mut request = produce_request(plain_batch());
         request.topics[0].partitions[0].index = index;
-        ask(&connection, request).await;
+        send_request(&connection, request).await;
     }
-    assert_eq!(listed(ask(&connection, next(2)).await), [(0, true), (1, false)]);
-    assert_eq!(listed(ask(&connection, next(3)).await), [(1, true)]);
+    assert_eq!(listed(send_request(&connection, next(2)).await), [(0, true), (1, false)]);
+    assert_eq!(listed(send_request(&connection, next(3)).await), [(1, true)]);
 
     let forget = |epoch, partitions| {
         let forgotten_topics = vec![ForgottenTopic { name: TOPIC.to_owned(), topic_id, partitions }];
         FetchRequest { forgotten_topics, ..next(epoch) }
     };
-    assert_eq!(listed(ask(&connection, forget(4, vec![0])).await), [(1, true)]);
+    assert_eq!(listed(send_request(&connection, forget(4, vec![0])).await), [(1, true)]);
     cluster.inject(Fault::throttle(ApiKey::Fetch, SECOND));
-    assert_eq!(listed(ask(&connection, next(5)).await), []);
-    assert_eq!(ask(&connection, forget(6, vec![1, 2])).await.session_id, 0);
+    assert_eq!(listed(send_request(&connection, next(5)).await), []);
+    assert_eq!(send_request(&connection, forget(6, vec![1, 2])).await.session_id, 0);
     assert_eq!(cluster.fetch_session_count(), 0);
     Ok(())
 }
@@ -54,27 +54,28 @@ async fn a_session_sends_only_changes_and_takes_turns() -> Result<()> {
 #[tokio::test(start_paused = true)]
 async fn a_session_is_held_to_its_epoch_its_naming_and_its_topic() -> Result<()> {
     let (cluster, connection, topic_id) = with_partitions().await?;
-    let id = ask(&connection, in_session(topic_id, 0, 0, &[0])).await.session_id;
+    let id = send_request(&connection, in_session(topic_id, 0, 0, &[0])).await.session_id;
     let next = |epoch| in_session(topic_id, id, epoch, &[]);
-    assert_eq!(ask(&connection, next(2)).await.error_code, ErrorCode::INVALID_FETCH_SESSION_EPOCH);
+    assert_eq!(send_request(&connection, next(2)).await.error_code, ErrorCode::INVALID_FETCH_SESSION_EPOCH);
     let by_name = FetchRequest { by_name: true, ..next(1) };
-    assert_eq!(ask(&connection, by_name).await.error_code, ErrorCode::FETCH_SESSION_TOPIC_ID_ERROR);
+    assert_eq!(send_request(&connection, by_name).await.error_code, ErrorCode::FETCH_SESSION_TOPIC_ID_ERROR);
 
-    ask(&connection, DeleteTopicsRequest { topic_names: vec![TOPIC.to_owned()], timeout_ms: 0 }).await;
+    send_request(&connection, DeleteTopicsRequest { topic_names: vec![TOPIC.to_owned()], timeout_ms: 0 })
+        .await;
     create(&connection, 1, 1, &[]).await;
-    let response = ask(&connection, next(1)).await;
+    let response = send_request(&connection, next(1)).await;
     assert_eq!(response.topics[0].partitions[0].error_code, ErrorCode::INCONSISTENT_TOPIC_ID);
 
-    ask(&connection, next(-1)).await;
+    send_request(&connection, next(-1)).await;
     assert_eq!(cluster.fetch_session_count(), 0);
-    assert_eq!(ask(&connection, next(2)).await.error_code, ErrorCode::FETCH_SESSION_ID_NOT_FOUND);
+    assert_eq!(send_request(&connection, next(2)).await.error_code, ErrorCode::FETCH_SESSION_ID_NOT_FOUND);
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_full_cache_opens_no_session_until_one_is_stale() -> Result<()> {
     let (cluster, connection, topic_id) = with_partitions().await?;
-    let open = async || ask(&connection, in_session(topic_id, 0, 0, &[0])).await.session_id;
+    let open = async || send_request(&connection, in_session(topic_id, 0, 0, &[0])).await.session_id;
     for _ in 0..MAX_SESSIONS {
         assert_ne!(open().await, 0);
     }
@@ -93,8 +94,8 @@ async fn a_leader_sends_a_consumer_to_the_running_replica_in_its_rack() -> Resul
     produce(&leader, plain_batch()).await;
     let from_rack = async |connection: &Connection, rack: &str| {
         let request = FetchRequest { rack_id: rack.to_owned(), ..fetch_request(vec![at(0)]) };
-        let answer = ask(connection, request).await.topics.remove(0).partitions.remove(0);
-        (answer.preferred_read_replica, !answer.records.unwrap().is_empty())
+        let fetched = send_request(connection, request).await.topics.remove(0).partitions.remove(0);
+        (fetched.preferred_read_replica, !fetched.records.unwrap().is_empty())
     };
     assert_eq!(from_rack(&leader, "rack-2").await, (2, false));
     assert_eq!(from_rack(&leader, "rack-1").await, (-1, true));

@@ -23,47 +23,53 @@ use crate::{Client, GroupProtocol, Guarantee, NewTopic, StartAt};
 
 const GROUP: &str = "readers";
 /// Far more than the deadlines of any call add up to.
-const HANG: Duration = Duration::from_secs(900);
-/// Far more than a scene needs. Time stands still in a loop that never waits, so only a count shows one.
-const SPIN: usize = 10_000;
+const HANG_TIMEOUT: Duration = Duration::from_secs(900);
+/// Far more responses than a run needs. Paused time does not advance in a busy loop, so only a count reveals
+/// one.
+const MAX_RESPONSES: usize = 10_000;
 /// Under this seed, every generation of a classic group is out of date as soon as it starts.
 const REJOINS_AT_ONCE: u64 = 476;
 
 thread_local! {
-    /// A task's panic ends that task alone, and a call may then merely fail.
+    /// A panic ends only its own task, and may reach the caller as an ordinary error. So panics are tracked
+    /// here.
     static HAS_PANICKED: Cell<bool> = const { Cell::new(false) };
 }
 
 #[derive(Debug)]
-enum Habit {
-    /// Changes one in so many responses, each in its own way.
-    Erratic(usize),
-    /// Changes all responses of one API in the same way, which shows a retry without a pause or an end.
-    Stubborn(ApiKey, u64),
+enum Pattern {
+    /// Distorts one in this many responses, each in a different way.
+    Random(usize),
+    /// Distorts every response of one API in the same way, to find retries that have no backoff or no end.
+    Repeated(ApiKey, u64),
 }
 
-struct Mischief {
+struct Distorter {
     dice: Dice,
-    habit: Habit,
+    pattern: Pattern,
     responses: Vec<ApiKey>,
     distorted: usize,
 }
 
-impl Mischief {
+impl Distorter {
     fn apply(&mut self, api: ApiKey, version: i16, response: Bytes) -> Bytes {
         self.responses.push(api);
-        match self.responses.len().cmp(&SPIN) {
+        match self.responses.len().cmp(&MAX_RESPONSES) {
             Ordering::Less => {}
             Ordering::Equal => {
-                panic!("under {:?}, the client spins on {:?}", self.habit, &self.responses[SPIN - 8..])
+                panic!(
+                    "under {:?}, the client spins on {:?}",
+                    self.pattern,
+                    &self.responses[MAX_RESPONSES - 8..]
+                )
             }
             Ordering::Greater => return response,
         }
-        // The others have more to show, and a connection that fails to open hides them.
+        // These two are distorted less often, because a connection that fails to open tests nothing else.
         let rarity = if matches!(api, ApiKey::ApiVersions | ApiKey::Metadata) { 4 } else { 1 };
-        let dice = match self.habit {
-            Habit::Erratic(odds) if self.dice.below(odds * rarity) == 0 => &mut self.dice,
-            Habit::Stubborn(victim, seed) if victim == api => &mut Dice::new(seed),
+        let dice = match self.pattern {
+            Pattern::Random(odds) if self.dice.below(odds * rarity) == 0 => &mut self.dice,
+            Pattern::Repeated(target, seed) if target == api => &mut Dice::new(seed),
             _ => return response,
         };
         self.distorted += 1;
@@ -71,7 +77,7 @@ impl Mischief {
     }
 }
 
-struct Proxy(Arc<dyn Connector>, Arc<Mutex<Mischief>>);
+struct Proxy(Arc<dyn Connector>, Arc<Mutex<Distorter>>);
 
 #[async_trait]
 impl Connector for Proxy {
@@ -85,7 +91,7 @@ impl Connector for Proxy {
 async fn relay(
     mut client: Box<dyn Stream>,
     mut broker: Box<dyn Stream>,
-    mischief: Arc<Mutex<Mischief>>,
+    distorter: Arc<Mutex<Distorter>>,
 ) -> io::Result<()> {
     let (mut requests, mut responses, mut writer) = <(FrameReader, FrameReader, FrameWriter)>::default();
     loop {
@@ -96,15 +102,15 @@ async fn relay(
         writer.write(&mut broker).await?;
         let mut response = responses.read(&mut broker).await?;
         let correlation_id = response.split_to(4);
-        let response = mischief.lock().apply(api, header.api_version, response);
+        let response = distorter.lock().apply(api, header.api_version, response);
         writer.push(vec![correlation_id, response]);
         writer.write(&mut client).await?;
     }
 }
 
 /// The outcome of a call that must end by itself.
-async fn ends<T>(what: &str, call: impl IntoFuture<Output = T>) -> T {
-    timeout(HANG, call).await.unwrap_or_else(|_| panic!("{what} hangs"))
+async fn must_end<T>(what: &str, call: impl IntoFuture<Output = T>) -> T {
+    timeout(HANG_TIMEOUT, call).await.unwrap_or_else(|_| panic!("{what} hangs"))
 }
 
 fn record(number: u32) -> Record<'static> {
@@ -112,64 +118,64 @@ fn record(number: u32) -> Record<'static> {
 }
 
 async fn produce(client: &Client) -> Result<()> {
-    let producer = ends("a producer", client.producer().delivery_timeout(10 * SECOND)).await?;
+    let producer = must_end("a producer", client.producer().delivery_timeout(10 * SECOND)).await?;
     for round in 0..4 {
         let mut deliveries = Vec::new();
         for number in 0..3 + round {
-            deliveries.extend(ends("send", producer.send(record(number))).await);
+            deliveries.extend(must_end("send", producer.send(record(number))).await);
         }
         for delivery in deliveries {
-            let _ = ends("a delivery", delivery).await;
+            let _ = must_end("a delivery", delivery).await;
         }
     }
-    ends("close", producer.close()).await
+    must_end("close", producer.close()).await
 }
 
 async fn transact(client: &Client) -> Result<()> {
     let builder = client.producer().delivery_timeout(10 * SECOND);
-    let mut producer = ends("a transactional producer", builder.transactional("id")).await?;
+    let mut producer = must_end("a transactional producer", builder.transactional("id")).await?;
     for round in 0..4 {
-        let Ok(transaction) = ends("begin", producer.begin()).await else { continue };
+        let Ok(transaction) = must_end("begin", producer.begin()).await else { continue };
         for number in 0..3 {
-            let _ = ends("send", transaction.send(record(number))).await;
+            let _ = must_end("send", transaction.send(record(number))).await;
         }
         sleep(SECOND / 10).await;
         let _ = match round {
-            1 => ends("abort", transaction.abort()).await,
-            _ => ends("commit", transaction.commit()).await,
+            1 => must_end("abort", transaction.abort()).await,
+            _ => must_end("commit", transaction.commit()).await,
         };
     }
-    ends("close", producer.close()).await
+    must_end("close", producer.close()).await
 }
 
 async fn consume(client: &Client, protocol: GroupProtocol, guarantee: Guarantee) -> Result<()> {
     let builder = client.consumer(GROUP).subscribe([TOPIC]).protocol(protocol).guarantee(guarantee);
-    let mut consumer = ends("a consumer", builder).await?;
+    let mut consumer = must_end("a consumer", builder).await?;
     let control = consumer.control();
     for start in [StartAt::Timestamp(1), StartAt::Offset(1), StartAt::Latest] {
         for _ in 0..4 {
-            // Waiting for a message is no hang.
+            // `recv_batch` may wait for ever, so a timeout here is not a failure.
             if let Ok(Ok(Some(batch))) = timeout(SECOND, consumer.recv_batch(3)).await {
                 batch.ack();
             }
         }
-        let _ = ends("commit", control.commit()).await;
-        let _ = ends("position", control.position((TOPIC, 0))).await;
-        let _ = ends("lag", control.lag((TOPIC, 1))).await;
-        let _ = ends("committed", control.committed((TOPIC, 0))).await;
+        let _ = must_end("commit", control.commit()).await;
+        let _ = must_end("position", control.position((TOPIC, 0))).await;
+        let _ = must_end("lag", control.lag((TOPIC, 1))).await;
+        let _ = must_end("committed", control.committed((TOPIC, 0))).await;
         let _ = (consumer.stats(), control.seek((TOPIC, 0), start));
     }
-    ends("close", consumer.close()).await
+    must_end("close", consumer.close()).await
 }
 
 async fn transform(client: &Client) -> Result<()> {
     let builder = client.consumer(GROUP).subscribe([TOPIC]).until_end();
-    let consumer = ends("a consumer", builder.guarantee(Guarantee::exactly_once_kafka("id"))).await?;
+    let consumer = must_end("a consumer", builder.guarantee(Guarantee::exactly_once_kafka("id"))).await?;
     let run = consumer.run(async |_, mut output| {
         output.push(record(0));
         Ok(output)
     });
-    ends("a run", run.until(sleep(3 * SECOND))).await
+    must_end("a run", run.until(sleep(3 * SECOND))).await
 }
 
 async fn administer(client: &Client) {
@@ -200,24 +206,24 @@ async fn administer(client: &Client) {
         let _ = (admin.create_acls([acl]).await, admin.list_acls(AclFilter::all()).await);
         let _ = (admin.delete_acls(AclFilter::all()).await, admin.delete_topic("more").await);
     };
-    ends("an admin call", calls).await
+    must_end("an admin call", calls).await
 }
 
 /// Returns how many responses were changed, and the APIs that were used.
-async fn scene(seed: u64, habit: Habit) -> Result<(usize, Vec<ApiKey>)> {
+async fn run_role(seed: u64, pattern: Pattern) -> Result<(usize, Vec<ApiKey>)> {
     let mut dice = Dice::new(seed);
     let builder =
         TestCluster::builder().brokers(2).in_memory(seed).consumer_group_timing(SECOND / 2, 9 * SECOND);
     let cluster = builder.transaction_version(1 + dice.below(2) as u8).await?;
-    let honest = cluster.client().await?;
-    honest.admin().create_topic(NewTopic::new(TOPIC).partitions(2)).await?;
-    transact(&honest).await?;
+    let direct = cluster.client().await?;
+    direct.admin().create_topic(NewTopic::new(TOPIC).partitions(2)).await?;
+    transact(&direct).await?;
 
     let protocol = [GroupProtocol::Classic, GroupProtocol::Consumer][dice.below(2)];
-    let mischief = Arc::new(Mutex::new(Mischief { dice, habit, responses: Vec::new(), distorted: 0 }));
+    let distorter = Arc::new(Mutex::new(Distorter { dice, pattern, responses: Vec::new(), distorted: 0 }));
     let builder =
-        cluster.client().request_timeout(5 * SECOND).connector(Proxy(connector(&cluster), mischief.clone()));
-    if let Ok(client) = ends("connect", builder).await {
+        cluster.client().request_timeout(5 * SECOND).connector(Proxy(connector(&cluster), distorter.clone()));
+    if let Ok(client) = must_end("connect", builder).await {
         let _ = match seed % 6 {
             0 => produce(&client).await,
             1 => transact(&client).await,
@@ -225,27 +231,27 @@ async fn scene(seed: u64, habit: Habit) -> Result<(usize, Vec<ApiKey>)> {
             3 => consume(&client, protocol, Guarantee::AtMostOnce).await,
             4 => transform(&client).await,
             _ => {
-                let member = honest.consumer(GROUP).subscribe([TOPIC]).protocol(protocol).await?;
+                let member = direct.consumer(GROUP).subscribe([TOPIC]).protocol(protocol).await?;
                 administer(&client).await;
                 member.close().await
             }
         };
     }
-    let Mischief { distorted, responses, .. } = &mut *mischief.lock();
+    let Distorter { distorted, responses, .. } = &mut *distorter.lock();
     responses.sort();
     responses.dedup();
     Ok((*distorted, responses.clone()))
 }
 
-/// An erratic broker, and then a stubborn one. Returns how many responses they changed.
+/// Runs with random distortions, and then with a repeated one. Returns how many responses were distorted.
 fn try_seed(seed: u64) -> usize {
-    let play = |habit| {
+    let run_with = |pattern| {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-        runtime.unwrap().block_on(scene(seed, habit)).unwrap()
+        runtime.unwrap().block_on(run_role(seed, pattern)).unwrap()
     };
     let mut dice = Dice::new(!seed);
-    let (distorted, apis) = play(Habit::Erratic([1, 3, 10][dice.below(3)]));
-    distorted + play(Habit::Stubborn(apis[dice.below(apis.len())], seed)).0
+    let (distorted, apis) = run_with(Pattern::Random([1, 3, 10][dice.below(3)]));
+    distorted + run_with(Pattern::Repeated(apis[dice.below(apis.len())], seed)).0
 }
 
 #[test]

@@ -2,15 +2,15 @@ use super::*;
 
 const WRITER: Sequence = Sequence { producer_id: 1, epoch: 0, first: 0 };
 
-/// The epoch and the offset at which the log parts from the reader's.
+/// The diverging epoch and its end offset, for a fetch from `offset` after a batch of `epoch`.
 async fn divergence(
     connection: &Connection,
     epoch: i32,
     offset: i64,
 ) -> Result<Option<(i32, i64)>, ErrorCode> {
-    let answer = fetch(connection, FetchPartition { last_fetched_epoch: epoch, ..at(offset) }).await;
-    match answer.error_code {
-        ErrorCode::NONE => Ok(answer.diverging_epoch.map(|end| (end.epoch, end.end_offset))),
+    let fetched = fetch(connection, FetchPartition { last_fetched_epoch: epoch, ..at(offset) }).await;
+    match fetched.error_code {
+        ErrorCode::NONE => Ok(fetched.diverging_epoch.map(|end| (end.epoch, end.end_offset))),
         code => Err(code),
     }
 }

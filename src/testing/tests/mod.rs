@@ -1,4 +1,4 @@
-//! The cluster as a connection sees it.
+//! Tests that send raw requests to the cluster, or that put a proxy between it and the client.
 
 mod brokers;
 mod consumer_groups;
@@ -8,7 +8,6 @@ mod groups;
 mod hostile;
 mod logs;
 mod mixed_groups;
-mod odd_answers;
 mod on_the_wire;
 mod records;
 mod sasl_gateway;
@@ -16,6 +15,7 @@ mod sasl_sessions;
 mod stored_commits;
 mod tap;
 mod transactions;
+mod unusual_responses;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,7 +31,7 @@ use crate::wire::{Request, Uuid};
 use crate::{Compression, ErrorCode, ErrorKind, Record, Result};
 
 const TOPIC: &str = "logs";
-const LIMIT: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 const SECOND: Duration = Duration::from_secs(1);
 
 fn connector(cluster: &TestCluster) -> Arc<dyn Connector> {
@@ -48,7 +48,7 @@ async fn connect(cluster: &TestCluster, broker: i32) -> Result<Connection> {
         traffic: Arc::new(crate::monitoring::Traffic::new("test")),
         spares: Arc::default(),
         client_id: "test".into(),
-        connect_timeout: LIMIT,
+        connect_timeout: TIMEOUT,
         max_idle: crate::setting::MAX_DURATION,
         contact: Default::default(),
         tls: None,
@@ -57,8 +57,8 @@ async fn connect(cluster: &TestCluster, broker: i32) -> Result<Connection> {
     Connection::open(&address(cluster, broker), None, &settings).await
 }
 
-async fn ask<R: Request>(connection: &Connection, request: R) -> R::Response {
-    connection.send(&request, LIMIT).await.unwrap()
+async fn send_request<R: Request>(connection: &Connection, request: R) -> R::Response {
+    connection.send(&request, TIMEOUT).await.unwrap()
 }
 
 async fn create(
@@ -78,7 +78,10 @@ async fn create(
         configs: configs.iter().map(config).collect(),
         ..Default::default()
     };
-    ask(connection, CreateTopicsRequest { topics: vec![topic], ..Default::default() }).await.topics.remove(0)
+    send_request(connection, CreateTopicsRequest { topics: vec![topic], ..Default::default() })
+        .await
+        .topics
+        .remove(0)
 }
 
 /// Three brokers in memory, a topic whose one partition broker 1 leads, and a connection to it.
@@ -93,7 +96,9 @@ async fn with_topic(configs: &[(&str, &str)]) -> (TestCluster, Connection) {
 fn batch_at(timestamps: &[i64], sequence: Sequence) -> Vec<u8> {
     let mut builder = BatchBuilder::with_capacity(0);
     let record = Record::new(TOPIC).with_value("value");
-    timestamps.iter().for_each(|time| builder.push(&record, record_size_bound(&record), *time));
+    for time in timestamps {
+        builder.push(&record, record_size_bound(&record), *time);
+    }
     let mut bytes = builder.finish(&mut Compressor::new(Compression::None));
     batch::stamp(&mut bytes, sequence);
     bytes
@@ -113,7 +118,7 @@ fn produce_request(batch: Vec<u8>) -> ProduceRequest {
 }
 
 async fn produce(connection: &Connection, batch: Vec<u8>) -> ProducedPartition {
-    ask(connection, produce_request(batch)).await.topics.remove(0).partitions.remove(0)
+    send_request(connection, produce_request(batch)).await.topics.remove(0).partitions.remove(0)
 }
 
 fn at(fetch_offset: i64) -> FetchPartition {
@@ -134,5 +139,5 @@ fn fetch_request(partitions: Vec<FetchPartition>) -> FetchRequest {
 }
 
 async fn fetch(connection: &Connection, wanted: FetchPartition) -> FetchedPartition {
-    ask(connection, fetch_request(vec![wanted])).await.topics.remove(0).partitions.remove(0)
+    send_request(connection, fetch_request(vec![wanted])).await.topics.remove(0).partitions.remove(0)
 }

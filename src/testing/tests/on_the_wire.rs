@@ -14,10 +14,10 @@ fn versions<R>(seen: &Mutex<Vec<(i16, R)>>) -> Vec<i16> {
 }
 
 #[test]
-fn a_list_of_versions_has_no_tags_in_its_header_and_its_refusal_is_in_version_0() {
+fn an_api_versions_response_has_no_tags_in_its_header_and_its_error_is_in_version_0() {
     let flexible = &b"\0\0\x02\0\x12\0\0\0\x02\0\0\0\0\0\0"[..];
-    let refusal = b"\0\x23\0\0\0\x01\0\x12\0\0\0\x02";
-    for (bytes, code) in [(flexible, ErrorCode::NONE), (refusal, ErrorCode::UNSUPPORTED_VERSION)] {
+    let error = b"\0\x23\0\0\0\x01\0\x12\0\0\0\x02";
+    for (bytes, code) in [(flexible, ErrorCode::NONE), (error, ErrorCode::UNSUPPORTED_VERSION)] {
         let response = decode_response::<ApiVersionsRequest>(Bytes::from_static(bytes), 4).unwrap();
         let range = ApiVersionRange { api_key: 18, min_version: 0, max_version: 2 };
         assert_eq!((response.error_code, response.api_keys), (code, vec![range]));
@@ -45,7 +45,9 @@ async fn each_connection_agrees_on_its_own_versions() -> Result<()> {
     // The broker comes back as an older one.
     tap.edit_responses::<ApiVersionsRequest>(|response| {
         let produce = response.api_keys.iter_mut().filter(|api| api.api_key == ApiKey::Produce as i16);
-        produce.for_each(|api| (api.min_version, api.max_version) = (0, 7));
+        for api in produce {
+            (api.min_version, api.max_version) = (0, 7);
+        }
     });
     cluster.inject(Fault::drop_request(ApiKey::Produce));
     producer.send(Record::new(TOPIC)).await?.await?;
@@ -60,7 +62,7 @@ async fn only_a_pattern_asks_about_all_topics() -> Result<()> {
     let asked_for_all = || seen.lock().iter().any(|(_, request)| request.topics.is_none());
     let client = cluster.client().connector(tap).await?;
     let _roles = (client.producer().await?, client.consumer("g").subscribe([TOPIC]).await?);
-    sleep(LIMIT).await;
+    sleep(TIMEOUT).await;
     assert!(versions(&seen).len() > 4 && !asked_for_all());
     client.consumer("other").subscribe_pattern("l.*").await?;
     assert!(asked_for_all());
@@ -116,9 +118,9 @@ async fn the_transaction_protocol_changes_only_between_transactions() -> Result<
 async fn a_caller_that_gives_up_abandons_only_its_own_response() {
     let (cluster, connection) = with_topic(&[]).await;
     cluster.inject(Fault::delay(ApiKey::Produce, 10 * SECOND));
-    let first = connection.send(&produce_request(plain_batch()), LIMIT);
+    let first = connection.send(&produce_request(plain_batch()), TIMEOUT);
     // More than the pipe holds, so it is half written when it is given up.
-    let second = connection.send(&produce_request(batch_at(&[10; 50_000], Sequence::NONE)), LIMIT);
+    let second = connection.send(&produce_request(batch_at(&[10; 50_000], Sequence::NONE)), TIMEOUT);
     assert!(timeout(SECOND, async { tokio::join!(biased; first, second) }).await.is_err());
     assert_eq!(produce(&connection, plain_batch()).await.base_offset, 50_002);
 }
@@ -127,13 +129,15 @@ async fn a_caller_that_gives_up_abandons_only_its_own_response() {
 async fn a_frame_survives_a_read_or_a_write_that_is_cancelled_at_any_byte() {
     let frame = b"\0\0\0\x05hello";
     for cut in 1..frame.len() {
-        let ((mut near, mut far), mut reader) = (tokio::io::duplex(64), FrameReader::default());
+        let (mut near, mut far) = tokio::io::duplex(64);
+        let mut reader = FrameReader::default();
         far.write_all(&frame[..cut]).await.unwrap();
         assert!(timeout(SECOND, reader.read(&mut near)).await.is_err());
         far.write_all(&frame[cut..]).await.unwrap();
         assert_eq!(timeout(SECOND, reader.read(&mut near)).await.unwrap().unwrap(), "hello");
 
-        let ((mut near, mut far), mut writer) = (tokio::io::duplex(cut), FrameWriter::default());
+        let (mut near, mut far) = tokio::io::duplex(cut);
+        let mut writer = FrameWriter::default();
         writer.push(vec!["he".into(), "llo".into()]);
         assert!(timeout(SECOND, writer.write(&mut near)).await.is_err());
         let mut received = Vec::new();

@@ -28,7 +28,8 @@ async fn only_the_first_batch_of_a_response_may_exceed_its_limit() {
 
     let request =
         fetch_request(vec![at(4), limited(1, 1), limited(0, size - 1), limited(0, size + 9), at(0)]);
-    let response = ask(&connection, FetchRequest { max_bytes: 3 * size as i32 + 10, ..request }).await;
+    let response =
+        send_request(&connection, FetchRequest { max_bytes: 3 * size as i32 + 10, ..request }).await;
     let sizes: Vec<_> =
         response.topics[0].partitions.iter().flat_map(|read| &read.records).map(Bytes::len).collect();
     assert_eq!(sizes, [0, size, 0, size + 9, size + 1]);
@@ -50,7 +51,7 @@ async fn a_new_leader_fences_other_epochs_and_knows_old_batches() -> Result<()> 
     assert_eq!(in_epoch(2).await.error_code, ErrorCode::UNKNOWN_LEADER_EPOCH);
     assert_eq!(first_batch(&in_epoch(1).await).header.leader_epoch, 1);
 
-    old.send_unanswered(&ProduceRequest { acks: 0, ..produce_request(plain_batch()) }, LIMIT).await?;
+    old.send_unanswered(&ProduceRequest { acks: 0, ..produce_request(plain_batch()) }, TIMEOUT).await?;
     sleep(SECOND).await;
     assert!(!old.is_open());
     Ok(())
@@ -103,7 +104,7 @@ async fn deleted_records_are_out_of_reach() -> Result<()> {
     for (timestamp, offset) in [(EARLIEST_TIMESTAMP, 1), (LATEST_TIMESTAMP, 4), (0, 1), (30, 2), (41, -1)] {
         let partitions = vec![ListOffsetsPartition { timestamp, ..Default::default() }];
         let topics = vec![ListOffsetsTopic { name: TOPIC.to_owned(), partitions }];
-        let response = ask(&connection, ListOffsetsRequest { topics, ..Default::default() }).await;
+        let response = send_request(&connection, ListOffsetsRequest { topics, ..Default::default() }).await;
         assert_eq!(response.topics[0].partitions[0].offset, offset, "at time {timestamp}");
     }
     Ok(())

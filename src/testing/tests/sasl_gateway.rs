@@ -15,7 +15,7 @@ use crate::wire::messages::*;
 use crate::wire::{ApiKey, Reader, RequestHeader, Wire, Writer};
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct GatewayState {
     pub(super) lifetime: Duration,
     /// How long each SaslAuthenticate takes.
     pub(super) delay: Duration,
@@ -24,13 +24,14 @@ pub(super) struct Ledger {
     pub(super) messages: Vec<String>,
     pub(super) connections: usize,
     pub(super) renewals: usize,
-    /// Connections that were closed for a request after the session's end, or for a hasty renewal.
+    /// How many connections were closed for a request after the session expired, or for reauthenticating too
+    /// soon.
     pub(super) violations: usize,
 }
 
 pub(super) struct Gateway {
     pub(super) brokers: Arc<dyn Connector>,
-    pub(super) ledger: Arc<Mutex<Ledger>>,
+    pub(super) state: Arc<Mutex<GatewayState>>,
 }
 
 #[async_trait]
@@ -38,8 +39,8 @@ impl Connector for Gateway {
     async fn connect(&self, host: &str, port: u16) -> io::Result<Box<dyn Stream>> {
         let broker = self.brokers.connect(host, port).await?;
         let (near, far) = tokio::io::duplex(64 << 10);
-        self.ledger.lock().connections += 1;
-        tokio::spawn(serve(Box::new(far), broker, self.ledger.clone()));
+        self.state.lock().connections += 1;
+        tokio::spawn(serve(Box::new(far), broker, self.state.clone()));
         Ok(Box::new(near))
     }
 }
@@ -48,22 +49,24 @@ impl Connector for Gateway {
 async fn serve(
     mut client: Box<dyn Stream>,
     mut broker: Box<dyn Stream>,
-    ledger: Arc<Mutex<Ledger>>,
+    state: Arc<Mutex<GatewayState>>,
 ) -> io::Result<()> {
-    let (mut requests, mut responses) = (FrameReader::default(), FrameReader::default());
+    let mut requests = FrameReader::default();
+    let mut responses = FrameReader::default();
     let (mut session_ends, mut last_renewal) = (None, None::<Instant>);
     loop {
         let request = requests.read(&mut client).await?;
         let mut input = Reader::new(request.clone(), 0, false);
         let header: RequestHeader = input.read().unwrap();
         let api = *ApiKey::ALL.iter().find(|api| **api as i16 == header.api_key).unwrap();
-        (input.version, input.flexible) = (header.api_version, api.is_flexible(header.api_version));
+        input.version = header.api_version;
+        input.flexible = api.is_flexible(header.api_version);
         input.skip_tags().unwrap();
         let now = Instant::now();
         let response = match api {
             ApiKey::SaslHandshake => {
                 if session_ends.take().is_some() {
-                    ledger.lock().renewals += 1;
+                    state.lock().renewals += 1;
                     if last_renewal.replace(now).is_some_and(|last| now < last + Duration::from_secs(1)) {
                         break;
                     }
@@ -72,21 +75,22 @@ async fn serve(
             }
             ApiKey::SaslAuthenticate => {
                 let message = input.read::<SaslAuthenticateRequest>().unwrap().auth_bytes;
-                let delay = ledger.lock().delay;
+                let delay = state.lock().delay;
                 sleep(delay).await;
-                let (mut ledger, message) = (ledger.lock(), String::from_utf8(message.into()).unwrap());
+                let mut state = state.lock();
+                let message = String::from_utf8(message.into()).unwrap();
                 let mut response = SaslAuthenticateResponse::default();
-                let is_revoked = ledger.revoked.is_some_and(|secret| message.contains(secret));
+                let is_revoked = state.revoked.is_some_and(|secret| message.contains(secret));
                 if is_revoked && message.contains("auth=Bearer") {
                     // The error code follows once the client has acknowledged this.
                     response.auth_bytes = Bytes::from_static(br#"{"status":"invalid_token"}"#);
                 } else if is_revoked || message == "\x01" {
                     response.error_code = ErrorCode::SASL_AUTHENTICATION_FAILED;
                 } else {
-                    response.session_lifetime_ms = ledger.lifetime.as_millis() as i64;
-                    session_ends = Some(Instant::now() + ledger.lifetime);
+                    response.session_lifetime_ms = state.lifetime.as_millis() as i64;
+                    session_ends = Some(Instant::now() + state.lifetime);
                 }
-                ledger.messages.push(message);
+                state.messages.push(message);
                 encode(&header, api, &response)
             }
             _ if api != ApiKey::ApiVersions && session_ends.is_none_or(|end| now > end) => break,
@@ -100,7 +104,7 @@ async fn serve(
         };
         write(&mut client, response).await?;
     }
-    ledger.lock().violations += 1;
+    state.lock().violations += 1;
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use async_trait::async_trait;
 
-use super::sasl_gateway::{Gateway, Ledger};
+use super::sasl_gateway::{Gateway, GatewayState};
 use super::*;
 use crate::net::{Token, TokenProvider};
 use crate::sync::Mutex;
@@ -13,7 +13,7 @@ use crate::{Acks, Client, ClientBuilder, NewTopic, Properties, Sasl};
 
 struct Secured {
     cluster: TestCluster,
-    ledger: Arc<Mutex<Ledger>>,
+    state: Arc<Mutex<GatewayState>>,
 }
 
 impl Secured {
@@ -27,12 +27,12 @@ impl Secured {
             .create_topic(NewTopic::new(TOPIC).partitions(1))
             .await
             .unwrap();
-        let ledger = Ledger { lifetime, delay: SECOND / 100, ..Ledger::default() };
-        Self { cluster, ledger: Arc::new(Mutex::new(ledger)) }
+        let state = GatewayState { lifetime, delay: SECOND / 100, ..GatewayState::default() };
+        Self { cluster, state: Arc::new(Mutex::new(state)) }
     }
 
     fn gateway(&self) -> Gateway {
-        Gateway { brokers: connector(&self.cluster), ledger: self.ledger.clone() }
+        Gateway { brokers: connector(&self.cluster), state: self.state.clone() }
     }
 
     fn client(&self, sasl: Sasl) -> ClientBuilder {
@@ -56,8 +56,8 @@ impl Secured {
 
     /// Connections, renewals and violations.
     fn counts(&self) -> (usize, usize, usize) {
-        let ledger = self.ledger.lock();
-        (ledger.connections, ledger.renewals, ledger.violations)
+        let state = self.state.lock();
+        (state.connections, state.renewals, state.violations)
     }
 }
 
@@ -98,7 +98,7 @@ async fn an_idle_connection_renews_once_when_it_is_needed() {
     let connection = secured.connect().await;
     sleep(3600 * SECOND).await;
     assert_eq!(secured.counts(), (1, 0, 0));
-    ask(&connection, MetadataRequest::default()).await;
+    send_request(&connection, MetadataRequest::default()).await;
     assert_eq!(secured.counts(), (1, 1, 0));
 }
 
@@ -107,7 +107,7 @@ async fn a_request_that_blocks_past_the_session_is_answered_and_so_is_the_next()
     let secured = Secured::start(2 * SECOND).await;
     let connection = secured.connect().await;
     secured.cluster.inject(Fault::delay(ApiKey::JoinGroup, 60 * SECOND));
-    let blocked = connection.send(&JoinGroupRequest::default(), LIMIT);
+    let blocked = connection.send(&JoinGroupRequest::default(), TIMEOUT);
     sleep(10 * SECOND).await;
     let behind = connection.send(&MetadataRequest::default(), SECOND);
     assert_eq!(blocked.await.unwrap().error_code, ErrorCode::INVALID_GROUP_ID);
@@ -121,8 +121,8 @@ async fn a_throttle_can_outlast_the_session() {
     let connection = secured.connect().await;
     secured.cluster.inject(Fault::throttle(ApiKey::Metadata, 30 * SECOND));
     let started = Instant::now();
-    ask(&connection, MetadataRequest::default()).await;
-    ask(&connection, MetadataRequest::default()).await;
+    send_request(&connection, MetadataRequest::default()).await;
+    send_request(&connection, MetadataRequest::default()).await;
     assert!(started.elapsed() >= 30 * SECOND);
     assert_eq!(secured.counts(), (1, 1, 0));
 }
@@ -133,7 +133,7 @@ async fn sessions_shorter_than_a_second_are_renewed_no_faster_than_kafka_allows(
     let connection = secured.connect().await;
     for _ in 0..5 {
         sleep(SECOND / 10).await;
-        ask(&connection, MetadataRequest::default()).await;
+        send_request(&connection, MetadataRequest::default()).await;
     }
     assert_eq!(secured.counts(), (1, 5, 0));
 }
@@ -144,13 +144,13 @@ async fn a_record_keeps_its_deadline_while_a_renewal_hangs() {
     let producer =
         secured.client(password()).await.unwrap().producer().delivery_timeout(3 * SECOND).await.unwrap();
     producer.send(Record::new(TOPIC)).await.unwrap().await.unwrap();
-    secured.ledger.lock().delay = 3600 * SECOND;
+    secured.state.lock().delay = 3600 * SECOND;
     sleep(5 * SECOND).await;
     let sent = Instant::now();
     let error = producer.send(Record::new(TOPIC)).await.unwrap().await.unwrap_err();
     assert_eq!((error.kind(), sent.elapsed().as_secs()), (ErrorKind::Timeout, 3), "{error}");
 
-    secured.ledger.lock().delay = Duration::ZERO;
+    secured.state.lock().delay = Duration::ZERO;
     sleep(10 * SECOND).await;
     producer.send(Record::new(TOPIC)).await.unwrap().await.unwrap();
 }
@@ -166,14 +166,14 @@ async fn a_revoked_password_fails_records_at_once_and_only_while_it_is_revoked()
     let mut consumer = client.consumer_without_group().subscribe([TOPIC]).await.unwrap();
     consumer.recv().await.unwrap();
 
-    secured.ledger.lock().revoked = Some("hunter2");
+    secured.state.lock().revoked = Some("hunter2");
     sleep(5 * SECOND).await;
     let sent = Instant::now();
     assert_eq!(send(1).await.unwrap_err().kind(), ErrorKind::Authentication);
     assert_eq!(consumer.recv().await.unwrap_err().kind(), ErrorKind::Authentication);
     assert!(sent.elapsed() < SECOND);
 
-    secured.ledger.lock().revoked = None;
+    secured.state.lock().revoked = None;
     send(2).await.unwrap();
     assert_eq!(stored_numbers(&client).await, [0, 2]);
 }
@@ -194,13 +194,13 @@ async fn a_wrong_password_is_tried_once_even_if_another_address_is_down_or_silen
     }
 
     let secured = Secured::start(2 * SECOND).await;
-    secured.ledger.lock().revoked = Some("hunter2");
+    secured.state.lock().revoked = Some("hunter2");
     let builder = Client::builder(format!("down.invalid,silent.invalid,{}", secured.cluster.bootstrap()));
     let started = Instant::now();
     let error = builder.connector(WithSilentHost(secured.gateway())).sasl(password()).await.unwrap_err();
     assert_eq!(error.code(), Some(ErrorCode::SASL_AUTHENTICATION_FAILED), "{error}");
     assert!(started.elapsed() < 3 * SECOND);
-    assert_eq!(secured.ledger.lock().messages, ["\0ada\0hunter2"]);
+    assert_eq!(secured.state.lock().messages, ["\0ada\0hunter2"]);
 }
 
 /// Answers its calls, which it counts from 0, by a closure.
@@ -231,7 +231,7 @@ async fn a_token_is_shared_for_half_its_life_and_kept_while_the_provider_fails()
         sleep(pause * SECOND).await;
     }
     let expected = [0, 0, 0, 2].map(|call| format!("n,,\x01auth=Bearer t{call}\x01pool=p 1\x01\x01"));
-    assert_eq!(secured.ledger.lock().messages, expected);
+    assert_eq!(secured.state.lock().messages, expected);
 }
 
 #[tokio::test(start_paused = true)]
@@ -285,14 +285,14 @@ async fn a_roles_file_cannot_give_other_credentials_than_the_client_has() {
 #[tokio::test(start_paused = true)]
 async fn a_refused_token_is_not_offered_again() {
     let secured = Secured::start(2 * SECOND).await;
-    secured.ledger.lock().revoked = Some("t0");
+    secured.state.lock().revoked = Some("t0");
     let sasl = tokens(|call| Ok(Token::new(format!("t{call}")).expires_in(100 * SECOND)));
     let error = secured.client(sasl.clone()).await.unwrap_err();
     assert_eq!(
         (error.kind(), error.code()),
         (ErrorKind::Authentication, Some(ErrorCode::SASL_AUTHENTICATION_FAILED))
     );
-    assert_eq!(secured.ledger.lock().messages, ["n,,\x01auth=Bearer t0\x01\x01", "\x01"]);
+    assert_eq!(secured.state.lock().messages, ["n,,\x01auth=Bearer t0\x01\x01", "\x01"]);
     secured.client(sasl).await.unwrap();
 }
 
@@ -313,7 +313,7 @@ async fn a_provider_that_fails_is_retried_and_named_and_a_malformed_token_is_nev
         assert_eq!(error.kind(), kind, "{error}");
         assert!(error.to_string().contains(words) && !error.to_string().contains("hunter2"), "{error}");
     }
-    assert!(secured.ledger.lock().messages.is_empty());
+    assert!(secured.state.lock().messages.is_empty());
     secured
         .client(tokens(|call| if call < 3 { Err("busy".into()) } else { Ok(Token::new("t")) }))
         .await

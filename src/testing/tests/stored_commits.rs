@@ -92,7 +92,7 @@ async fn reading_goes_on_from_a_commit_whatever_its_metadata() -> Result<()> {
             committed_leader_epoch: epoch,
             committed_metadata: metadata.map(str::to_owned),
         };
-        let commit = crate::testing::retention::Commit { offset: commit, time: Instant::now() };
+        let commit = crate::testing::groups::Commit { offset: commit, time: Instant::now() };
         cluster.shared.state.lock().group("g").offsets.insert(TOPIC.to_owned(), [(0, commit)].into());
         let mut consumer = client.consumer("g").assign([(TOPIC, 0)]).commit_manually().await?;
         assert_eq!(consumer.recv().await?.map(|message| message.offset()), Some(1), "{metadata:?}");

@@ -1,4 +1,4 @@
-//! A stop between a client and the embedded cluster, where a test reads and edits their messages.
+//! A proxy between a client and the embedded cluster, where a test reads and edits their messages.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -12,7 +12,7 @@ use crate::sync::Mutex;
 use crate::wire::{self, Reader, RequestHeader, Wire, Writer};
 use crate::{Client, NewTopic};
 
-/// From a frame, and the header of its request, to the frame that goes on.
+/// Takes a frame and the header of its request, and returns the frame to pass on.
 type Edit = Box<dyn FnMut(&RequestHeader, Bytes) -> Vec<Bytes> + Send>;
 
 #[derive(Default)]
@@ -40,9 +40,11 @@ impl Tap {
     /// From now on `edit` gets each request of this kind, with its version, as the client writes it.
     pub(super) fn edit_requests<R: Request>(&self, mut edit: impl FnMut(&mut R, i16) + Send + 'static) {
         let edit = move |header: &RequestHeader, frame| {
-            let (version, mut input) = (header.api_version, Reader::new(frame, 0, false));
+            let version = header.api_version;
+            let mut input = Reader::new(frame, 0, false);
             input.read::<RequestHeader>().unwrap();
-            (input.version, input.flexible) = (version, R::API.is_flexible(version));
+            input.version = version;
+            input.flexible = R::API.is_flexible(version);
             input.skip_tags().unwrap();
             let mut request = input.read().unwrap();
             edit(&mut request, version);
@@ -82,8 +84,8 @@ impl Tap {
 
     /// Until either side closes.
     async fn relay(self, client: impl Stream, broker: Box<dyn Stream>) -> io::Result<()> {
-        let ((from_client, to_client), (from_broker, to_broker)) =
-            (tokio::io::split(client), tokio::io::split(broker));
+        let (from_client, to_client) = tokio::io::split(client);
+        let (from_broker, to_broker) = tokio::io::split(broker);
         let headers = Mutex::new(BTreeMap::new());
         let on_request = |frame: Bytes| {
             let header: RequestHeader = Reader::new(frame.clone(), 0, false).read().unwrap();
@@ -124,7 +126,8 @@ async fn pump(
     mut to: impl AsyncWrite + Unpin,
     edit: impl Fn(Bytes) -> Vec<Bytes>,
 ) -> io::Result<()> {
-    let (mut reader, mut writer) = (FrameReader::default(), FrameWriter::default());
+    let mut reader = FrameReader::default();
+    let mut writer = FrameWriter::default();
     loop {
         writer.push(edit(reader.read(&mut from).await?));
         writer.write(&mut to).await?;

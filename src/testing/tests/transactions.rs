@@ -5,7 +5,7 @@ async fn a_producer_adopts_a_new_id_when_its_epochs_are_used_up() -> Result<()> 
     let (cluster, connection) = with_topic(&[]).await;
     let client = cluster.client().await?;
     client.producer().transactional("id").await?;
-    cluster.shared.state.lock().transactions.get_mut("id").unwrap().holder.epoch = i16::MAX - 3;
+    cluster.shared.state.lock().transactions.get_mut("id").unwrap().producer.epoch = i16::MAX - 3;
     let mut producer = client.producer().transactional("id").await?;
     cluster.inject(Fault::drop_response(ApiKey::EndTxn).after(1));
     for _ in 0..3 {
@@ -34,7 +34,7 @@ async fn a_successor_gets_the_very_next_epoch_only_where_none_is_reserved() -> R
         transaction.send(Record::new(TOPIC)).await?.await?;
         cluster.client().await?.producer().transactional("id").await?;
 
-        assert_eq!(cluster.shared.state.lock().transactions["id"].holder.epoch, successors_epoch);
+        assert_eq!(cluster.shared.state.lock().transactions["id"].producer.epoch, successors_epoch);
         assert_eq!(cluster.end_offset((TOPIC, 0)), Some(2), "an abort marker follows the record");
         assert_eq!(cluster.shared.versions(ApiKey::DescribeQuorum).is_empty(), !reserve);
     }

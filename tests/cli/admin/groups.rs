@@ -1,14 +1,15 @@
 use ottla::Record;
 use serde_json::{Value, json};
 
-use super::squeezed;
+use super::normalize_spaces;
 use crate::harness::{Ottla, Signal, Terminal};
-use crate::support::{Kafka, Outcome, Style, Team, eventually, fill, settled, unique};
+use crate::support::{GroupMode, Kafka, TestGroup, TestResult, eventually, fill, unique, wait_for_balance};
 
 /// A group without members, at offset 2 of 5 in each of two partitions. Offset N is stamped N seconds
 /// after `START`.
-async fn resting_group(kafka: &Kafka) -> Outcome<(String, String)> {
-    let (topic, group) = (kafka.topic_with(2, &[("retention.ms", "-1")]).await?, unique("group"));
+async fn empty_group(kafka: &Kafka) -> TestResult<(String, String)> {
+    let topic = kafka.topic_with(2, &[("retention.ms", "-1")]).await?;
+    let group = unique("group");
     let producer = kafka.client.producer().await?;
     for number in 0..10 {
         let time = START + i64::from(number / 2) * 1000;
@@ -24,14 +25,14 @@ async fn resting_group(kafka: &Kafka) -> Outcome<(String, String)> {
 const START: i64 = 1_700_000_000_000;
 
 #[tokio::test]
-async fn describe_shows_owners_and_idle_members_and_a_busy_group_is_left_alone() -> Outcome {
+async fn describe_shows_owners_and_idle_members_and_a_busy_group_is_left_alone() -> TestResult {
     let kafka = Kafka::start().await?;
-    let team = Team::new(&kafka, 1, Style::Range).await?;
-    let (t, g) = (&team.topic, &team.group);
+    let test_group = TestGroup::new(&kafka, 1, GroupMode::Range).await?;
+    let (t, g) = (&test_group.topic, &test_group.id);
     let run = async |words: String| Ottla::on(&kafka, &format!("groups {words}")).run().await;
     fill(&kafka.client, t, 1, 0..3).await?;
-    let members = [team.join().await?, team.join().await?];
-    settled(&members, &[1, 0]).await;
+    let members = [test_group.join().await?, test_group.join().await?];
+    wait_for_balance(&members, &[1, 0]).await;
     let admin = kafka.client.admin();
     eventually("it has committed", async || {
         for member in &members {
@@ -56,7 +57,7 @@ async fn describe_shows_owners_and_idle_members_and_a_busy_group_is_left_alone()
         }))),
     });
     assert_eq!(run(format!("describe {g} --json")).await?.json(), [described]);
-    let lines = squeezed(&run(format!("describe {g}")).await?.text());
+    let lines = normalize_spaces(&run(format!("describe {g}")).await?.text());
     assert_eq!(lines[0], format!("{g}: Stable, 2 members (1 idle), lag 0"));
     assert!(lines.contains(&format!("{t} 0 3 3 0 {}", member(1))), "{lines:#?}");
     assert!(lines.contains(&format!("{} - ottla 127.0.0.1 0 idle", member(0))), "{lines:#?}");
@@ -82,13 +83,14 @@ async fn describe_shows_owners_and_idle_members_and_a_busy_group_is_left_alone()
 }
 
 #[tokio::test]
-async fn reset_shows_its_plan_and_acts_only_with_execute() -> Outcome {
+async fn reset_shows_its_plan_and_acts_only_with_execute() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (admin, (t, g)) = (kafka.client.admin(), resting_group(&kafka).await?);
+    let admin = kafka.client.admin();
+    let (t, g) = empty_group(&kafka).await?;
     admin.delete_records([((&t, 1), 1)]).await.all()?;
     let run = async |flags: &str| Ottla::on(&kafka, &format!("groups reset {g} {flags}")).run().await;
     let committed = async |group: &str| {
-        Outcome::Ok(Vec::from_iter(
+        TestResult::Ok(Vec::from_iter(
             admin.describe_group(group).await?.partitions.iter().filter_map(|p| p.committed),
         ))
     };
@@ -111,7 +113,7 @@ async fn reset_shows_its_plan_and_acts_only_with_execute() -> Outcome {
         format!("{t} 0 2 0 repeats 2"),
         format!("{t} 1 2 1 repeats 1"),
     ];
-    assert_eq!(squeezed(&run("--to-earliest").await?.text()), plan);
+    assert_eq!(normalize_spaces(&run("--to-earliest").await?.text()), plan);
     assert_eq!(committed(&g).await?, [2, 2]);
 
     let step = json!({"group": g, "topic": t, "partition": 1, "committed_offset": 2, "new_offset": 3, "executed": true});
@@ -130,9 +132,9 @@ async fn reset_shows_its_plan_and_acts_only_with_execute() -> Outcome {
 }
 
 #[tokio::test]
-async fn watch_redraws_lag_bars_on_a_terminal_until_ctrl_c() -> Outcome {
+async fn watch_redraws_lag_bars_on_a_terminal_until_ctrl_c() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (t, g) = resting_group(&kafka).await?;
+    let (t, g) = empty_group(&kafka).await?;
     let mut terminal =
         Ottla::on(&kafka, &format!("groups describe {g} --watch --interval 0.1")).start_on_terminal()?;
     terminal.wait_for("3  [####################]").await?;
@@ -148,9 +150,9 @@ async fn watch_redraws_lag_bars_on_a_terminal_until_ctrl_c() -> Outcome {
 }
 
 #[tokio::test]
-async fn watch_into_a_pipe_repeats_itself_without_terminal_codes() -> Outcome {
+async fn watch_into_a_pipe_repeats_itself_without_terminal_codes() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (_, g) = resting_group(&kafka).await?;
+    let (_, g) = empty_group(&kafka).await?;
     let mut running = Ottla::on(&kafka, &format!("groups describe {g} -w --interval 0.1 --json")).start()?;
     let first: Value = serde_json::from_str(&running.line().await?)?;
     let second: Value = serde_json::from_str(&running.line().await?)?;
@@ -167,10 +169,12 @@ async fn watch_into_a_pipe_repeats_itself_without_terminal_codes() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_groups_id_cannot_drive_the_terminal() -> Outcome {
+async fn a_groups_id_cannot_drive_the_terminal() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, stem) = (kafka.topic(1).await?, unique("group"));
-    let (id, escaped) = (format!("{stem}\x1b[5m\n"), format!(r"{stem}\u{{1b}}[5m\n"));
+    let topic = kafka.topic(1).await?;
+    let stem = unique("group");
+    let id = format!("{stem}\x1b[5m\n");
+    let escaped = format!(r"{stem}\u{{1b}}[5m\n");
     kafka.client.admin().alter_group_offsets(&id, [((&topic, 0), 0)]).await.all()?;
     let with_id = |words| Ottla::on(&kafka, words).arg(&id);
     for command in [Ottla::on(&kafka, "groups list"), with_id("groups describe"), with_id("groups delete")] {

@@ -5,16 +5,16 @@ mod groups;
 mod topics;
 
 use crate::harness::Ottla;
-use crate::support::Outcome;
+use crate::support::TestResult;
 
 /// The words of each line, so that the widths of columns do not matter.
-fn squeezed(text: &str) -> Vec<String> {
+fn normalize_spaces(text: &str) -> Vec<String> {
     text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect()
 }
 
 #[tokio::test]
-async fn wrong_usage_exits_with_2_and_names_the_fault() -> Outcome {
-    for (words, fault) in [
+async fn wrong_usage_exits_with_2_and_names_the_cause() -> TestResult {
+    for (words, cause) in [
         ("topics", "create"),
         ("topics create", "TOPIC"),
         ("topics create t --partitions 0", "--partitions"),
@@ -31,7 +31,7 @@ async fn wrong_usage_exits_with_2_and_names_the_fault() -> Outcome {
         ("groups reset g --to-time soonish", "15m"),
         ("groups reset g --to-latest --topic t:x", "TOPIC:0,2"),
     ] {
-        assert_eq!(Ottla::offline(words).run().await?.exits(2, &[fault]).stdout, b"", "{words}");
+        assert_eq!(Ottla::offline(words).run().await?.exits(2, &[cause]).stdout, b"", "{words}");
     }
     Ok(())
 }

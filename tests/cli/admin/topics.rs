@@ -2,13 +2,14 @@ use ottla::NewTopic;
 use ottla::testing::TestCluster;
 use serde_json::json;
 
-use super::squeezed;
+use super::normalize_spaces;
 use crate::harness::Ottla;
-use crate::support::{Kafka, Outcome, fill, unique};
+use crate::support::{Kafka, TestResult, fill, unique};
 
 #[tokio::test]
-async fn a_topic_is_created_listed_described_grown_and_deleted() -> Outcome {
-    let (kafka, t) = (Kafka::start().await?, unique("topic"));
+async fn a_topic_is_created_listed_described_grown_and_deleted() -> TestResult {
+    let kafka = Kafka::start().await?;
+    let t = unique("topic");
     let run = async |words: String| Ottla::on(&kafka, &format!("topics {words} --json")).run().await;
     let create = format!("create {t} --partitions 2 --replication-factor 3 --set retention.ms=-1");
     let created =
@@ -58,7 +59,7 @@ async fn a_topic_is_created_listed_described_grown_and_deleted() -> Outcome {
 }
 
 #[tokio::test]
-async fn configure_changes_what_it_names_and_nothing_else() -> Outcome {
+async fn configure_changes_what_it_names_and_nothing_else() -> TestResult {
     let kafka = Kafka::start().await?;
     let t = kafka.topic_with(1, &[("retention.ms", "7200000"), ("segment.ms", "3600000")]).await?;
     let run = async |flags: &str| Ottla::on(&kafka, &format!("topics configure {t} {flags}")).run().await;
@@ -72,14 +73,15 @@ async fn configure_changes_what_it_names_and_nothing_else() -> Outcome {
     run("--set retention.ms=soon --reset cleanup.policy").await?.exits(1, &["retention.ms"]);
     run("--reset retension.ms").await?.exits(1, &[r#"did you mean "retention.ms""#]);
     let shown = ["NAME VALUE SOURCE", "cleanup.policy compact,delete topic", "retention.ms 7200000 topic"];
-    assert_eq!(squeezed(&run("").await?.text()), shown);
+    assert_eq!(normalize_spaces(&run("").await?.text()), shown);
     assert!(run("--all --json").await?.json().contains(&expected[2]));
     Ok(())
 }
 
 #[tokio::test]
-async fn one_bad_name_fails_the_command_and_spares_the_others() -> Outcome {
-    let (kafka, t) = (Kafka::start().await?, unique("topic"));
+async fn one_bad_name_fails_the_command_and_spares_the_others() -> TestResult {
+    let kafka = Kafka::start().await?;
+    let t = unique("topic");
     let run = async |words: String| Ottla::on(&kafka, &format!("topics {words} --json")).run().await;
     let created = run(format!("create {t} a/b")).await?.exits(2, &["a/b"]);
     assert_eq!(created.objects()[0]["topic"], *t);
@@ -91,7 +93,7 @@ async fn one_bad_name_fails_the_command_and_spares_the_others() -> Outcome {
 }
 
 #[tokio::test]
-async fn list_and_describe_show_what_is_wrong_with_a_topic() -> Outcome {
+async fn list_and_describe_show_what_is_wrong_with_a_topic() -> TestResult {
     let kafka = Kafka::embed(TestCluster::start(3).await?).await?;
     let run = async |words| Ottla::on(&kafka, words).run().await;
     assert_eq!(run("topics list").await?.exits(0, &["no topics"]).stdout, b"");
@@ -138,9 +140,10 @@ BROKER  LEADS
 
 /// Never on a real cluster, whose groups need that topic.
 #[tokio::test]
-async fn kafkas_own_topics_are_deleted_or_grown_only_with_a_flag() -> Outcome {
+async fn kafkas_own_topics_are_deleted_or_grown_only_with_a_flag() -> TestResult {
     let kafka = Kafka::embed(TestCluster::start(1).await?).await?;
-    let (admin, run) = (kafka.client.admin(), async |words| Ottla::on(&kafka, words).run().await);
+    let admin = kafka.client.admin();
+    let run = async |words| Ottla::on(&kafka, words).run().await;
     admin
         .create_topics(["__consumer_offsets", "scratch"].map(|name| NewTopic::new(name).partitions(1)))
         .await

@@ -17,7 +17,7 @@ pub(crate) use terminal::Terminal;
 use tokio::process::{Child, Command};
 pub(crate) use tools::{java, java_tool, kcat, real_kafka};
 
-use crate::support::{Kafka, Outcome, unique};
+use crate::support::{Kafka, TestResult, unique};
 
 pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_ottla-under-test");
 pub(crate) const DB2_LOG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/data/db2diag.log");
@@ -54,51 +54,51 @@ impl Ottla {
     }
 
     /// Runs to its end, with nothing on standard input.
-    pub(crate) async fn run(self) -> Outcome<Ended> {
+    pub(crate) async fn run(self) -> TestResult<Exited> {
         self.run_with(b"").await
     }
 
-    pub(crate) async fn run_with(self, input: impl AsRef<[u8]>) -> Outcome<Ended> {
+    pub(crate) async fn run_with(self, input: impl AsRef<[u8]>) -> TestResult<Exited> {
         self.start()?.finish_with(input.as_ref()).await
     }
 
     /// Leaves it running, with pipes for all three streams.
-    pub(crate) fn start(self) -> Outcome<Running> {
+    pub(crate) fn start(self) -> TestResult<Running> {
         self.start_writing_to(Stdio::piped())
     }
 
-    pub(crate) fn start_writing_to(self, stdout: impl Into<Stdio>) -> Outcome<Running> {
+    pub(crate) fn start_writing_to(self, stdout: impl Into<Stdio>) -> TestResult<Running> {
         let mut command = Command::new(PROGRAM);
         Running::start(command.args(self.arguments).env("KAFKA_BOOTSTRAP", self.bootstrap), stdout.into())
     }
 
     /// As with `2>&1`.
-    pub(crate) fn start_writing_all_to(self, pipe: PipeWriter) -> Outcome<Child> {
+    pub(crate) fn start_writing_all_to(self, pipe: PipeWriter) -> TestResult<Child> {
         let mut command = Command::new(PROGRAM);
         command.args(self.arguments).env("KAFKA_BOOTSTRAP", self.bootstrap).kill_on_drop(true);
         Ok(command.stdin(Stdio::null()).stdout(pipe.try_clone()?).stderr(pipe).spawn()?)
     }
 
     /// Leaves it running, with a terminal for all three streams.
-    pub(crate) fn start_on_terminal(self) -> Outcome<Terminal> {
+    pub(crate) fn start_on_terminal(self) -> TestResult<Terminal> {
         Terminal::start(self, None)
     }
 
     /// The same, but as the last command of a pipeline.
-    pub(crate) fn start_on_terminal_reading(self, stdin: impl Into<Stdio>) -> Outcome<Terminal> {
+    pub(crate) fn start_on_terminal_reading(self, stdin: impl Into<Stdio>) -> TestResult<Terminal> {
         Terminal::start(self, Some(stdin.into()))
     }
 }
 
 /// How a run ended.
-pub(crate) struct Ended {
+pub(crate) struct Exited {
     /// `None` if a signal killed it.
     pub(crate) code: Option<i32>,
     pub(crate) stdout: Vec<u8>,
     pub(crate) stderr: String,
 }
 
-impl Ended {
+impl Exited {
     /// Asserts the exit code, and that standard error has each of these words.
     #[track_caller]
     pub(crate) fn exits(self, code: i32, words: &[&str]) -> Self {
@@ -129,7 +129,7 @@ impl Ended {
     }
 }
 
-impl fmt::Debug for Ended {
+impl fmt::Debug for Exited {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let stdout = String::from_utf8_lossy(&self.stdout);
         write!(f, "exit code {:?}\n--- stdout\n{stdout:.2000}\n--- stderr\n{:.4000}", self.code, self.stderr)
@@ -137,23 +137,23 @@ impl fmt::Debug for Ended {
 }
 
 /// A folder that is deleted on drop.
-pub(crate) struct Scratch(PathBuf);
+pub(crate) struct TempDir(PathBuf);
 
-impl Scratch {
-    pub(crate) fn new() -> Outcome<Self> {
+impl TempDir {
+    pub(crate) fn new() -> TestResult<Self> {
         let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(unique("cli"));
         fs::create_dir_all(&path)?;
         Ok(Self(path))
     }
 
-    pub(crate) fn file(&self, name: &str, content: impl AsRef<[u8]>) -> Outcome<PathBuf> {
+    pub(crate) fn file(&self, name: &str, content: impl AsRef<[u8]>) -> TestResult<PathBuf> {
         let path = self.0.join(name);
         fs::write(&path, content)?;
         Ok(path)
     }
 }
 
-impl Drop for Scratch {
+impl Drop for TempDir {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.0);
     }

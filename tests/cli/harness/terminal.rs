@@ -7,7 +7,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Child;
 
 use super::{Ottla, PROGRAM};
-use crate::support::{Outcome, soon};
+use crate::support::{TestResult, wait_for};
 
 pub(crate) struct Terminal {
     process: Child,
@@ -19,7 +19,7 @@ impl Terminal {
     pub(crate) const CTRL_C: &str = "\x03";
     pub(crate) const CTRL_D: &str = "\x04";
 
-    pub(super) fn start(ottla: Ottla, stdin: Option<Stdio>) -> Outcome<Self> {
+    pub(super) fn start(ottla: Ottla, stdin: Option<Stdio>) -> TestResult<Self> {
         let (pty, pts) = pty_process::open()?;
         pty.resize(Size::new(40, 120))?;
         let mut command = Command::new(PROGRAM).args(ottla.arguments).kill_on_drop(true);
@@ -30,11 +30,11 @@ impl Terminal {
         Ok(Self { process: command.spawn(pts)?, pty, shown: Vec::new() })
     }
 
-    pub(crate) async fn press(&mut self, keys: &str) -> Outcome {
+    pub(crate) async fn press(&mut self, keys: &str) -> TestResult {
         Ok(self.pty.write_all(keys.as_bytes()).await?)
     }
 
-    pub(crate) async fn wait_for(&mut self, text: &str) -> Outcome {
+    pub(crate) async fn wait_for(&mut self, text: &str) -> TestResult {
         while !self.shown().contains(text) {
             if !self.read(text).await {
                 return Err(format!("it ended without showing {text:?}: {:?}", self.shown()).into());
@@ -44,15 +44,15 @@ impl Terminal {
     }
 
     /// Its exit code, and all that it sent to the terminal.
-    pub(crate) async fn finish(mut self) -> Outcome<(Option<i32>, String)> {
+    pub(crate) async fn finish(mut self) -> TestResult<(Option<i32>, String)> {
         while self.read("its end").await {}
-        Ok((soon("its end", self.process.wait()).await?.code(), self.shown()))
+        Ok((wait_for("its end", self.process.wait()).await?.code(), self.shown()))
     }
 
     /// On Linux, the end is an error.
     async fn read(&mut self, what: &str) -> bool {
         let mut buffer = [0; 4096];
-        let count = soon(what, self.pty.read(&mut buffer)).await.unwrap_or(0);
+        let count = wait_for(what, self.pty.read(&mut buffer)).await.unwrap_or(0);
         self.shown.extend(&buffer[..count]);
         count > 0
     }

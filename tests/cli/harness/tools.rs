@@ -5,22 +5,22 @@ use std::process::Stdio;
 use tokio::process::Command;
 
 use super::Running;
-use crate::support::{Kafka, Outcome, script};
+use crate::support::{Kafka, TestResult, script};
 
 /// Unlike `Kafka::start`, this never falls back on the embedded cluster.
-pub(crate) async fn real_kafka() -> Outcome<Kafka> {
+pub(crate) async fn real_kafka() -> TestResult<Kafka> {
     let kafka = Kafka::start().await?;
     assert!(kafka.is_real(), "this test needs real Kafka; set KAFKA_BOOTSTRAP=$(scripts/kafka up)");
     Ok(kafka)
 }
 
 /// Starts a class under `org.apache.kafka.tools`. `words` are split at spaces.
-pub(crate) async fn java_tool(class: &str, words: &str) -> Outcome<Running> {
+pub(crate) async fn java_tool(class: &str, words: &str) -> TestResult<Running> {
     java(&format!("org.apache.kafka.tools.{class}"), words).await
 }
 
 /// Starts a class or a source file, with Kafka's jars.
-pub(crate) async fn java(program: &str, words: &str) -> Outcome<Running> {
+pub(crate) async fn java(program: &str, words: &str) -> TestResult<Running> {
     // Not through `scripts/kafka tool`, as killing the script would leave its JVM running.
     let mut java = Command::new("java");
     java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx256m", "-Dfile.encoding=UTF-8"])
@@ -29,7 +29,7 @@ pub(crate) async fn java(program: &str, words: &str) -> Outcome<Running> {
     Running::start(java.args(words.split_whitespace()), Stdio::piped())
 }
 
-pub(crate) fn kcat(bootstrap: &str, words: &str) -> Outcome<Running> {
+pub(crate) fn kcat(bootstrap: &str, words: &str) -> TestResult<Running> {
     Running::start(
         Command::new("kcat").args(["-b", bootstrap]).args(words.split_whitespace()),
         Stdio::piped(),

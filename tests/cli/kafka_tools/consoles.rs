@@ -3,7 +3,7 @@
 use ottla::Record;
 
 use crate::harness::{Ottla, java_tool, kcat, real_kafka};
-use crate::support::{Outcome, fill, unique};
+use crate::support::{TestResult, fill, unique};
 
 fn sorted(text: String) -> Vec<String> {
     let mut lines = Vec::from_iter(text.lines().map(str::to_owned));
@@ -13,9 +13,11 @@ fn sorted(text: String) -> Vec<String> {
 
 #[tokio::test]
 #[ignore = "needs real Kafka and Java"]
-async fn produce_and_partition_agree_with_the_console_producer() -> Outcome {
+async fn produce_and_partition_agree_with_the_console_producer() -> TestResult {
     let kafka = real_kafka().await?;
-    let (ours, theirs, address) = (kafka.topic(5).await?, kafka.topic(5).await?, &kafka.bootstrap);
+    let ours = kafka.topic(5).await?;
+    let theirs = kafka.topic(5).await?;
+    let address = &kafka.bootstrap;
     let keys = Vec::from_iter((0..100).map(|number| format!("clé-{number}")));
     let input = String::from_iter(keys.iter().map(|key| format!("{key}:a: 计算 \r\n"))) + ":no key\nlast:";
     Ottla::on(&kafka, &format!("produce {ours} --key-separator :")).run_with(&input).await?.exits(0, &[]);
@@ -42,9 +44,10 @@ async fn produce_and_partition_agree_with_the_console_producer() -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs real Kafka and Java"]
-async fn consume_and_the_console_consumer_take_turns_in_a_group() -> Outcome {
+async fn consume_and_the_console_consumer_take_turns_in_a_group() -> TestResult {
     let kafka = real_kafka().await?;
-    let (topic, group) = (kafka.topic(1).await?, unique("group"));
+    let topic = kafka.topic(1).await?;
+    let group = unique("group");
     fill(&kafka.client, &topic, 1, 0..6).await?;
     let ours =
         |flags| Ottla::on(&kafka, &format!("consume {topic} --group {group} --from-beginning {flags}")).run();
@@ -58,9 +61,10 @@ async fn consume_and_the_console_consumer_take_turns_in_a_group() -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs real Kafka and kcat"]
-async fn a_format_prints_what_it_prints_in_kcat() -> Outcome {
+async fn a_format_prints_what_it_prints_in_kcat() -> TestResult {
     let kafka = real_kafka().await?;
-    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.client.producer().await?;
     let full =
         Record::new(&topic).with_key("k").with_value(b"\xff\n").with_header("a", "1").with_null_header("b");
     for record in

@@ -9,10 +9,10 @@ use serde_json::Value;
 
 use crate::harness::{Ottla, java_tool, real_kafka};
 use crate::peers::Java;
-use crate::support::{Kafka, Outcome, eventually, unique};
+use crate::support::{Kafka, TestResult, eventually, unique};
 
 /// Where `scripts/kafka` keeps the leader's copy of partition 0.
-async fn folder_of(kafka: &Kafka, topic: &str) -> Outcome<PathBuf> {
+async fn folder_of(kafka: &Kafka, topic: &str) -> TestResult<PathBuf> {
     let port = env::var("KAFKA_PORT").unwrap_or_else(|_| "19090".to_owned());
     let home =
         env::var_os("KAFKA_DIR").map_or(env::temp_dir().join(format!("ottla-kafka-{port}")), PathBuf::from);
@@ -22,7 +22,7 @@ async fn folder_of(kafka: &Kafka, topic: &str) -> Outcome<PathBuf> {
 }
 
 /// Every codec, with and without a producer id, and transactions that end both ways.
-async fn write_all_kinds(kafka: &Kafka, java: &Java, topic: &str) -> Outcome {
+async fn write_all_kinds(kafka: &Kafka, java: &Java, topic: &str) -> TestResult {
     let value = "again ".repeat(30);
     let record =
         || Record::new(topic).with_key("k").with_value(&value).with_header("a", "1").with_null_header("b");
@@ -96,7 +96,7 @@ fn in_kafkas_words(object: &Value, clock: &str) -> Vec<String> {
 }
 
 /// Asserts that both tools see the same in a file, and returns what that is.
-async fn compare(file: &Path, dump: &str, clock: &str) -> Outcome<Vec<Value>> {
+async fn compare(file: &Path, dump: &str, clock: &str) -> TestResult<Vec<Value>> {
     let words = if file.extension().is_some_and(|kind| kind == "log") { "--print-data" } else { "" };
     let objects = Ottla::offline(&format!("dump-log --json {words}")).arg(file).run().await?.json();
     let mut ours = Vec::new();
@@ -127,7 +127,7 @@ async fn compare(file: &Path, dump: &str, clock: &str) -> Outcome<Vec<Value>> {
 
 #[tokio::test]
 #[ignore = "needs real Kafka and Java"]
-async fn dump_log_agrees_with_kafkas_tool_on_closed_and_active_segments() -> Outcome {
+async fn dump_log_agrees_with_kafkas_tool_on_closed_and_active_segments() -> TestResult {
     let kafka = real_kafka().await?;
     let java = Java::start(&kafka).await?;
     for clock in ["CreateTime", "LogAppendTime"] {

@@ -19,7 +19,7 @@ async fn an_address_that_does_not_parse() {
 }
 
 /// Connects to a server of ours that gives this answer, and then says no more.
-async fn connect_to_impostor(answer: &'static [u8]) -> Outcome<ottla::Result<Client>> {
+async fn connect_to_fake_server(answer: &'static [u8]) -> TestResult<ottla::Result<Client>> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let client =
         Client::builder(listener.local_addr()?.to_string()).connect_timeout(millis(500)).on_event(drop);
@@ -28,13 +28,13 @@ async fn connect_to_impostor(answer: &'static [u8]) -> Outcome<ottla::Result<Cli
         socket.write_all(answer).await?;
         socket.read_to_end(&mut Vec::new()).await
     });
-    let outcome = soon("the error", client).await;
+    let outcome = wait_for("the error", client).await;
     server.abort();
     Ok(outcome)
 }
 
 #[tokio::test]
-async fn a_server_that_is_silent_or_is_not_kafka() -> Outcome {
+async fn a_server_that_is_silent_or_is_not_kafka() -> TestResult {
     let huge_count = b"\0\0\0\x0b\0\0\0\0\0\0\xff\xff\xff\xff\x07";
     for (answer, kind, word) in [
         (&b""[..], ErrorKind::Timeout, "500ms"),
@@ -44,29 +44,29 @@ async fn a_server_that_is_silent_or_is_not_kafka() -> Outcome {
         (b"\0\0\0\x04\0\0\0\x09", ErrorKind::Protocol, "not asked"),
     ] {
         assert_fails(
-            connect_to_impostor(answer).await?,
+            connect_to_fake_server(answer).await?,
             kind,
             &["cannot reach Kafka", "check the address", word],
         );
     }
     let alert = b"\x15\x03\x03\0\x02\x02\x50";
-    assert_fails(connect_to_impostor(alert).await?, ErrorKind::Authentication, &["needs TLS"]);
-    assert_fails(connect_to_impostor(huge_count).await?, ErrorKind::Protocol, &["cannot reach Kafka"]);
+    assert_fails(connect_to_fake_server(alert).await?, ErrorKind::Authentication, &["needs TLS"]);
+    assert_fails(connect_to_fake_server(huge_count).await?, ErrorKind::Protocol, &["cannot reach Kafka"]);
     Ok(())
 }
 
 #[tokio::test]
-async fn a_port_where_nothing_listens() -> Outcome {
+async fn a_port_where_nothing_listens() -> TestResult {
     let unused = tokio::net::TcpSocket::new_v4()?;
     unused.bind("127.0.0.1:0".parse()?)?;
     let address = unused.local_addr()?.to_string();
     let client = Client::builder(&address).connect_timeout(millis(300)).on_event(drop);
-    assert_fails(soon("the error", client).await, ErrorKind::Timeout, &[&address, "refused"]);
+    assert_fails(wait_for("the error", client).await, ErrorKind::Timeout, &[&address, "refused"]);
     Ok(())
 }
 
 #[tokio::test]
-async fn a_silent_bootstrap_address_does_not_hold_up_the_next() -> Outcome {
+async fn a_silent_bootstrap_address_does_not_hold_up_the_next() -> TestResult {
     let kafka = Kafka::start().await?;
     let silent = TcpListener::bind("127.0.0.1:0").await?;
     let client = Client::connect(format!("{},{}", silent.local_addr()?, kafka.bootstrap)).await?;
@@ -75,24 +75,26 @@ async fn a_silent_bootstrap_address_does_not_hold_up_the_next() -> Outcome {
 }
 
 #[tokio::test]
-async fn an_unknown_topic() -> Outcome {
+async fn an_unknown_topic() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (name, producer) = (unique("missing"), kafka.client.producer().await?);
+    let name = unique("missing");
+    let producer = kafka.client.producer().await?;
     let words = [&*name, "check the name"];
-    let parked = producer.try_send(numbered(&name, 0))?;
+    let queued = producer.try_send(numbered(&name, 0))?;
     let (sent, consumer) =
         tokio::join!(producer.send(numbered(&name, 1)), kafka.client.consumer("g").subscribe([&name]));
     assert_fails(sent, ErrorKind::UnknownTopic, &words);
     assert_fails(consumer, ErrorKind::UnknownTopic, &words);
-    assert_fails(parked.await, ErrorKind::UnknownTopic, &words);
+    assert_fails(queued.await, ErrorKind::UnknownTopic, &words);
     assert_fails(producer.close().await, ErrorKind::Undelivered, &["1 record"]);
     Ok(())
 }
 
 #[tokio::test]
-async fn an_illegal_topic_name() -> Outcome {
+async fn an_illegal_topic_name() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (name, producer) = ("my\u{1b}topic", kafka.client.producer().await?);
+    let name = "my\u{1b}topic";
+    let producer = kafka.client.producer().await?;
     let words = [r"my\u{1b}topic", "ASCII letters"];
     assert_fails(producer.send(Record::new(name)).await, ErrorKind::InvalidTopic, &words);
     assert_fails(producer.try_send(Record::new(name)), ErrorKind::InvalidTopic, &words);
@@ -106,13 +108,14 @@ async fn an_illegal_topic_name() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_record_that_is_too_large_or_from_before_1970() -> Outcome {
+async fn a_record_that_is_too_large_or_from_before_1970() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.client.producer().await?;
     let huge = Record::new(&topic).with_value(vec![0; 1_048_588]);
     assert_fails(producer.send(huge).await, ErrorKind::RecordTooLarge, &["1048588", "max_record_bytes"]);
-    let (small, large) =
-        (kafka.client.producer().buffer_bytes(4096).await?, Record::new(&topic).with_value(&[0; 5000]));
+    let small = kafka.client.producer().buffer_bytes(4096).await?;
+    let large = Record::new(&topic).with_value(&[0; 5000]);
     assert_fails(small.send(large).await, ErrorKind::RecordTooLarge, &["4096", "buffer_bytes"]);
     assert_fails(
         producer.send(Record::new(&topic).with_timestamp(-5)).await,
@@ -127,7 +130,7 @@ async fn a_record_that_is_too_large_or_from_before_1970() -> Outcome {
 }
 
 #[tokio::test]
-async fn settings_that_contradict_each_other() -> Outcome {
+async fn settings_that_contradict_each_other() -> TestResult {
     let kafka = Kafka::start().await?;
     let producer = || kafka.client.producer();
     for (builder, words) in [
@@ -141,7 +144,7 @@ async fn settings_that_contradict_each_other() -> Outcome {
         assert_fails(builder.await, ErrorKind::InvalidInput, &words);
     }
     let member = || kafka.client.consumer("g").subscribe(["t"]);
-    let loner = || kafka.client.consumer_without_group().subscribe(["t"]);
+    let without_group = || kafka.client.consumer_without_group().subscribe(["t"]);
     for (builder, words) in [
         (kafka.client.consumer("g"), ["nothing to read", "subscribe"]),
         (kafka.client.consumer("").subscribe(["t"]), ["group id", "between"]),
@@ -156,8 +159,8 @@ async fn settings_that_contradict_each_other() -> Outcome {
         (member().assignor(Range).protocol(GroupProtocol::Consumer), ["assignor", "GroupProtocol::Consumer"]),
         (member().start_at(StartAt::Offset(-1)), ["offset", "-1"]),
         (member().subscribe_pattern("logs-("), ["logs-(", "without closing"]),
-        (loner().guarantee(Guarantee::AtMostOnce), ["AtMostOnce", "group"]),
-        (loner().instance_id("a"), ["instance_id", "group"]),
+        (without_group().guarantee(Guarantee::AtMostOnce), ["AtMostOnce", "group"]),
+        (without_group().instance_id("a"), ["instance_id", "group"]),
     ] {
         assert_fails(builder.await, ErrorKind::InvalidInput, &words);
     }
@@ -165,7 +168,7 @@ async fn settings_that_contradict_each_other() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_partition_that_is_not_there_or_not_ours() -> Outcome {
+async fn a_partition_that_is_not_there_or_not_ours() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(2).await?;
     let builder = || kafka.client.consumer_without_group();
@@ -181,13 +184,13 @@ async fn a_partition_that_is_not_there_or_not_ours() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_setting_that_the_coordinator_refuses_is_fatal() -> Outcome {
+async fn a_setting_that_the_coordinator_refuses_is_fatal() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     let mut consumer =
         kafka.client.consumer(unique("group")).subscribe([&topic]).session_timeout(millis(30)).await?;
     for _ in 0..2 {
-        let received = soon("the error", consumer.recv()).await;
+        let received = wait_for("the error", consumer.recv()).await;
         assert!(assert_fails(received, ErrorKind::Broker, &["group.min.session.timeout.ms"]).is_fatal());
     }
     assert_fails(consumer.close().await, ErrorKind::Broker, &["INVALID_SESSION_TIMEOUT"]);

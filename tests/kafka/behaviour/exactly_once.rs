@@ -16,8 +16,8 @@ fn in_transactions(settings: ConsumerBuilder) -> ConsumerBuilder<ExactlyOnceKafk
 async fn copier(
     settings: ConsumerBuilder<ExactlyOnceKafka>,
     output: &str,
-    calls: &Log<u32>,
-) -> Outcome<Run<ExactlyOnceKafka>> {
+    calls: &Recorder<u32>,
+) -> TestResult<Run<ExactlyOnceKafka>> {
     let (output, calls) = (output.to_owned(), calls.clone());
     Ok(settings.await?.run(async move |message, mut out| {
         let number = number_of(message.value());
@@ -29,7 +29,7 @@ async fn copier(
 }
 
 /// Leaves offsets that hold no message: 0 to 5 and 9, with numbers 0 to 2 between.
-async fn fill_among_markers(kafka: &Kafka, topic: &str) -> Outcome {
+async fn fill_among_markers(kafka: &Kafka, topic: &str) -> TestResult {
     let mut producer = kafka.client.producer().transactional(unique("source")).await?;
     let aborted = producer.begin().await?;
     for number in 100..105 {
@@ -46,10 +46,14 @@ async fn fill_among_markers(kafka: &Kafka, topic: &str) -> Outcome {
 }
 
 #[tokio::test]
-async fn a_retried_transform_writes_once_and_its_dead_letters_are_in_the_transaction() -> Outcome {
+async fn a_retried_transform_writes_once_and_its_dead_letters_are_in_the_transaction() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (input, output, dead) = (kafka.topic(1).await?, kafka.topic(1).await?, kafka.topic(1).await?);
-    let (group, calls, target) = (unique("group"), Log::new(), output.clone());
+    let input = kafka.topic(1).await?;
+    let output = kafka.topic(1).await?;
+    let dead = kafka.topic(1).await?;
+    let group = unique("group");
+    let calls = Recorder::new();
+    let target = output.clone();
     fill_among_markers(&kafka, &input).await?;
     let consumer = in_transactions(kafka.client.consumer(&group).subscribe([&input]).until_end()).await?;
     let run = consumer.run(async move |message, mut out| {
@@ -62,8 +66,11 @@ async fn a_retried_transform_writes_once_and_its_dead_letters_are_in_the_transac
             _ => Ok(out),
         }
     });
-    soon("the run", run.retries(1).backoff(millis(1), millis(1)).on_failure(OnFailure::dead_letter(&dead)))
-        .await?;
+    wait_for(
+        "the run",
+        run.retries(1).backoff(millis(1), millis(1)).on_failure(OnFailure::dead_letter(&dead)),
+    )
+    .await?;
     assert_eq!(committed_numbers(&kafka, &output, 2).await, [0, 2]);
     assert_eq!(committed_numbers(&kafka, &dead, 1).await, [1]);
     assert_eq!(commits_of(&kafka, &group, &input, 1).await?, [Some(10)]);
@@ -74,44 +81,48 @@ async fn a_retried_transform_writes_once_and_its_dead_letters_are_in_the_transac
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn transforms_write_each_record_once_and_in_order_through_rebalances() -> Outcome {
+async fn transforms_write_each_record_once_and_in_order_through_rebalances() -> TestResult {
     let kafka = Kafka::start().await?;
-    for style in kafka.styles().await?.into_iter().filter(|style| *style != Style::RoundRobin) {
-        let (team, output) = (Team::new(&kafka, 6, style).await?, kafka.topic(6).await?);
-        let join = async |calls: &Log<u32>| -> Outcome<Running> {
-            let run = copier(in_transactions(team.settings(&kafka.client)), &output, calls).await?;
-            Ok(Running::start(if style == Style::Range { run } else { run.per_key(16) }))
+    for mode in kafka.group_modes().await?.into_iter().filter(|mode| *mode != GroupMode::RoundRobin) {
+        let test_group = TestGroup::new(&kafka, 6, mode).await?;
+        let output = kafka.topic(6).await?;
+        let join = async |calls: &Recorder<u32>| -> TestResult<BackgroundRun> {
+            let run = copier(in_transactions(test_group.settings(&kafka.client)), &output, calls).await?;
+            Ok(BackgroundRun::start(if mode == GroupMode::Range { run } else { run.per_key(16) }))
         };
-        let (mut elder, mut total) = (join(&Log::new()).await?, 0);
+        let mut old_run = join(&Recorder::new()).await?;
+        let mut total = 0;
         for _ in 0..3 {
-            let calls = Log::new();
+            let calls = Recorder::new();
             let newcomer = join(&calls).await?;
             while calls.len() == 0 {
                 assert!(total < 60_000 && !newcomer.has_ended(), "the newcomer gets no work");
-                fill_keyed(&kafka.client, &team.topic, 6, 60, total..total + 120).await?;
+                fill_keyed(&kafka.client, &test_group.topic, 6, 60, total..total + 120).await?;
                 total += 120;
                 sleep(millis(50)).await;
             }
             // Its last transaction may meet a rebalance, and then the newcomer does that work again.
-            let stopped = std::mem::replace(&mut elder, newcomer).stop().await;
+            let stopped = std::mem::replace(&mut old_run, newcomer).stop().await;
             assert!(stopped.as_ref().err().is_none_or(|error| error.code().is_some()), "{stopped:?}");
         }
         committed_numbers(&kafka, &output, total).await;
-        elder.stop().await?;
+        old_run.stop().await?;
         let numbers = numbers_in(&kafka, &output).await?;
-        assert_lanes_in_order(&numbers, 6);
-        assert!(sorted(numbers).into_iter().eq(0..total), "{style:?}");
+        assert_ordered_modulo(&numbers, 6);
+        assert!(sorted(numbers).into_iter().eq(0..total), "{mode:?}");
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn a_transform_is_fenced_by_the_next_holder_of_its_id() -> Outcome {
+async fn a_transform_is_fenced_by_the_next_holder_of_its_id() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (input, output, id) = (kafka.topic(1).await?, kafka.topic(1).await?, unique("worker"));
+    let input = kafka.topic(1).await?;
+    let output = kafka.topic(1).await?;
+    let id = unique("worker");
     let settings = kafka.client.consumer(unique("group")).subscribe([&input]);
-    let zombie = Running::start(
-        copier(settings.guarantee(Guarantee::exactly_once_kafka(&id)), &output, &Log::new()).await?,
+    let zombie = BackgroundRun::start(
+        copier(settings.guarantee(Guarantee::exactly_once_kafka(&id)), &output, &Recorder::new()).await?,
     );
     fill(&kafka.client, &input, 1, 0..1).await?;
     committed_numbers(&kafka, &output, 1).await;
@@ -124,9 +135,11 @@ async fn a_transform_is_fenced_by_the_next_holder_of_its_id() -> Outcome {
 }
 
 #[tokio::test]
-async fn output_that_can_never_be_written_stops_the_run_and_commits_nothing_of_it() -> Outcome {
+async fn output_that_can_never_be_written_stops_the_run_and_commits_nothing_of_it() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (input, output, group) = (kafka.topic(1).await?, kafka.topic(1).await?, unique("group"));
+    let input = kafka.topic(1).await?;
+    let output = kafka.topic(1).await?;
+    let group = unique("group");
     fill(&kafka.client, &input, 1, 0..1).await?;
     let target = output.clone();
     let consumer = in_transactions(kafka.client.consumer(&group).subscribe([&input])).await?;
@@ -135,64 +148,64 @@ async fn output_that_can_never_be_written_stops_the_run_and_commits_nothing_of_i
         out.push(Record::new(&target).with_value(vec![0; 2 << 20]));
         Ok(out)
     });
-    assert_fails(soon("the run", run).await, ErrorKind::RecordTooLarge, &["output for offset 0"]);
+    assert_fails(wait_for("the run", run).await, ErrorKind::RecordTooLarge, &["output for offset 0"]);
     assert_ne!(commits_of(&kafka, &group, &input, 1).await?, [Some(1)]);
     assert_eq!(numbers_in(&kafka, &output).await?, [0; 0]);
     Ok(())
 }
 
 #[tokio::test]
-async fn a_loop_of_ones_own_commits_offsets_only_while_its_partitions_are_its_own() -> Outcome {
+async fn a_manual_transaction_loop_commits_offsets_only_while_its_partitions_are_its_own() -> TestResult {
     let kafka = Kafka::start().await?;
-    for style in [Style::Range, Style::Kip848] {
-        if !kafka.styles().await?.contains(&style) {
+    for mode in [GroupMode::Range, GroupMode::Kip848] {
+        if !kafka.group_modes().await?.contains(&mode) {
             continue;
         }
-        let team = Team::new(&kafka, 1, style).await?;
-        fill(&kafka.client, &team.topic, 1, 0..2).await?;
+        let test_group = TestGroup::new(&kafka, 1, mode).await?;
+        fill(&kafka.client, &test_group.topic, 1, 0..2).await?;
         let mut producer = kafka.client.producer().transactional(unique("worker")).await?;
-        let mut consumer = team.settings(&kafka.client).commit_manually().await?;
+        let mut consumer = test_group.settings(&kafka.client).commit_manually().await?;
         assert_fails(consumer.membership(), ErrorKind::InvalidInput, &["receive a message"]);
         drop(take(&mut consumer, 2).await?);
         let membership = consumer.membership()?;
         let transaction = producer.begin().await?;
-        transaction.send_offsets(&membership, [((&team.topic, 0), 1)]).await?;
+        transaction.send_offsets(&membership, [((&test_group.topic, 0), 1)]).await?;
         transaction.commit().await?;
         consumer.close().await?;
 
-        let mut successor = team.settings(&kafka.client).commit_manually().await?;
+        let mut successor = test_group.settings(&kafka.client).commit_manually().await?;
         assert_eq!(ack_offsets(&mut successor, 1).await?, [1]);
         let transaction = producer.begin().await?;
-        let refusal = transaction.send_offsets(&membership, [((&team.topic, 0), 2)]).await.unwrap_err();
-        assert!(refusal.code().is_some() && !refusal.is_fatal(), "{refusal}");
+        let error = transaction.send_offsets(&membership, [((&test_group.topic, 0), 2)]).await.unwrap_err();
+        assert!(error.code().is_some() && !error.is_fatal(), "{error}");
         assert!(transaction.commit().await.is_err());
-        assert_eq!(successor.control().committed((&team.topic, 0)).await?, Some(1));
+        assert_eq!(successor.control().committed((&test_group.topic, 0)).await?, Some(1));
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn a_rewind_goes_back_to_the_committed_offset_or_the_start() -> Outcome {
+async fn a_rewind_goes_back_to_the_committed_offset_or_the_start() -> TestResult {
     let kafka = Kafka::start().await?;
-    let team = team_with_records(&kafka, Style::Range).await?;
-    let mut consumer = team.settings(&kafka.client).commit_manually().await?;
+    let test_group = group_with_records(&kafka, GroupMode::Range).await?;
+    let mut consumer = test_group.settings(&kafka.client).commit_manually().await?;
     let control = consumer.control();
     assert_eq!(ack_offsets(&mut consumer, 3).await?, [0, 1, 2]);
     control.rewind()?;
     assert_eq!(ack_offsets(&mut consumer, 3).await?, [0, 1, 2]);
-    control.commit_offsets([((&team.topic, 0), 2)]).await?;
+    control.commit_offsets([((&test_group.topic, 0), 2)]).await?;
     control.rewind()?;
     assert_eq!(ack_offsets(&mut consumer, 2).await?, [2, 3]);
     consumer.close().await?;
 
-    let acking = team.settings(&kafka.client).await?;
+    let acking = test_group.settings(&kafka.client).await?;
     assert_fails(acking.control().rewind(), ErrorKind::InvalidInput, &["commit_manually"]);
     Ok(())
 }
 
 /// Writes each number to the store, in batches, and returns how many calls that took.
-async fn store_all(settings: ConsumerBuilder, store: &MemoryStore) -> Outcome<usize> {
-    let calls = Log::new();
+async fn store_all(settings: ConsumerBuilder, store: &MemoryStore) -> TestResult<usize> {
+    let calls = Recorder::new();
     let log = calls.clone();
     let consumer = settings.until_end().guarantee(Guarantee::exactly_once_store(store.clone())).await?;
     let run = consumer.run_batches(async move |messages, mut tx| {
@@ -201,14 +214,16 @@ async fn store_all(settings: ConsumerBuilder, store: &MemoryStore) -> Outcome<us
         tx.extend(messages.iter().map(|message| number_of(message.value())));
         Ok(tx)
     });
-    soon("the run", run.max_messages(5)).await?;
+    wait_for("the run", run.max_messages(5)).await?;
     Ok(calls.len())
 }
 
 #[tokio::test]
-async fn the_store_decides_where_to_start_and_kafka_gets_a_copy() -> Outcome {
+async fn the_store_decides_where_to_start_and_kafka_gets_a_copy() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, group, store) = (kafka.topic(2).await?, unique("group"), MemoryStore::default());
+    let topic = kafka.topic(2).await?;
+    let group = unique("group");
+    let store = MemoryStore::default();
     fill(&kafka.client, &topic, 2, 0..20).await?;
     let settings = || kafka.client.consumer(&group).subscribe([&topic]);
     store.with(|contents| contents.offsets.insert((&topic, 1).into(), 8));
@@ -224,9 +239,10 @@ async fn the_store_decides_where_to_start_and_kafka_gets_a_copy() -> Outcome {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn two_live_owners_write_each_record_once() -> Outcome {
+async fn two_live_owners_write_each_record_once() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, store) = (kafka.topic(2).await?, MemoryStore::default());
+    let topic = kafka.topic(2).await?;
+    let store = MemoryStore::default();
     fill(&kafka.client, &topic, 2, 0..2000).await?;
     // No group keeps these two apart, so only the store can.
     let owner =
@@ -238,17 +254,18 @@ async fn two_live_owners_write_each_record_once() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_store_that_fails_in_any_call_loses_and_repeats_nothing() -> Outcome {
-    use Mishap::*;
+async fn a_store_that_fails_in_any_call_loses_and_duplicates_nothing() -> TestResult {
+    use StoreFault::*;
     let kafka = Kafka::start().await?;
-    let (topic, store) = (kafka.topic(1).await?, MemoryStore::default());
+    let topic = kafka.topic(1).await?;
+    let store = MemoryStore::default();
     fill(&kafka.client, &topic, 1, 0..40).await?;
     store.with(|contents| {
-        contents.mishaps.extend([Load, Load, Begin, AfterCommit, BeforeCommit, Panic, AfterCommit])
+        contents.faults.extend([Load, Load, Begin, AfterCommit, BeforeCommit, Panic, AfterCommit])
     });
     store_all(kafka.client.consumer(unique("group")).subscribe([&topic]), &store).await?;
     assert_eq!(
-        store.with(|contents| (contents.numbers.clone(), contents.mishaps.len())),
+        store.with(|contents| (contents.numbers.clone(), contents.faults.len())),
         (Vec::from_iter(0..40), 0)
     );
     assert!(
@@ -260,9 +277,10 @@ async fn a_store_that_fails_in_any_call_loses_and_repeats_nothing() -> Outcome {
 }
 
 #[tokio::test]
-async fn skips_dead_letters_and_markers_advance_the_store() -> Outcome {
+async fn skips_dead_letters_and_markers_advance_the_store() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, dead) = (kafka.topic(1).await?, kafka.topic(1).await?);
+    let topic = kafka.topic(1).await?;
+    let dead = kafka.topic(1).await?;
     fill_among_markers(&kafka, &topic).await?;
     for choice in [OnFailure::Skip, OnFailure::dead_letter(&dead)] {
         let store = MemoryStore::default();
@@ -273,7 +291,7 @@ async fn skips_dead_letters_and_markers_advance_the_store() -> Outcome {
                 if tx == [1] { Ok(tx) } else { Err("poison".into()) }
             },
         );
-        soon("the run", run.one_at_a_time().on_failure(choice)).await?;
+        wait_for("the run", run.one_at_a_time().on_failure(choice)).await?;
         assert_eq!(
             store.with(|contents| (contents.numbers.clone(), contents.offsets[&(&topic, 0).into()])),
             (vec![1], 10)
@@ -284,7 +302,7 @@ async fn skips_dead_letters_and_markers_advance_the_store() -> Outcome {
 }
 
 #[tokio::test]
-async fn what_would_break_exactly_once_is_refused() -> Outcome {
+async fn what_would_break_exactly_once_is_refused() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     let member = || kafka.client.consumer(unique("group")).subscribe([&topic]);
@@ -309,7 +327,7 @@ async fn what_would_break_exactly_once_is_refused() -> Outcome {
         assert_fails(control.seek((&topic, 0), StartAt::Earliest), invalid, &["exactly once"]);
         assert_fails(control.commit_offsets([((&topic, 0), 1)]).await, invalid, &["exactly once"]);
     }
-    let slow = in_transactions(member().commit_interval(PATIENCE)).await?.run(async |_, out| Ok(out));
+    let slow = in_transactions(member().commit_interval(TEST_TIMEOUT)).await?.run(async |_, out| Ok(out));
     assert_fails(slow.await, invalid, &["commit_interval", "transaction_timeout"]);
     Ok(())
 }

@@ -5,13 +5,13 @@ use tokio::time::sleep;
 
 use crate::support::*;
 
-async fn send_kilobytes(client: &Client, topic: &str, partitions: u32, count: u32) -> Outcome {
+async fn send_kilobytes(client: &Client, topic: &str, partitions: u32, count: u32) -> TestResult {
     let producer = client.producer().await?;
     for number in 0..count {
         let record = Record::new(topic).with_value(format!("{number:<1000}"));
         producer.send(record.with_partition(number % partitions)).await?;
     }
-    Ok(soon("the flush", producer.close()).await?)
+    Ok(wait_for("the flush", producer.close()).await?)
 }
 
 fn failed_requests(client: &Client) -> u64 {
@@ -19,21 +19,21 @@ fn failed_requests(client: &Client) -> u64 {
 }
 
 #[tokio::test]
-async fn a_download_that_outlasts_the_request_timeout_is_not_cut_off() -> Outcome {
+async fn a_download_that_outlasts_the_request_timeout_is_not_cut_off() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     send_kilobytes(&kafka.client, &topic, 1, 1500).await?;
-    let link = kafka.link(Flaws { bytes_per_second: Some(250_000), ..Flaws::default() });
+    let link = kafka.link(LinkConditions { bytes_per_second: Some(250_000), ..LinkConditions::default() });
     let client = kafka.builder().connector(link).request_timeout(seconds(3)).await?;
     assert_eq!(read_to_end(&client, &topic).await?.len(), 1500);
     Ok(())
 }
 
 #[tokio::test]
-async fn a_burst_gets_through_an_upload_that_outlasts_the_request_timeout() -> Outcome {
+async fn a_burst_gets_through_an_upload_that_outlasts_the_request_timeout() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(24).await?;
-    let link = kafka.link(Flaws { bytes_per_second: Some(100_000), ..Flaws::default() });
+    let link = kafka.link(LinkConditions { bytes_per_second: Some(100_000), ..LinkConditions::default() });
     let client = kafka.builder().connector(link).request_timeout(seconds(3)).await?;
     send_kilobytes(&client, &topic, 24, 2400).await?;
     assert_eq!(sorted(numbers_in(&kafka, &topic).await?), Vec::from_iter(0..2400));
@@ -41,11 +41,12 @@ async fn a_burst_gets_through_an_upload_that_outlasts_the_request_timeout() -> O
 }
 
 #[tokio::test]
-async fn records_without_a_key_move_away_from_a_slow_broker() -> Outcome {
+async fn records_without_a_key_move_away_from_a_slow_broker() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(3).await?;
     let only_at = Some(kafka.address(kafka.leader(&topic, 0).await?).await?);
-    let link = kafka.link(Flaws { bytes_per_second: Some(20_000), only_at, ..Flaws::default() });
+    let link =
+        kafka.link(LinkConditions { bytes_per_second: Some(20_000), only_at, ..LinkConditions::default() });
     let producer = kafka.builder().connector(link).await?.producer().await?;
     for number in 0..3000 {
         producer.send(Record::new(&topic).with_value(&[0; 1000])).await?;
@@ -53,20 +54,24 @@ async fn records_without_a_key_move_away_from_a_slow_broker() -> Outcome {
             sleep(millis(5)).await;
         }
     }
-    soon("the flush", producer.close()).await?;
+    wait_for("the flush", producer.close()).await?;
     let slow = read_to_end(&kafka.client, &topic).await?.iter().filter(|one| one.partition() == 0).count();
     assert!(slow < 500, "the slow broker got {slow} records, where an even share is 1000");
     Ok(())
 }
 
 #[tokio::test]
-async fn the_size_settings_bound_a_request() -> Outcome {
+async fn the_size_settings_bound_a_request() -> TestResult {
     let kafka = Kafka::start().await?;
     for name in ["max.request.size", "message.max.bytes"] {
         let topic = kafka.topic(30).await?;
-        let flaws = Flaws { max_request_bytes: Some(200_000), delay: millis(20), ..Flaws::default() };
+        let conditions = LinkConditions {
+            max_request_bytes: Some(200_000),
+            delay: millis(20),
+            ..LinkConditions::default()
+        };
         let settings = Properties::new().set(name, "200000");
-        let client = kafka.builder().connector(kafka.link(flaws)).properties(&settings).await?;
+        let client = kafka.builder().connector(kafka.link(conditions)).properties(&settings).await?;
         send_kilobytes(&client, &topic, 30, 6000).await?;
         assert_eq!(failed_requests(&client), 0, "{name}");
     }
@@ -74,10 +79,10 @@ async fn the_size_settings_bound_a_request() -> Outcome {
 }
 
 #[tokio::test]
-async fn idle_connections_are_closed_before_the_network_drops_them() -> Outcome {
+async fn idle_connections_are_closed_before_the_network_drops_them() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, link) =
-        (kafka.topic(1).await?, kafka.link(Flaws { idle_limit: Some(seconds(3)), ..Flaws::default() }));
+    let topic = kafka.topic(1).await?;
+    let link = kafka.link(LinkConditions { idle_limit: Some(seconds(3)), ..LinkConditions::default() });
     let settings = Properties::new().set("connections.max.idle.ms", "1000");
     let client = kafka.builder().connector(link).properties(&settings).await?;
     let mut producer = client.producer().transactional(unique("sender")).await?;
@@ -92,11 +97,13 @@ async fn idle_connections_are_closed_before_the_network_drops_them() -> Outcome 
 }
 
 #[tokio::test]
-async fn concurrent_calls_share_a_few_connections() -> Outcome {
+async fn concurrent_calls_share_a_few_connections() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, client) = (kafka.topic(1).await?, kafka.builder().await?);
+    let topic = kafka.topic(1).await?;
+    let client = kafka.builder().await?;
     let control = client.consumer(unique("group")).subscribe([&topic]).await?.control();
-    let (admin, groups) = (client.admin(), Vec::from_iter((0..100).map(|_| unique("group"))));
+    let admin = client.admin();
+    let groups = Vec::from_iter((0..100).map(|_| unique("group")));
 
     let calls = (0..200).map(|_| control.committed((&topic, 0)));
     assert_eq!(futures_util::future::try_join_all(calls).await?, [None; 200]);

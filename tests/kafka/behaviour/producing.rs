@@ -6,7 +6,7 @@ use ottla::{ErrorKind, Event, Record};
 use crate::support::*;
 
 #[tokio::test]
-async fn keys_land_where_the_partitioner_says_unless_the_record_names_a_partition() -> Outcome {
+async fn keys_land_where_the_partitioner_says_unless_the_record_names_a_partition() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(6).await?;
     let keyed = Record::new(&topic).with_key("14103");
@@ -19,7 +19,7 @@ async fn keys_land_where_the_partitioner_says_unless_the_record_names_a_partitio
 }
 
 #[tokio::test]
-async fn a_partitioner_is_asked_once_for_each_record_even_when_it_waits_for_room() -> Outcome {
+async fn a_partitioner_is_asked_once_for_each_record_even_when_it_waits_for_room() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(3).await?;
     let producer = kafka.client.producer().partitioner(RoundRobin::new()).buffer_bytes(1024).await?;
@@ -34,7 +34,7 @@ async fn a_partitioner_is_asked_once_for_each_record_even_when_it_waits_for_room
 }
 
 #[tokio::test]
-async fn keyless_records_stay_together_for_a_while_and_reach_every_partition() -> Outcome {
+async fn keyless_records_stay_together_for_a_while_and_reach_every_partition() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(4).await?;
     let producer = kafka.client.producer().await?;
@@ -53,7 +53,7 @@ async fn keyless_records_stay_together_for_a_while_and_reach_every_partition() -
 }
 
 #[tokio::test]
-async fn an_answer_out_of_range_fails_that_record_alone() -> Outcome {
+async fn a_partition_out_of_range_fails_that_record_alone() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(2).await?;
     let own_number = partitioner::from_fn(|record, _| Placement::Partition(number_of(record.value())));
@@ -73,57 +73,57 @@ async fn an_answer_out_of_range_fails_that_record_alone() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_batch_lingers_until_it_is_full_or_flushed() -> Outcome {
+async fn a_batch_lingers_until_it_is_full_or_flushed() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
-    let producer = kafka.client.producer().linger(PATIENCE + millis(9000)).batch_bytes(1000).await?;
+    let producer = kafka.client.producer().linger(TEST_TIMEOUT + millis(9000)).batch_bytes(1000).await?;
     let record = Record::new(&topic).with_value(&[0; 600]);
     let mut first = producer.send(&record).await?;
     assert!(stays_pending(&mut first).await);
     let mut second = producer.send(&record).await?;
-    assert_eq!(soon("the full batch", first).await?.offset, Some(0));
+    assert_eq!(wait_for("the full batch", first).await?.offset, Some(0));
     assert!(stays_pending(&mut second).await);
-    soon("the flush", producer.flush()).await?;
+    wait_for("the flush", producer.flush()).await?;
     assert_eq!(second.await?.offset, Some(1));
     Ok(())
 }
 
 #[tokio::test]
-async fn try_send_works_from_the_first_record_and_refuses_when_the_buffer_is_full() -> Outcome {
+async fn try_send_works_from_the_first_record_and_refuses_when_the_buffer_is_full() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
-    let producer = kafka.client.producer().buffer_bytes(8192).linger(PATIENCE + millis(9000)).await?;
+    let producer = kafka.client.producer().buffer_bytes(8192).linger(TEST_TIMEOUT + millis(9000)).await?;
     let mut next = 0;
     // The first round waits for the topic's metadata, and the second does not.
     for _ in 0..2 {
         let first = next;
-        let refusal = loop {
+        let error = loop {
             match producer.try_send(numbered(&topic, next)) {
                 Ok(_) => next += 1,
-                refusal => break refusal,
+                error => break error,
             }
         };
-        assert_fails(refusal, ErrorKind::BufferFull, &["8192", "buffer_bytes"]);
+        assert_fails(error, ErrorKind::BufferFull, &["8192", "buffer_bytes"]);
         assert!(next > first + 5);
-        soon("room", producer.send(numbered(&topic, next))).await?;
+        wait_for("room", producer.send(numbered(&topic, next))).await?;
         next += 1;
-        soon("the flush", producer.flush()).await?;
+        wait_for("the flush", producer.flush()).await?;
     }
     assert_eq!(numbers_in(&kafka, &topic).await?, Vec::from_iter(0..next));
     Ok(())
 }
 
 #[tokio::test]
-async fn a_record_that_the_topic_finds_too_large_does_not_fail_its_neighbours() -> Outcome {
+async fn a_record_that_the_topic_finds_too_large_does_not_fail_its_neighbours() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic_with(1, &[("max.message.bytes", "2000")]).await?;
-    let failed = Log::new();
+    let failed = Recorder::new();
     let log = failed.clone();
     let builder = kafka
         .client
         .producer()
         .on_undelivered(move |record, error| log.push((number_of(record.value()), error.kind())));
-    let producer = builder.linger(PATIENCE).await?;
+    let producer = builder.linger(TEST_TIMEOUT).await?;
     let mut deliveries = Vec::new();
     for number in 0..500 {
         let width = if number % 200 == 77 { 3000 } else { 20 };
@@ -145,10 +145,10 @@ async fn a_record_that_the_topic_finds_too_large_does_not_fail_its_neighbours() 
 }
 
 #[tokio::test]
-async fn a_record_that_a_compacted_topic_refuses_does_not_fail_its_neighbours() -> Outcome {
+async fn a_record_that_a_compacted_topic_refuses_does_not_fail_its_neighbours() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic_with(1, &[("cleanup.policy", "compact")]).await?;
-    let producer = kafka.client.producer().linger(PATIENCE).await?;
+    let producer = kafka.client.producer().linger(TEST_TIMEOUT).await?;
     for number in 0..6 {
         let record = numbered(&topic, number);
         producer
@@ -161,7 +161,7 @@ async fn a_record_that_a_compacted_topic_refuses_does_not_fail_its_neighbours() 
 }
 
 #[tokio::test]
-async fn one_clones_flush_does_not_hide_a_failure_from_another() -> Outcome {
+async fn one_clones_flush_does_not_hide_a_failure_from_another() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic_with(1, &[("max.message.bytes", "1000")]).await?;
     let producer = kafka.client.producer().await?;
@@ -180,14 +180,14 @@ async fn one_clones_flush_does_not_hide_a_failure_from_another() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_dropped_producer_still_delivers_and_tells_of_its_failures() -> Outcome {
+async fn a_dropped_producer_still_delivers_and_reports_its_failures() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic_with(1, &[("max.message.bytes", "1000")]).await?;
-    let producer = kafka.client.producer().linger(PATIENCE + millis(9000)).await?;
+    let producer = kafka.client.producer().linger(TEST_TIMEOUT + millis(9000)).await?;
     producer.send(Record::new(&topic).with_value(&[0; 2000])).await?;
     let delivery = producer.send(numbered(&topic, 1)).await?;
     drop(producer);
-    assert_eq!(soon("the delivery", delivery).await?.offset, Some(0));
+    assert_eq!(wait_for("the delivery", delivery).await?.offset, Some(0));
     let is_report =
         |event: &Event| matches!(event, Event::Undelivered { error, .. } if error.failed_records() == 1);
     eventually("the failure is told", async || kafka.events.any(is_report)).await;
@@ -195,7 +195,7 @@ async fn a_dropped_producer_still_delivers_and_tells_of_its_failures() -> Outcom
 }
 
 #[tokio::test]
-async fn a_producer_follows_a_topic_that_gains_partitions() -> Outcome {
+async fn a_producer_follows_a_topic_that_gains_partitions() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     let last = partitioner::from_fn(|_, partitions| Placement::Partition(partitions.count() - 1));
@@ -212,14 +212,19 @@ async fn a_producer_follows_a_topic_that_gains_partitions() -> Outcome {
 }
 
 #[test]
-fn deliveries_fail_instead_of_hanging_when_the_producers_runtime_stops() -> Outcome {
-    let (outer, inner) = (tokio::runtime::Runtime::new()?, tokio::runtime::Runtime::new()?);
+fn deliveries_fail_instead_of_hanging_when_the_producers_runtime_stops() -> TestResult {
+    let outer = tokio::runtime::Runtime::new()?;
+    let inner = tokio::runtime::Runtime::new()?;
     let kafka = outer.block_on(Kafka::start())?;
     let topic = outer.block_on(kafka.topic(1))?;
-    let producer = inner.block_on(async { kafka.builder().await?.producer().linger(PATIENCE).await })?;
+    let producer = inner.block_on(async { kafka.builder().await?.producer().linger(TEST_TIMEOUT).await })?;
     let delivery = inner.block_on(producer.send(numbered(&topic, 0)))?;
     drop(inner);
-    assert_fails(outer.block_on(soon("the failure", delivery)), ErrorKind::Closed, &["runtime"]);
-    assert_fails(outer.block_on(soon("the report", producer.flush())), ErrorKind::Undelivered, &["1 record"]);
+    assert_fails(outer.block_on(wait_for("the failure", delivery)), ErrorKind::Closed, &["runtime"]);
+    assert_fails(
+        outer.block_on(wait_for("the report", producer.flush())),
+        ErrorKind::Undelivered,
+        &["1 record"],
+    );
     Ok(())
 }

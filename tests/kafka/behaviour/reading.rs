@@ -6,7 +6,7 @@ use ottla::{Compression, Event, Record, StartAt};
 use crate::support::*;
 
 #[tokio::test]
-async fn reading_starts_where_it_is_told_to() -> Outcome {
+async fn reading_starts_where_it_is_told_to() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic_with(1, &[("retention.ms", "-1")]).await?;
     let producer = kafka.client.producer().await?;
@@ -37,7 +37,7 @@ async fn reading_starts_where_it_is_told_to() -> Outcome {
 }
 
 #[tokio::test]
-async fn an_offset_past_the_end_is_told_and_reading_goes_on_from_the_end() -> Outcome {
+async fn an_offset_past_the_end_is_reported_and_reading_goes_on_from_the_end() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     fill(&kafka.client, &topic, 1, 0..3).await?;
@@ -51,7 +51,7 @@ async fn an_offset_past_the_end_is_told_and_reading_goes_on_from_the_end() -> Ou
 }
 
 #[tokio::test]
-async fn a_seek_voids_what_was_fetched() -> Outcome {
+async fn a_seek_discards_what_was_fetched() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     fill(&kafka.client, &topic, 1, 0..100).await?;
@@ -72,7 +72,7 @@ async fn a_seek_voids_what_was_fetched() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_paused_partition_waits_and_goes_on_where_it_was() -> Outcome {
+async fn a_paused_partition_waits_and_goes_on_where_it_was() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(2).await?;
     fill(&kafka.client, &topic, 2, 0..10).await?;
@@ -91,7 +91,7 @@ async fn a_paused_partition_waits_and_goes_on_where_it_was() -> Outcome {
 }
 
 #[tokio::test]
-async fn batches_streams_and_cancelled_calls_each_give_every_message_once_and_in_order() -> Outcome {
+async fn batches_streams_and_cancelled_calls_each_give_every_message_once_and_in_order() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(4).await?;
     // The fourth partition stays empty.
@@ -121,7 +121,7 @@ async fn batches_streams_and_cancelled_calls_each_give_every_message_once_and_in
             }
             ottla::Result::<()>::Ok(())
         };
-        soon(way, read).await?;
+        wait_for(way, read).await?;
         for partition in 0..3 {
             assert!(
                 numbers
@@ -137,7 +137,7 @@ async fn batches_streams_and_cancelled_calls_each_give_every_message_once_and_in
 }
 
 #[tokio::test]
-async fn reading_to_the_end_leaves_out_what_came_after_the_start() -> Outcome {
+async fn reading_to_the_end_leaves_out_what_came_after_the_start() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     fill(&kafka.client, &topic, 1, 0..3).await?;
@@ -146,12 +146,12 @@ async fn reading_to_the_end_leaves_out_what_came_after_the_start() -> Outcome {
     fill(&kafka.client, &topic, 1, 3..6).await?;
     consumer.control().resume((&topic, 0))?;
     assert_eq!(ack_numbers(&mut consumer, 3).await?, [0, 1, 2]);
-    assert!(soon("the end", consumer.recv()).await?.is_none());
+    assert!(wait_for("the end", consumer.recv()).await?.is_none());
     Ok(())
 }
 
 #[tokio::test]
-async fn a_batch_larger_than_the_buffer_gets_through() -> Outcome {
+async fn a_batch_larger_than_the_buffer_gets_through() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(3).await?;
     for (partition, codec) in [(0, Compression::None), (1, Compression::Lz4), (2, Compression::None)] {
@@ -167,7 +167,7 @@ async fn a_batch_larger_than_the_buffer_gets_through() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_partition_stuck_on_ten_times_the_buffer_does_not_hold_up_the_others() -> Outcome {
+async fn a_partition_stuck_on_ten_times_the_buffer_does_not_hold_up_the_others() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(6).await?;
     let producer = kafka.client.producer().batch_bytes(20_000).await?;
@@ -181,7 +181,9 @@ async fn a_partition_stuck_on_ten_times_the_buffer_does_not_hold_up_the_others()
 
     let mut consumer =
         kafka.client.consumer_without_group().subscribe([&topic]).buffer_bytes(250_000).await?;
-    let (control, mut others, mut is_stuck) = (consumer.control(), 0, false);
+    let control = consumer.control();
+    let mut others = 0;
+    let mut is_stuck = false;
     while others < 2500 || !is_stuck {
         if take(&mut consumer, 1).await?[0].partition() == 0 {
             assert!(!std::mem::replace(&mut is_stuck, true));

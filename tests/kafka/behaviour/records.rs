@@ -6,16 +6,23 @@ use crate::support::*;
 
 fn as_record(message: &Message) -> Record<'_> {
     let mut record = Record::new(message.topic()).with_timestamp(message.timestamp());
-    record = message.key().into_iter().fold(record, Record::with_key);
-    record = message.value().into_iter().fold(record, Record::with_value);
-    message.headers().fold(record, |record, header| match header.value() {
-        Some(value) => record.with_header(header.name_bytes(), value),
-        None => record.with_null_header(header.name_bytes()),
-    })
+    if let Some(key) = message.key() {
+        record = record.with_key(key);
+    }
+    if let Some(value) = message.value() {
+        record = record.with_value(value);
+    }
+    for header in message.headers() {
+        record = match header.value() {
+            Some(value) => record.with_header(header.name_bytes(), value),
+            None => record.with_null_header(header.name_bytes()),
+        };
+    }
+    record
 }
 
 #[tokio::test]
-async fn every_field_survives_every_codec() -> Outcome {
+async fn every_field_survives_every_codec() -> TestResult {
     let kafka = Kafka::start().await?;
     let large = "compressible ".repeat(20_000);
     let codecs =
@@ -35,7 +42,7 @@ async fn every_field_survives_every_codec() -> Outcome {
                 .with_header("h", "")
                 .with_header("", "2"),
         ];
-        let producer = kafka.client.producer().compression(codec).linger(PATIENCE).await?;
+        let producer = kafka.client.producer().compression(codec).linger(TEST_TIMEOUT).await?;
         for record in &records {
             producer.send(record).await?;
         }
@@ -50,12 +57,13 @@ async fn every_field_survives_every_codec() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_delivery_names_the_place_and_the_time_that_a_reader_sees() -> Outcome {
+async fn a_delivery_names_the_offset_and_the_time_that_a_reader_sees() -> TestResult {
     let kafka = Kafka::start().await?;
     for time_type in ["CreateTime", "LogAppendTime"] {
         let topic = kafka.topic_with(3, &[("message.timestamp.type", time_type)]).await?;
         let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
-        let (producer, before) = (kafka.client.producer().await?, now());
+        let producer = kafka.client.producer().await?;
+        let before = now();
         let mut deliveries = Vec::new();
         for number in 0..50 {
             deliveries.push(producer.send(numbered(&topic, number).with_key(number.to_string())).await?);
@@ -74,7 +82,7 @@ async fn a_delivery_names_the_place_and_the_time_that_a_reader_sees() -> Outcome
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn each_tasks_records_keep_their_order_under_every_kind_of_ack() -> Outcome {
+async fn each_tasks_records_keep_their_order_under_every_kind_of_ack() -> TestResult {
     let kafka = Kafka::start().await?;
     for acks in [Acks::None, Acks::Leader, Acks::All] {
         let topic = kafka.topic(4).await?;
@@ -89,7 +97,7 @@ async fn each_tasks_records_keep_their_order_under_every_kind_of_ack() -> Outcom
             })
         }));
         for task in tasks {
-            assert_eq!(soon("a sender", task).await??.offset.is_none(), acks == Acks::None);
+            assert_eq!(wait_for("a sender", task).await??.offset.is_none(), acks == Acks::None);
         }
         producer.close().await?;
 

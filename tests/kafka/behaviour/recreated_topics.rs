@@ -5,10 +5,14 @@ use ottla::{ConsumerBuilder, Guarantee};
 use crate::support::*;
 
 /// The consumer does not fetch while the topic is replaced, and commits afterwards.
-async fn commits_late(kafka: &Kafka, choose: impl Fn(ConsumerBuilder, &str) -> ConsumerBuilder) -> Outcome {
-    let (topic, group) = (kafka.topic(1).await?, unique("group"));
+async fn commits_late(
+    kafka: &Kafka,
+    choose: impl Fn(ConsumerBuilder, &str) -> ConsumerBuilder,
+) -> TestResult {
+    let topic = kafka.topic(1).await?;
+    let group = unique("group");
     fill(&kafka.client, &topic, 1, 0..10).await?;
-    let unaware = kafka.builder().metadata_max_age(PATIENCE).on_event(drop).await?;
+    let unaware = kafka.builder().metadata_max_age(TEST_TIMEOUT).on_event(drop).await?;
     let mut consumer = choose(unaware.consumer(&group), &topic).await?;
     let messages = take(&mut consumer, 10).await?;
     consumer.control().pause((&topic, 0))?;
@@ -17,7 +21,7 @@ async fn commits_late(kafka: &Kafka, choose: impl Fn(ConsumerBuilder, &str) -> C
     kafka.recreate(&topic, 1).await?;
     fill(&kafka.client, &topic, 1, 100..130).await?;
     messages.into_iter().for_each(ottla::Received::ack);
-    soon("the close", consumer.close()).await?;
+    wait_for("the close", consumer.close()).await?;
 
     let mut next = choose(kafka.client.consumer(&group), &topic).await?;
     assert_eq!(ack_numbers(&mut next, 1).await?, [100]);
@@ -25,20 +29,20 @@ async fn commits_late(kafka: &Kafka, choose: impl Fn(ConsumerBuilder, &str) -> C
 }
 
 #[tokio::test]
-async fn an_offset_of_the_deleted_topic_is_not_committed_to_the_new_one() -> Outcome {
+async fn an_offset_of_the_deleted_topic_is_not_committed_to_the_new_one() -> TestResult {
     let kafka = Kafka::start().await?;
-    for style in kafka.styles().await? {
-        commits_late(&kafka, |settings, topic| style.apply(settings.subscribe([topic]))).await?;
+    for mode in kafka.group_modes().await? {
+        commits_late(&kafka, |settings, topic| mode.apply(settings.subscribe([topic]))).await?;
     }
     commits_late(&kafka, |settings, topic| settings.assign([(topic, 0)])).await
 }
 
 #[tokio::test]
-async fn a_paused_partition_resumes_at_the_start_of_the_new_topic() -> Outcome {
+async fn a_paused_partition_resumes_at_the_start_of_the_new_topic() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     fill(&kafka.client, &topic, 1, 0..10).await?;
-    let unaware = kafka.builder().metadata_max_age(PATIENCE).on_event(drop).await?;
+    let unaware = kafka.builder().metadata_max_age(TEST_TIMEOUT).on_event(drop).await?;
     let mut consumer = unaware.consumer_without_group().subscribe([&topic]).await?;
     ack_numbers(&mut consumer, 10).await?;
     consumer.control().pause((&topic, 0))?;
@@ -52,19 +56,20 @@ async fn a_paused_partition_resumes_at_the_start_of_the_new_topic() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_store_starts_over_with_the_new_topic() -> Outcome {
+async fn a_store_starts_over_with_the_new_topic() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (team, store) = (team_with_records(&kafka, Style::Range).await?, MemoryStore::default());
+    let test_group = group_with_records(&kafka, GroupMode::Range).await?;
+    let store = MemoryStore::default();
     let consumer =
-        team.settings(&kafka.client).guarantee(Guarantee::exactly_once_store(store.clone())).await?;
-    let running = Running::start(consumer.run(async |message, mut numbers: Vec<u32>| {
+        test_group.settings(&kafka.client).guarantee(Guarantee::exactly_once_store(store.clone())).await?;
+    let running = BackgroundRun::start(consumer.run(async |message, mut numbers: Vec<u32>| {
         numbers.push(number_of(message.value()));
         Ok(numbers)
     }));
     eventually("the first topic is stored", async || store.sorted_numbers().len() == 20).await;
 
-    kafka.recreate(&team.topic, 1).await?;
-    fill(&kafka.client, &team.topic, 1, 20..50).await?;
+    kafka.recreate(&test_group.topic, 1).await?;
+    fill(&kafka.client, &test_group.topic, 1, 20..50).await?;
     eventually("the second topic is stored", async || store.sorted_numbers().len() >= 50).await;
     running.stop().await?;
     assert_eq!(store.sorted_numbers(), Vec::from_iter(0..50));
@@ -72,16 +77,16 @@ async fn a_store_starts_over_with_the_new_topic() -> Outcome {
 }
 
 #[tokio::test]
-async fn an_idle_producer_goes_on_with_the_new_topic() -> Outcome {
+async fn an_idle_producer_goes_on_with_the_new_topic() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
-    let producer = kafka.builder().metadata_max_age(PATIENCE).await?.producer().await?;
+    let producer = kafka.builder().metadata_max_age(TEST_TIMEOUT).await?.producer().await?;
     producer.send(numbered(&topic, 0)).await?.await?;
     kafka.recreate(&topic, 1).await?;
     for number in 1..4 {
         producer.send(numbered(&topic, number)).await?;
     }
-    soon("the flush", producer.close()).await?;
+    wait_for("the flush", producer.close()).await?;
     assert_eq!(numbers_in(&kafka, &topic).await?, [1, 2, 3]);
     Ok(())
 }

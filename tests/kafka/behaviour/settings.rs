@@ -3,20 +3,21 @@
 use ottla::partitioner::RoundRobin;
 use ottla::{Acks, Client, ErrorKind, Properties, Record, StartAt};
 
-use crate::support::{Kafka, Outcome, ack_numbers, assert_fails, fill, numbered, unique};
+use crate::support::{Kafka, TestResult, ack_numbers, assert_fails, fill, numbered, unique};
 
-fn file(kafka: &Kafka, lines: &str) -> Outcome<Properties> {
+fn file(kafka: &Kafka, lines: &str) -> TestResult<Properties> {
     Ok(Properties::from_bytes(format!("bootstrap.servers={}\n{lines}", kafka.bootstrap))?)
 }
 
-async fn client(kafka: &Kafka, lines: &str) -> Outcome<Client> {
+async fn client(kafka: &Kafka, lines: &str) -> TestResult<Client> {
     Ok(Client::from_properties(&file(kafka, lines)?).await?)
 }
 
 #[tokio::test]
-async fn one_file_serves_the_client_the_producer_and_the_consumer() -> Outcome {
+async fn one_file_serves_the_client_the_producer_and_the_consumer() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, group) = (kafka.topic(1).await?, unique("group"));
+    let topic = kafka.topic(1).await?;
+    let group = unique("group");
     fill(&kafka.client, &topic, 1, 0..3).await?;
     let lines =
         format!("max.request.size=1000\ngroup.id={group}\nauto.offset.reset=latest\nkey.serializer=a.B");
@@ -36,7 +37,7 @@ async fn one_file_serves_the_client_the_producer_and_the_consumer() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_file_of_kafka_0_8_works_and_a_later_call_overrides_it() -> Outcome {
+async fn a_file_of_kafka_0_8_works_and_a_later_call_overrides_it() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     let properties = Properties::from_iter([
@@ -61,7 +62,7 @@ async fn a_file_of_kafka_0_8_works_and_a_later_call_overrides_it() -> Outcome {
 }
 
 #[tokio::test]
-async fn settings_for_a_member_do_not_stop_a_consumer_that_joins_no_group() -> Outcome {
+async fn settings_for_a_member_do_not_stop_a_consumer_that_joins_no_group() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     fill(&kafka.client, &topic, 1, 0..2).await?;
@@ -82,7 +83,7 @@ async fn settings_for_a_member_do_not_stop_a_consumer_that_joins_no_group() -> O
 }
 
 #[tokio::test]
-async fn what_cannot_be_honoured_stops_the_role_that_it_concerns() -> Outcome {
+async fn what_cannot_be_honoured_stops_the_role_that_it_concerns() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;
     let lines = "partitioner.class=com.example.Mine\noffsets.storage=zookeeper";

@@ -3,63 +3,65 @@
 use ottla::admin::GroupState;
 use ottla::{ConsumerBuilder, Control, ErrorKind, RebalanceListener, TopicPartition, async_trait};
 
-use super::groups::Diary;
+use super::groups::RecordingListener;
 use crate::support::*;
 
 #[tokio::test]
-async fn a_static_member_restarts_without_a_rebalance() -> Outcome {
+async fn a_static_member_restarts_without_a_rebalance() -> TestResult {
     let kafka = Kafka::start().await?;
-    for style in kafka.styles().await? {
-        let (team, diary) = (Team::new(&kafka, 4, style).await?, Diary(Log::new()));
+    for mode in kafka.group_modes().await? {
+        let test_group = TestGroup::new(&kafka, 4, mode).await?;
+        let calls = RecordingListener(Recorder::new());
         let named = |settings: ConsumerBuilder| settings.instance_id("restarts");
-        let mut members = vec![team.join_with(named).await?];
-        settled(&members, &[4]).await;
-        let listener = diary.clone();
-        members.push(team.join_with(|settings| settings.instance_id("stays").listener(listener)).await?);
-        settled(&members, &[2, 2]).await;
-        eventually("the listener has heard", async || diary.0.len() == 1).await;
+        let mut members = vec![test_group.join_with(named).await?];
+        wait_for_balance(&members, &[4]).await;
+        let listener = calls.clone();
+        members
+            .push(test_group.join_with(|settings| settings.instance_id("stays").listener(listener)).await?);
+        wait_for_balance(&members, &[2, 2]).await;
+        eventually("the listener has heard", async || calls.0.len() == 1).await;
 
         let owned = members[0].partitions();
         members.remove(0).close().await?;
-        members.push(team.join_with(named).await?);
-        settled(&members, &[2, 2]).await;
+        members.push(test_group.join_with(named).await?);
+        wait_for_balance(&members, &[2, 2]).await;
         tokio::time::sleep(millis(1000)).await;
-        assert_eq!((members[1].partitions(), diary.0.len()), (owned, 1), "{style:?}: {:?}", diary.0);
+        assert_eq!((members[1].partitions(), calls.0.len()), (owned, 1), "{mode:?}: {:?}", calls.0);
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn a_static_leader_that_restarts_gives_out_partitions_that_came_before_and_after() -> Outcome {
+async fn a_static_leader_that_restarts_gives_out_partitions_that_came_before_and_after() -> TestResult {
     let kafka = Kafka::start().await?;
-    let team = Team::new(&kafka, 1, Style::Range).await?;
-    let member = || team.settings(&kafka.client).instance_id("leader").session_timeout(PATIENCE);
+    let test_group = TestGroup::new(&kafka, 1, GroupMode::Range).await?;
+    let member = || test_group.settings(&kafka.client).instance_id("leader").session_timeout(TEST_TIMEOUT);
     let before = member().await?;
-    owning([&before], [1]).await;
+    wait_for_assignments([&before], [1]).await;
     before.close().await?;
 
-    kafka.client.admin().grow_topic(&team.topic, 2).await?;
+    kafka.client.admin().grow_topic(&test_group.topic, 2).await?;
     let after = member().await?;
-    owning([&after], [2]).await;
+    wait_for_assignments([&after], [2]).await;
     after.close().await?;
 
     let last = member().await?;
-    owning([&last], [2]).await;
-    kafka.client.admin().grow_topic(&team.topic, 3).await?;
-    owning([&last], [3]).await;
+    wait_for_assignments([&last], [2]).await;
+    kafka.client.admin().grow_topic(&test_group.topic, 3).await?;
+    wait_for_assignments([&last], [3]).await;
     Ok(())
 }
 
 #[tokio::test]
-async fn two_consumers_with_one_instance_id_end_with_a_fatal_error_for_one() -> Outcome {
+async fn two_consumers_with_one_instance_id_end_with_a_fatal_error_for_one() -> TestResult {
     let kafka = Kafka::start().await?;
-    // KIP-848 takes a minute over it, so `embedded_only` has that case.
-    for style in [Style::Range, Style::Cooperative] {
-        let team = Team::new(&kafka, 1, style).await?;
-        let mut first = team.settings(&kafka.client).instance_id("twin").await?;
+    // Under KIP-848 this takes a minute, so `embedded_only` has that case.
+    for mode in [GroupMode::Range, GroupMode::Cooperative] {
+        let test_group = TestGroup::new(&kafka, 1, mode).await?;
+        let mut first = test_group.settings(&kafka.client).instance_id("twin").await?;
         eventually("the first has joined", async || !first.control().assignment().is_empty()).await;
-        let mut second = team.settings(&kafka.client).instance_id("twin").await?;
-        let received = soon("the error", async {
+        let mut second = test_group.settings(&kafka.client).instance_id("twin").await?;
+        let received = wait_for("the error", async {
             tokio::select! { a = first.recv() => a, b = second.recv() => b }
         })
         .await;
@@ -68,8 +70,8 @@ async fn two_consumers_with_one_instance_id_end_with_a_fatal_error_for_one() -> 
     Ok(())
 }
 
-/// Never lets its member get to the second round.
-struct Stuck(Log<()>);
+/// Blocks in `revoked`, so its member never reaches the second round of a cooperative rebalance.
+struct Stuck(Recorder<()>);
 
 #[async_trait]
 impl RebalanceListener for Stuck {
@@ -80,38 +82,40 @@ impl RebalanceListener for Stuck {
 }
 
 #[tokio::test]
-async fn a_static_follower_that_dies_between_two_rounds_asks_for_the_second_when_it_is_back() -> Outcome {
+async fn a_static_follower_that_dies_between_two_rounds_asks_for_the_second_when_it_is_back() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (team, revocations) = (Team::new(&kafka, 1, Style::Cooperative).await?, Log::new());
+    let test_group = TestGroup::new(&kafka, 1, GroupMode::Cooperative).await?;
+    let revocations = Recorder::new();
     let other = kafka.topic(2).await?;
-    let leader = team.settings(&kafka.client).await?;
-    owning([&leader], [1]).await;
-    let of_other = Team { topic: other, ..team };
-    let named = |settings: ConsumerBuilder| settings.instance_id("restarts").session_timeout(PATIENCE);
+    let leader = test_group.settings(&kafka.client).await?;
+    wait_for_assignments([&leader], [1]).await;
+    let of_other = TestGroup { topic: other, ..test_group };
+    let named = |settings: ConsumerBuilder| settings.instance_id("restarts").session_timeout(TEST_TIMEOUT);
     let listener = Stuck(revocations.clone());
     let first = [of_other.join_with(move |settings| named(settings).listener(listener)).await?];
-    settled(&first, &[2]).await;
+    wait_for_balance(&first, &[2]).await;
 
     let newcomer = of_other.settings(&kafka.client).await?;
     eventually("it lets go", async || revocations.len() == 1 && newcomer.control().is_member()).await;
     let [first] = first;
     first.crash().await?;
     let second = named(of_other.settings(&kafka.client)).await?;
-    owning([&leader, &second, &newcomer], [1, 1, 1]).await;
+    wait_for_assignments([&leader, &second, &newcomer], [1, 1, 1]).await;
     Ok(())
 }
 
 #[tokio::test]
-async fn a_static_newcomer_leaves_the_second_round_to_the_member_that_is_letting_go() -> Outcome {
+async fn a_static_newcomer_leaves_the_second_round_to_the_member_that_is_revoking() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (team, revocations) = (Team::new(&kafka, 2, Style::Cooperative).await?, Log::new());
+    let test_group = TestGroup::new(&kafka, 2, GroupMode::Cooperative).await?;
+    let revocations = Recorder::new();
     let listener = Stuck(revocations.clone());
-    let first = [team.join_with(move |settings| settings.listener(listener)).await?];
-    settled(&first, &[2]).await;
-    let newcomer = team.settings(&kafka.client).instance_id("new").await?;
+    let first = [test_group.join_with(move |settings| settings.listener(listener)).await?];
+    wait_for_balance(&first, &[2]).await;
+    let newcomer = test_group.settings(&kafka.client).instance_id("new").await?;
     eventually("it lets go", async || revocations.len() == 1 && newcomer.control().is_member()).await;
     tokio::time::sleep(millis(1000)).await;
-    let group = kafka.client.admin().describe_group(&team.group).await?;
+    let group = kafka.client.admin().describe_group(&test_group.id).await?;
     assert_eq!(group.state, GroupState::Stable);
     let [first] = first;
     first.crash().await?;
@@ -119,30 +123,31 @@ async fn a_static_newcomer_leaves_the_second_round_to_the_member_that_is_letting
 }
 
 #[tokio::test]
-async fn a_static_member_that_is_back_with_no_share_notices_that_another_members_topic_has_grown() -> Outcome
-{
+async fn a_static_member_that_is_back_with_no_partitions_notices_that_another_members_topic_has_grown()
+-> TestResult {
     let kafka = Kafka::start().await?;
-    let team = Team::new(&kafka, 1, Style::Range).await?;
-    let named = |team: &Team, name: &str| {
-        team.settings(&kafka.client).instance_id(name).session_timeout(2 * PATIENCE)
+    let test_group = TestGroup::new(&kafka, 1, GroupMode::Range).await?;
+    let named = |test_group: &TestGroup, name: &str| {
+        test_group.settings(&kafka.client).instance_id(name).session_timeout(2 * TEST_TIMEOUT)
     };
-    let leader = named(&team, "leader").await?;
-    owning([&leader], [1]).await;
+    let leader = named(&test_group, "leader").await?;
+    wait_for_assignments([&leader], [1]).await;
     // A range goes to the first instance id, so this one gets nothing.
-    let idle = named(&team, "surplus").await?;
+    let idle = named(&test_group, "surplus").await?;
     eventually("it joins", async || idle.control().is_member()).await;
-    let of_other = Team { topic: kafka.topic(1).await?, ..team.clone() };
+    let of_other = TestGroup { topic: kafka.topic(1).await?, ..test_group.clone() };
     let reader = of_other.settings(&kafka.client).await?;
-    owning([&leader, &idle, &reader], [1, 0, 1]).await;
+    wait_for_assignments([&leader, &idle, &reader], [1, 0, 1]).await;
     leader.close().await?;
     idle.close().await?;
 
     kafka.client.admin().grow_topic(&of_other.topic, 2).await?;
-    let _idle = named(&team, "surplus").await?;
-    let is_rebalancing =
-        async || kafka.client.admin().describe_group(&team.group).await.unwrap().state != GroupState::Stable;
+    let _idle = named(&test_group, "surplus").await?;
+    let is_rebalancing = async || {
+        kafka.client.admin().describe_group(&test_group.id).await.unwrap().state != GroupState::Stable
+    };
     eventually("it asks for a rebalance", is_rebalancing).await;
-    let leader = named(&team, "leader").await?;
-    owning([&leader, &reader], [1, 2]).await;
+    let leader = named(&test_group, "leader").await?;
+    wait_for_assignments([&leader, &reader], [1, 2]).await;
     Ok(())
 }

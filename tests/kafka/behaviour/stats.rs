@@ -3,9 +3,10 @@ use ottla::TopicPartition;
 use crate::support::*;
 
 #[tokio::test]
-async fn statistics_agree_with_what_the_cluster_holds() -> Outcome {
+async fn statistics_agree_with_what_the_cluster_holds() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.client.producer().await?;
     for number in 0..50 {
         producer.send(numbered(&topic, number)).await?;
     }

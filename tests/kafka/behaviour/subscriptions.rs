@@ -5,7 +5,7 @@ use ottla::{Consumer, ConsumerBuilder, Event, NewTopic, StartAt};
 use crate::support::*;
 
 /// One builder for each group protocol, and one without a group.
-async fn each_kind(kafka: &Kafka) -> Outcome<Vec<ConsumerBuilder>> {
+async fn each_kind(kafka: &Kafka) -> TestResult<Vec<ConsumerBuilder>> {
     let members = kafka
         .protocols()
         .await?
@@ -14,14 +14,14 @@ async fn each_kind(kafka: &Kafka) -> Outcome<Vec<ConsumerBuilder>> {
     Ok(members.chain([kafka.client.consumer_without_group()]).collect())
 }
 
-async fn ack_sorted(consumer: &mut Consumer, count: usize) -> Outcome<Vec<u32>> {
+async fn ack_sorted(consumer: &mut Consumer, count: usize) -> TestResult<Vec<u32>> {
     let mut numbers = ack_numbers(consumer, count).await?;
     numbers.sort_unstable();
     Ok(numbers)
 }
 
 #[tokio::test]
-async fn later_topics_and_partitions_are_read_from_their_first_record() -> Outcome {
+async fn later_topics_and_partitions_are_read_from_their_first_record() -> TestResult {
     let kafka = Kafka::start().await?;
     let admin = kafka.client.admin();
     for builder in each_kind(&kafka).await? {
@@ -48,7 +48,7 @@ async fn later_topics_and_partitions_are_read_from_their_first_record() -> Outco
 }
 
 #[tokio::test]
-async fn a_missing_topic_can_be_waited_for() -> Outcome {
+async fn a_missing_topic_can_be_waited_for() -> TestResult {
     let kafka = Kafka::start().await?;
     for builder in each_kind(&kafka).await? {
         let name = unique("late");
@@ -64,9 +64,10 @@ async fn a_missing_topic_can_be_waited_for() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_subscription_can_change_while_running() -> Outcome {
+async fn a_subscription_can_change_while_running() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (first, second) = (kafka.topic(1).await?, kafka.topic(1).await?);
+    let first = kafka.topic(1).await?;
+    let second = kafka.topic(1).await?;
     fill(&kafka.client, &first, 1, 0..2).await?;
     fill(&kafka.client, &second, 1, 10..12).await?;
     for builder in each_kind(&kafka).await? {
@@ -81,7 +82,7 @@ async fn a_subscription_can_change_while_running() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_deleted_topic_is_told_and_its_successor_is_read_from_the_start() -> Outcome {
+async fn a_deleted_topic_is_reported_and_its_successor_is_read_from_the_start() -> TestResult {
     let kafka = Kafka::start().await?;
     let admin = kafka.client.admin();
     for builder in each_kind(&kafka).await? {

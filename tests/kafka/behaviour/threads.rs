@@ -19,7 +19,8 @@ fn block_on<T>(work: impl IntoFuture<Output = T>) -> T {
             self.0.unpark();
         }
     }
-    let (mut work, waker) = (pin!(work.into_future()), Arc::new(Unpark(thread::current())).into());
+    let mut work = pin!(work.into_future());
+    let waker = Arc::new(Unpark(thread::current())).into();
     loop {
         match work.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(outcome) => return outcome,
@@ -30,26 +31,30 @@ fn block_on<T>(work: impl IntoFuture<Output = T>) -> T {
 
 async fn on_plain_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let thread = thread::spawn(work);
-    soon("the thread", spawn_blocking(|| thread.join())).await.unwrap().expect("no panic")
+    wait_for("the thread", spawn_blocking(|| thread.join())).await.unwrap().expect("no panic")
 }
 
 #[tokio::test]
-async fn a_handler_that_blocks_the_only_thread_keeps_its_partition() -> Outcome {
+async fn a_handler_that_blocks_the_only_thread_keeps_its_partition() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (team, output) = (team_with_records(&kafka, Style::Range).await?, kafka.topic(1).await?);
-    let (calls, losses) = (Log::new(), Losses::new());
-    let (builder, topic, log, listener, sink) =
-        (kafka.builder(), team.topic.clone(), calls.clone(), losses.clone(), output.clone());
+    let test_group = group_with_records(&kafka, GroupMode::Range).await?;
+    let output = kafka.topic(1).await?;
+    let (calls, losses) = (Recorder::new(), LostPartitions::new());
+    let builder = kafka.builder();
+    let topic = test_group.topic.clone();
+    let log = calls.clone();
+    let listener = losses.clone();
+    let target = output.clone();
     let work = async move {
         let client = builder.await?;
         let settings = || {
-            let member = Style::Range.apply(client.consumer(unique("group")).subscribe([&topic]));
+            let member = GroupMode::Range.apply(client.consumer(unique("group")).subscribe([&topic]));
             member.until_end().listener(listener.clone())
         };
         let block = move |message: &ottla::Message| {
             log.push(message.offset());
             if message.offset() == 1 {
-                thread::sleep(SESSION + seconds(2));
+                thread::sleep(SESSION_TIMEOUT + seconds(2));
             }
         };
         let first = block.clone();
@@ -61,7 +66,7 @@ async fn a_handler_that_blocks_the_only_thread_keeps_its_partition() -> Outcome 
         let copier = settings().guarantee(Guarantee::exactly_once_kafka(unique("copier"))).await?;
         let handler = async move |message, mut out: ottla::Output| {
             block(&message);
-            out.push(message.to_record(sink));
+            out.push(message.to_record(target));
             Ok(out)
         };
         copier.run(handler).await
@@ -74,9 +79,10 @@ async fn a_handler_that_blocks_the_only_thread_keeps_its_partition() -> Outcome 
 }
 
 #[tokio::test]
-async fn every_role_works_on_a_thread_without_a_runtime() -> Outcome {
+async fn every_role_works_on_a_thread_without_a_runtime() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (client, topic) = (kafka.client.clone(), kafka.topic(1).await?);
+    let client = kafka.client.clone();
+    let topic = kafka.topic(1).await?;
     let producer = client.producer().buffer_bytes(64 << 10).await?;
     let mut transactional = client.producer().transactional(unique("sender")).await?;
     let mut consumer = client.consumer(unique("group")).subscribe([&topic]).await?;

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use crate::support::*;
 
 #[tokio::test(start_paused = true)]
-async fn a_change_whose_answer_was_lost_succeeds_only_if_it_took_effect() -> Outcome {
+async fn a_change_whose_response_was_lost_succeeds_only_if_it_took_effect() -> TestResult {
     let kafka = Kafka::in_memory(1).await?;
     let (cluster, admin) = (kafka.embedded(), kafka.client.admin());
     cluster.inject(Fault::drop_response(ApiKey::CreateTopics));
@@ -30,7 +30,7 @@ async fn a_change_whose_answer_was_lost_succeeds_only_if_it_took_effect() -> Out
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_topic_over_the_quota_is_tried_again_only_after_the_throttle() -> Outcome {
+async fn a_topic_over_the_quota_is_tried_again_only_after_the_throttle() -> TestResult {
     let kafka = Kafka::in_memory(3).await?;
     let (cluster, admin) = (kafka.embedded(), kafka.client.admin());
     cluster.inject(
@@ -44,9 +44,11 @@ async fn a_topic_over_the_quota_is_tried_again_only_after_the_throttle() -> Outc
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_the_items_that_failed_are_asked_for_again() -> Outcome {
+async fn only_the_items_that_failed_are_asked_for_again() -> TestResult {
     let kafka = Kafka::in_memory(4).await?;
-    let (cluster, admin, topic) = (kafka.embedded(), kafka.client.admin(), kafka.topic(3).await?);
+    let cluster = kafka.embedded();
+    let admin = kafka.client.admin();
+    let topic = kafka.topic(3).await?;
     cluster
         .inject(Fault::error(ApiKey::DeleteRecords, ErrorCode::NOT_LEADER_OR_FOLLOWER).on_broker(2).times(3));
     admin.delete_records([0, 1, 2].map(|partition| ((&topic, partition), 0))).await.all()?;
@@ -55,12 +57,14 @@ async fn only_the_items_that_failed_are_asked_for_again() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_silent_leader_costs_only_its_own_partitions() -> Outcome {
+async fn a_silent_leader_costs_only_its_own_partitions() -> TestResult {
     let kafka = Kafka::in_memory(5).await?;
-    let (cluster, admin, topic) = (kafka.embedded(), kafka.client.admin(), kafka.topic(3).await?);
+    let cluster = kafka.embedded();
+    let admin = kafka.client.admin();
+    let topic = kafka.topic(3).await?;
     let partitions = admin.describe_topic(&topic).await?.topic_partitions();
     admin.alter_group_offsets("g", partitions.iter().map(|partition| (partition, 0))).await.all()?;
-    cluster.inject(Fault::delay(ApiKey::ListOffsets, PATIENCE).on_broker(2).times(usize::MAX));
+    cluster.inject(Fault::delay(ApiKey::ListOffsets, TEST_TIMEOUT).on_broker(2).times(usize::MAX));
     let answers = |partition: &ottla::TopicPartition| cluster.leader(partition) != Some(2);
 
     let start = Instant::now();
@@ -75,7 +79,7 @@ async fn a_silent_leader_costs_only_its_own_partitions() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_change_follows_the_controller_and_a_call_about_a_group_its_coordinator() -> Outcome {
+async fn a_change_follows_the_controller_and_a_call_about_a_group_its_coordinator() -> TestResult {
     let kafka = Kafka::in_memory(6).await?;
     let (cluster, admin) = (kafka.embedded(), kafka.client.admin());
     let before = admin.describe_cluster().await?.controller.ok_or("no controller")?;
@@ -107,9 +111,11 @@ async fn a_change_follows_the_controller_and_a_call_about_a_group_its_coordinato
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_list_of_groups_is_whole_or_an_error() -> Outcome {
+async fn a_list_of_groups_is_whole_or_an_error() -> TestResult {
     let kafka = Kafka::in_memory(7).await?;
-    let (cluster, admin, topic) = (kafka.embedded(), kafka.client.admin(), kafka.topic(1).await?);
+    let cluster = kafka.embedded();
+    let admin = kafka.client.admin();
+    let topic = kafka.topic(1).await?;
     cluster.move_coordinator("g", 2)?;
     admin.alter_group_offsets("g", [((&topic, 0), 0)]).await.all()?;
     let loading = Fault::error(ApiKey::ListGroups, ErrorCode::COORDINATOR_LOAD_IN_PROGRESS).on_broker(2);
@@ -121,7 +127,7 @@ async fn a_list_of_groups_is_whole_or_an_error() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_logger_is_changed_on_its_own_broker() -> Outcome {
+async fn a_logger_is_changed_on_its_own_broker() -> TestResult {
     let kafka = Kafka::in_memory(8).await?;
     let admin = kafka.client.admin();
     admin.alter_config(ConfigChange::new(ConfigResource::BrokerLogger(3)).set("root", "DEBUG")).await?;
@@ -134,7 +140,7 @@ async fn a_logger_is_changed_on_its_own_broker() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_controller_that_may_not_be_seen_is_not_guessed_from_metadata() -> Outcome {
+async fn a_controller_that_may_not_be_seen_is_not_guessed_from_metadata() -> TestResult {
     let kafka = Kafka::in_memory(9).await?;
     kafka.embedded().inject(Fault::error(ApiKey::DescribeQuorum, ErrorCode::CLUSTER_AUTHORIZATION_FAILED));
     let cluster = kafka.client.admin().describe_cluster().await?;
@@ -143,7 +149,7 @@ async fn a_controller_that_may_not_be_seen_is_not_guessed_from_metadata() -> Out
 }
 
 #[tokio::test(start_paused = true)]
-async fn every_call_can_run_in_a_spawned_task() -> Outcome {
+async fn every_call_can_run_in_a_spawned_task() -> TestResult {
     let kafka = Kafka::in_memory(10).await?;
     let admin = kafka.client.admin();
     let calls = tokio::spawn(async move {

@@ -20,7 +20,7 @@ struct Clusters {
 }
 
 impl Clusters {
-    async fn start(settings: impl Fn() -> TestClusterBuilder) -> Outcome<Self> {
+    async fn start(settings: impl Fn() -> TestClusterBuilder) -> TestResult<Self> {
         let ours = settings().cluster_id("ours").in_memory(1).await?;
         let other = settings().cluster_id("other").in_memory(2).await?;
         for cluster in [&ours, &other] {
@@ -29,15 +29,20 @@ impl Clusters {
         Ok(Self { ours: ours.into(), other: other.into(), moved: Arc::default() })
     }
 
-    fn client(&self) -> (ClientBuilder, Log<Event>) {
+    fn client(&self) -> (ClientBuilder, Recorder<Event>) {
         with_events(self.ours.client().connector(self.clone()))
     }
 
     fn lead_elsewhere(&self, brokers: &[i32]) -> ottla::Result<()> {
         *self.moved.lock().unwrap() = brokers.to_vec();
-        (1..=3).try_for_each(|id| {
-            if brokers.contains(&id) { self.ours.stop_broker(id) } else { self.ours.start_broker(id) }
-        })
+        for id in 1..=3 {
+            if brokers.contains(&id) {
+                self.ours.stop_broker(id)?;
+            } else {
+                self.ours.start_broker(id)?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -50,7 +55,7 @@ impl Connector for Clusters {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_broker_of_another_cluster_gets_no_record_on_any_version() -> Outcome {
+async fn a_broker_of_another_cluster_gets_no_record_on_any_version() -> TestResult {
     for version in [5, 3] {
         let clusters =
             Clusters::start(|| TestCluster::builder().max_version(ApiKey::ApiVersions, version)).await?;
@@ -74,12 +79,13 @@ async fn a_broker_of_another_cluster_gets_no_record_on_any_version() -> Outcome 
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_replaced_cluster_is_followed_with_an_event_and_without_positions() -> Outcome {
+async fn a_replaced_cluster_is_followed_with_an_event_and_without_positions() -> TestResult {
     let clusters = Clusters::start(TestCluster::builder).await?;
     fill(&clusters.other.client().await?, "t", 1, 100..120).await?;
     let (client, events) = clusters.client();
     let client = client.await?;
-    let (producer, mut consumer) = (client.producer().await?, client.consumer("g").subscribe(["t"]).await?);
+    let producer = client.producer().await?;
+    let mut consumer = client.consumer("g").subscribe(["t"]).await?;
     for number in 0..5 {
         producer.send(numbered("t", number).with_partition(0)).await?;
     }
@@ -87,7 +93,7 @@ async fn a_replaced_cluster_is_followed_with_an_event_and_without_positions() ->
 
     clusters.lead_elsewhere(&[1, 2, 3])?;
     sleep(seconds(1)).await;
-    soon("a send", producer.send(numbered("t", 120).with_partition(0)).await?).await?;
+    wait_for("a send", producer.send(numbered("t", 120).with_partition(0)).await?).await?;
     assert_eq!(ack_numbers(&mut consumer, 21).await?, Vec::from_iter(100..121));
     assert!(events.any(
         |event| matches!(event, Event::ClusterReplaced { old, new, .. } if old == "ours" && new == "other")
@@ -96,7 +102,7 @@ async fn a_replaced_cluster_is_followed_with_an_event_and_without_positions() ->
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_pinned_cluster_is_never_left() -> Outcome {
+async fn a_pinned_cluster_is_never_left() -> TestResult {
     let clusters = Clusters::start(TestCluster::builder).await?;
     assert_fails(
         clusters.client().0.cluster_id("third").await,

@@ -13,16 +13,16 @@ use tokio::time::{Instant, sleep};
 use crate::support::*;
 
 #[tokio::test(start_paused = true)]
-async fn a_request_that_waits_holds_up_no_other_kind_at_the_same_broker() -> Outcome {
+async fn a_request_that_waits_holds_up_no_other_kind_at_the_same_broker() -> TestResult {
     let cluster = TestCluster::builder().brokers(1).in_memory(1).await?;
     let client = cluster.client().await?;
     client.admin().create_topic(NewTopic::new("t")).await?;
     cluster.inject(Fault::delay(ApiKey::Fetch, millis(20_000)));
-    let member = Style::Range.apply(client.consumer("g").subscribe(["t"])).commit_manually().await?;
-    owning([&member], [1]).await;
+    let member = GroupMode::Range.apply(client.consumer("g").subscribe(["t"])).commit_manually().await?;
+    wait_for_assignments([&member], [1]).await;
     cluster.inject(Fault::delay(ApiKey::JoinGroup, millis(20_000)));
-    let joining = Style::Range.apply(client.consumer("other").subscribe(["t"])).await?;
-    sleep(2 * SESSION).await;
+    let joining = GroupMode::Range.apply(client.consumer("other").subscribe(["t"])).await?;
+    sleep(2 * SESSION_TIMEOUT).await;
 
     let started = Instant::now();
     fill(&client, "t", 1, 0..1).await?;
@@ -34,7 +34,7 @@ async fn a_request_that_waits_holds_up_no_other_kind_at_the_same_broker() -> Out
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_client_goes_back_to_its_bootstrap_address_when_no_known_broker_answers() -> Outcome {
+async fn a_client_goes_back_to_its_bootstrap_address_when_no_known_broker_answers() -> TestResult {
     /// The name `seed.invalid` leads to broker 1, and once `has_moved`, to broker 2.
     struct Alias {
         brokers: Arc<dyn Connector>,
@@ -64,7 +64,7 @@ async fn a_client_goes_back_to_its_bootstrap_address_when_no_known_broker_answer
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_listener_that_hangs_up_is_tried_again_with_pauses_and_named_in_the_timeout() -> Outcome {
+async fn a_listener_that_hangs_up_is_tried_again_with_pauses_and_named_in_the_timeout() -> TestResult {
     let cluster = TestCluster::builder().brokers(1).in_memory(3).await?;
     cluster.inject(Fault::drop_request(ApiKey::ApiVersions).times(3));
     cluster.client().on_event(drop).await?;
@@ -80,7 +80,7 @@ async fn a_listener_that_hangs_up_is_tried_again_with_pauses_and_named_in_the_ti
 }
 
 #[tokio::test(start_paused = true)]
-async fn requests_leave_a_stream_that_holds_its_writes_back_as_tls_does() -> Outcome {
+async fn requests_leave_a_stream_that_holds_its_writes_back_as_tls_does() -> TestResult {
     struct Buffering(Arc<dyn Connector>);
 
     #[async_trait]

@@ -5,9 +5,9 @@ use tokio::time::{Instant, sleep};
 use crate::support::*;
 
 #[tokio::test(start_paused = true)]
-async fn a_corrupt_batch_is_reported_with_its_place_and_never_skipped() -> Outcome {
+async fn a_corrupt_batch_is_reported_with_its_offset_and_never_skipped() -> TestResult {
     let kafka = Kafka::in_memory(1).await?;
-    let topic = topic_in_tens(&kafka, 30).await?;
+    let topic = topic_with_batches_of_ten(&kafka, 30).await?;
     kafka.embedded().corrupt_batch((&topic, 0), 15)?;
     let mut consumer = kafka.client.consumer("g").subscribe([&topic]).await?;
     let (control, partition) = (consumer.control(), (&topic, 0));
@@ -17,7 +17,7 @@ async fn a_corrupt_batch_is_reported_with_its_place_and_never_skipped() -> Outco
 
     for _ in 0..2 {
         let words = [&*format!("offset 10 of {topic}-0"), "checksum", "seek to offset 20"];
-        let error = assert_fails(soon("the error", consumer.recv()).await, ErrorKind::Corrupt, &words);
+        let error = assert_fails(wait_for("the error", consumer.recv()).await, ErrorKind::Corrupt, &words);
         assert_eq!((error.partition(), error.offset()), (Some(&partition.into()), Some(10)));
         let fetches = kafka.embedded().request_count(ApiKey::Fetch);
         assert!(stays_pending(consumer.recv()).await);
@@ -32,7 +32,7 @@ async fn a_corrupt_batch_is_reported_with_its_place_and_never_skipped() -> Outco
 }
 
 #[tokio::test(start_paused = true)]
-async fn passing_errors_move_no_position_and_do_not_spin() -> Outcome {
+async fn transient_errors_move_no_position_and_do_not_spin() -> TestResult {
     let codes = [
         ErrorCode::NOT_LEADER_OR_FOLLOWER,
         ErrorCode::FENCED_LEADER_EPOCH,
@@ -48,7 +48,7 @@ async fn passing_errors_move_no_position_and_do_not_spin() -> Outcome {
     faults.push(Fault::drop_response(ApiKey::Fetch));
     for fault in faults {
         let kafka = Kafka::in_memory(2).await?;
-        let topic = topic_in_tens(&kafka, 10).await?;
+        let topic = topic_with_batches_of_ten(&kafka, 10).await?;
         let mut consumer = kafka.client.consumer_without_group().subscribe([&topic]).await?;
         ack_numbers(&mut consumer, 10).await?;
         kafka.embedded().inject(fault.clone().times(10_000));
@@ -63,21 +63,21 @@ async fn passing_errors_move_no_position_and_do_not_spin() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_denied_fetch_is_an_error_and_reading_goes_on_once_it_is_allowed() -> Outcome {
+async fn a_denied_fetch_is_an_error_and_reading_goes_on_once_it_is_allowed() -> TestResult {
     let kafka = Kafka::in_memory(3).await?;
-    let topic = topic_in_tens(&kafka, 10).await?;
+    let topic = topic_with_batches_of_ten(&kafka, 10).await?;
     kafka.embedded().inject(Fault::error(ApiKey::Fetch, ErrorCode::TOPIC_AUTHORIZATION_FAILED));
     let mut consumer = kafka.client.consumer_without_group().subscribe([&topic]).await?;
-    assert_fails(soon("the error", consumer.recv()).await, ErrorKind::Denied, &[&topic, "ACL"]);
+    assert_fails(wait_for("the error", consumer.recv()).await, ErrorKind::Denied, &[&topic, "ACL"]);
     assert_eq!(ack_numbers(&mut consumer, 1).await?, [0]);
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_late_answer_does_not_undo_a_seek() -> Outcome {
+async fn a_late_response_does_not_undo_a_seek() -> TestResult {
     for api in [ApiKey::Fetch, ApiKey::ListOffsets, ApiKey::OffsetFetch] {
         let kafka = Kafka::in_memory(4).await?;
-        let topic = topic_in_tens(&kafka, 30).await?;
+        let topic = topic_with_batches_of_ten(&kafka, 30).await?;
         kafka.embedded().inject(Fault::delay(api, millis(5000)));
         let mut consumer = kafka.client.consumer("g").assign([(&topic, 0)]).await?;
         sleep(millis(1000)).await;
@@ -89,14 +89,14 @@ async fn a_late_answer_does_not_undo_a_seek() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_slow_broker_holds_up_no_other() -> Outcome {
+async fn a_slow_broker_holds_up_no_other() -> TestResult {
     let kafka = Kafka::in_memory(5).await?;
     let topic = kafka.topic(3).await?;
     fill(&kafka.client, &topic, 3, 0..30).await?;
     let slow = kafka.leader(&topic, 0).await?;
     kafka.embedded().inject(Fault::delay(ApiKey::Fetch, millis(20_000)).on_broker(slow));
-    let (mut consumer, start) =
-        (kafka.client.consumer_without_group().subscribe([&topic]).await?, Instant::now());
+    let mut consumer = kafka.client.consumer_without_group().subscribe([&topic]).await?;
+    let start = Instant::now();
     assert!(take(&mut consumer, 20).await?.iter().all(|message| message.partition() != 0));
     assert!(start.elapsed() < millis(1000));
     assert_eq!(take(&mut consumer, 10).await?.len(), 10);
@@ -104,9 +104,9 @@ async fn a_slow_broker_holds_up_no_other() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_committed_offset_that_retention_has_removed_is_told() -> Outcome {
+async fn a_committed_offset_that_retention_has_removed_is_reported() -> TestResult {
     let kafka = Kafka::in_memory(6).await?;
-    let topic = topic_in_tens(&kafka, 30).await?;
+    let topic = topic_with_batches_of_ten(&kafka, 30).await?;
     let member = || kafka.client.consumer("g").subscribe([&topic]).start_at(StartAt::Offset(2));
     let mut consumer = member().await?;
     ack_numbers(&mut consumer, 3).await?;
@@ -120,10 +120,10 @@ async fn a_committed_offset_that_retention_has_removed_is_told() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_log_that_was_truncated_and_written_again_is_read_from_where_it_parted() -> Outcome {
+async fn a_log_that_was_truncated_and_written_again_is_read_from_where_it_diverged() -> TestResult {
     for restarts in [false, true] {
         let kafka = Kafka::in_memory(7).await?;
-        let topic = topic_in_tens(&kafka, 30).await?;
+        let topic = topic_with_batches_of_ten(&kafka, 30).await?;
         let member = || kafka.client.consumer("g").subscribe([&topic]);
         let mut running = Some(member().await?);
         ack_numbers(running.as_mut().unwrap(), 25).await?;
@@ -143,7 +143,7 @@ async fn a_log_that_was_truncated_and_written_again_is_read_from_where_it_parted
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_compacted_log_is_read_across_its_gaps_and_empty_batches() -> Outcome {
+async fn a_compacted_log_is_read_across_its_gaps_and_empty_batches() -> TestResult {
     let kafka = Kafka::in_memory(8).await?;
     let topic = kafka.topic_with(1, &[("cleanup.policy", "compact")]).await?;
     let mut numbers = 0..;
@@ -159,13 +159,13 @@ async fn a_compacted_log_is_read_across_its_gaps_and_empty_batches() -> Outcome 
     let messages = take(&mut consumer, 4).await?;
     assert_eq!(Vec::from_iter(messages.iter().map(|message| message.offset())), [0, 9, 10, 11]);
     messages.into_iter().for_each(Received::ack);
-    assert!(soon("the end", consumer.recv()).await?.is_none());
+    assert!(wait_for("the end", consumer.recv()).await?.is_none());
     assert_eq!(consumer.control().lag((&topic, 0)).await?, 0);
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_session_is_kept_at_each_broker_and_given_back() -> Outcome {
+async fn a_session_is_kept_at_each_broker_and_given_back() -> TestResult {
     let kafka = Kafka::in_memory(9).await?;
     let topic = kafka.topic(6).await?;
     let mut consumer = kafka.client.consumer_without_group().subscribe([&topic]).await?;
@@ -181,13 +181,15 @@ async fn a_session_is_kept_at_each_broker_and_given_back() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_pause_throws_nothing_away() -> Outcome {
+async fn a_pause_throws_nothing_away() -> TestResult {
     let kafka = Kafka::in_memory(11).await?;
-    let topic = topic_in_tens(&kafka, 30).await?;
+    let topic = topic_with_batches_of_ten(&kafka, 30).await?;
     let mut consumer = kafka.client.consumer_without_group().subscribe([&topic]).await?;
     ack_numbers(&mut consumer, 1).await?;
     consumer.control().pause((&topic, 0))?;
-    (1..=3).try_for_each(|id| kafka.embedded().stop_broker(id))?;
+    for id in 1..=3 {
+        kafka.embedded().stop_broker(id)?;
+    }
     sleep(millis(5000)).await;
     consumer.control().resume((&topic, 0))?;
     assert_eq!(ack_numbers(&mut consumer, 29).await?, Vec::from_iter(1..30));
@@ -195,13 +197,14 @@ async fn a_pause_throws_nothing_away() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn reading_to_the_end_outlasts_a_blip_and_tells_of_a_lost_tail_or_a_deletion() -> Outcome {
-    for mishap in ["blip", "truncation", "deletion"] {
+async fn reading_to_the_end_outlasts_a_metadata_error_and_reports_a_lost_tail_or_a_deletion() -> TestResult {
+    for fault in ["blip", "truncation", "deletion"] {
         let kafka = Kafka::in_memory(12).await?;
-        let (cluster, topic) = (kafka.embedded(), topic_in_tens(&kafka, 40).await?);
+        let cluster = kafka.embedded();
+        let topic = topic_with_batches_of_ten(&kafka, 40).await?;
         let mut consumer = kafka.client.consumer_without_group().subscribe([&topic]).until_end().await?;
         consumer.control().pause((&topic, 0))?;
-        match mishap {
+        match fault {
             "blip" => {
                 cluster.inject(Fault::error(ApiKey::Metadata, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION).times(3))
             }
@@ -210,28 +213,31 @@ async fn reading_to_the_end_outlasts_a_blip_and_tells_of_a_lost_tail_or_a_deleti
         }
         sleep(millis(2000)).await;
         consumer.control().resume((&topic, 0))?;
-        match mishap {
+        match fault {
             "blip" => assert_eq!(ack_numbers(&mut consumer, 40).await?, Vec::from_iter(0..40)),
             "truncation" => assert_eq!(ack_numbers(&mut consumer, 30).await?, Vec::from_iter(0..30)),
-            _ => drop(assert_fails(
-                soon("the error", consumer.recv()).await,
-                ErrorKind::UnknownTopic,
-                &["was deleted"],
-            )),
+            _ => {
+                assert_fails(
+                    wait_for("the error", consumer.recv()).await,
+                    ErrorKind::UnknownTopic,
+                    &["was deleted"],
+                );
+            }
         }
-        assert!(soon("the end", consumer.recv()).await?.is_none(), "{mishap}");
+        assert!(wait_for("the end", consumer.recv()).await?.is_none(), "{fault}");
         assert_eq!(
             kafka.events.any(|event| matches!(event, Event::LogTruncated { .. })),
-            mishap == "truncation"
+            fault == "truncation"
         );
     }
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn idle_brokers_do_not_keep_a_small_buffer_from_a_backlog_of_large_batches() -> Outcome {
+async fn idle_brokers_do_not_keep_a_small_buffer_from_a_backlog_of_large_batches() -> TestResult {
     let kafka = Kafka::in_memory(13).await?;
-    let (topic, producer) = (kafka.topic(3).await?, kafka.client.producer().await?);
+    let topic = kafka.topic(3).await?;
+    let producer = kafka.client.producer().await?;
     for _ in 0..30 {
         producer.send(Record::new(&topic).with_partition(0).with_value(vec![0; 900_000])).await?;
     }
@@ -245,10 +251,10 @@ async fn idle_brokers_do_not_keep_a_small_buffer_from_a_backlog_of_large_batches
 }
 
 #[tokio::test(start_paused = true)]
-async fn at_most_once_does_not_decode_every_partition_while_it_waits_for_a_commit() -> Outcome {
+async fn at_most_once_does_not_decode_every_partition_while_it_waits_for_a_commit() -> TestResult {
     let kafka = Kafka::in_memory(14).await?;
-    let (topic, producer) =
-        (kafka.topic(20).await?, kafka.client.producer().compression(Compression::Lz4).await?);
+    let topic = kafka.topic(20).await?;
+    let producer = kafka.client.producer().compression(Compression::Lz4).await?;
     for partition in 0..20 {
         producer.send(Record::new(&topic).with_partition(partition).with_value(vec![0; 900_000])).await?;
     }
@@ -263,10 +269,11 @@ async fn at_most_once_does_not_decode_every_partition_while_it_waits_for_a_commi
 }
 
 #[tokio::test(start_paused = true)]
-async fn without_a_session_partitions_take_turns_at_the_front_of_a_fetch() -> Outcome {
+async fn without_a_session_partitions_take_turns_at_the_front_of_a_fetch() -> TestResult {
     let kafka =
         Kafka::embed(TestCluster::builder().in_memory(15).max_version(ApiKey::Fetch, 6).await?).await?;
-    let (topic, producer) = (kafka.topic(2).await?, kafka.client.producer().await?);
+    let topic = kafka.topic(2).await?;
+    let producer = kafka.client.producer().await?;
     kafka.embedded().move_leader((&topic, 1), kafka.leader(&topic, 0).await?)?;
     for number in 0..20 {
         producer.send(Record::new(&topic).with_partition(number % 2).with_value(vec![0; 300_000])).await?;
@@ -283,9 +290,10 @@ async fn without_a_session_partitions_take_turns_at_the_front_of_a_fetch() -> Ou
 }
 
 #[tokio::test(start_paused = true)]
-async fn all_brokers_together_fill_no_more_than_the_buffer() -> Outcome {
+async fn all_brokers_together_fill_no_more_than_the_buffer() -> TestResult {
     let kafka = Kafka::in_memory(16).await?;
-    let (topic, producer) = (kafka.topic(6).await?, kafka.client.producer().await?);
+    let topic = kafka.topic(6).await?;
+    let producer = kafka.client.producer().await?;
     for number in 0..120 {
         producer.send(Record::new(&topic).with_partition(number % 6).with_value(vec![0; 100_000])).await?;
     }
@@ -299,13 +307,13 @@ async fn all_brokers_together_fill_no_more_than_the_buffer() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_late_answer_does_not_reach_a_partition_that_was_lost_and_regained() -> Outcome {
+async fn a_late_response_does_not_reach_a_partition_that_was_lost_and_regained() -> TestResult {
     let kafka = Kafka::in_memory(17).await?;
-    let team = team_with_records(&kafka, Style::Range).await?;
+    let test_group = group_with_records(&kafka, GroupMode::Range).await?;
     kafka.embedded().inject(Fault::delay(ApiKey::OffsetFetch, millis(5000)));
-    let mut consumer = team.settings(&kafka.client).commit_manually().await?;
+    let mut consumer = test_group.settings(&kafka.client).commit_manually().await?;
     sleep(millis(1000)).await;
-    consumer.control().commit_offsets([((&team.topic, 0), 15)]).await?;
+    consumer.control().commit_offsets([((&test_group.topic, 0), 15)]).await?;
     kafka.embedded().inject(Fault::error(ApiKey::Heartbeat, ErrorCode::ILLEGAL_GENERATION));
     assert_eq!(ack_numbers(&mut consumer, 5).await?, [15, 16, 17, 18, 19]);
     assert!(stays_pending(consumer.recv()).await);
@@ -313,9 +321,10 @@ async fn a_late_answer_does_not_reach_a_partition_that_was_lost_and_regained() -
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_consumer_follows_a_leader_that_moves_without_waiting_for_its_metadata_to_age() -> Outcome {
+async fn a_consumer_follows_a_leader_that_moves_without_waiting_for_its_metadata_to_age() -> TestResult {
     let kafka = Kafka::in_memory(18).await?;
-    let (topic, client) = (kafka.topic(1).await?, kafka.builder().metadata_max_age(PATIENCE * 9).await?);
+    let topic = kafka.topic(1).await?;
+    let client = kafka.builder().metadata_max_age(TEST_TIMEOUT * 9).await?;
     let mut consumer = client.consumer_without_group().subscribe([&topic]).await?;
     for (number, leader) in (0..).zip([1, 2, 3]) {
         kafka.embedded().move_leader((&topic, 0), leader)?;

@@ -7,8 +7,8 @@ use tokio::time::sleep;
 use crate::support::*;
 
 /// A consumer that has read the numbers below 30 from broker 2, while broker 1 leads.
-async fn at_follower(kafka: &Kafka) -> Outcome<(String, Consumer)> {
-    let topic = topic_in_tens(kafka, 30).await?;
+async fn at_follower(kafka: &Kafka) -> TestResult<(String, Consumer)> {
+    let topic = topic_with_batches_of_ten(kafka, 30).await?;
     kafka.embedded().move_leader((&topic, 0), 1)?;
     let mut consumer = kafka.client.consumer_without_group().subscribe([&topic]).rack("rack-2").await?;
     ack_numbers(&mut consumer, 30).await?;
@@ -16,9 +16,10 @@ async fn at_follower(kafka: &Kafka) -> Outcome<(String, Consumer)> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_consumer_reads_from_its_rack_until_that_replica_stops() -> Outcome {
+async fn a_consumer_reads_from_its_rack_until_that_replica_stops() -> TestResult {
     let kafka = Kafka::in_memory(10).await?;
-    let (cluster, topic) = (kafka.embedded(), topic_in_tens(&kafka, 10).await?);
+    let cluster = kafka.embedded();
+    let topic = topic_with_batches_of_ten(&kafka, 10).await?;
     cluster.move_leader((&topic, 0), 1)?;
     let mut consumer = kafka.client.consumer_without_group().subscribe([&topic]).rack("rack-2").await?;
     ack_numbers(&mut consumer, 10).await?;
@@ -37,7 +38,7 @@ async fn a_consumer_reads_from_its_rack_until_that_replica_stops() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_truncation_is_found_although_the_leader_keeps_pointing_to_a_follower() -> Outcome {
+async fn a_truncation_is_found_although_the_leader_keeps_pointing_to_a_follower() -> TestResult {
     let kafka = Kafka::in_memory(1).await?;
     let (topic, mut consumer) = at_follower(&kafka).await?;
     consumer.control().pause((&topic, 0))?;
@@ -52,12 +53,13 @@ async fn a_truncation_is_found_although_the_leader_keeps_pointing_to_a_follower(
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_follower_that_refuses_every_fetch_is_left_for_the_leader_and_tried_again_later() -> Outcome {
+async fn a_follower_that_refuses_every_fetch_is_left_for_the_leader_and_tried_again_later() -> TestResult {
     for code in
         [ErrorCode::OFFSET_OUT_OF_RANGE, ErrorCode::KAFKA_STORAGE_ERROR, ErrorCode::UNKNOWN_SERVER_ERROR]
     {
         let kafka = Kafka::in_memory(2).await?;
-        let (cluster, (topic, mut consumer)) = (kafka.embedded(), at_follower(&kafka).await?);
+        let cluster = kafka.embedded();
+        let (topic, mut consumer) = at_follower(&kafka).await?;
         cluster.inject(Fault::error(ApiKey::Fetch, code).on_broker(2).times(usize::MAX));
         sleep(millis(1000)).await;
         let lookups = cluster.request_count(ApiKey::ListOffsets);
@@ -73,7 +75,7 @@ async fn a_follower_that_refuses_every_fetch_is_left_for_the_leader_and_tried_ag
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_leader_is_asked_again_after_five_minutes_at_a_follower() -> Outcome {
+async fn the_leader_is_asked_again_after_five_minutes_at_a_follower() -> TestResult {
     let kafka = Kafka::in_memory(3).await?;
     let _reading = at_follower(&kafka).await?;
     let at_leader = || kafka.embedded().request_count_on(ApiKey::Fetch, 1);

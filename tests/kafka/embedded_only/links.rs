@@ -14,11 +14,15 @@ async fn send_kilobytes(client: &Client, topic: &str, count: u32) -> ottla::Resu
 }
 
 #[tokio::test(start_paused = true)]
-async fn over_half_of_a_link_of_any_speed_is_used() -> Outcome {
+async fn over_half_of_a_link_of_any_speed_is_used() -> TestResult {
     for rate in [8000, 100_000, 1_000_000] {
         let kafka = Kafka::in_memory(1).await?;
         let topic = kafka.topic(1).await?;
-        let link = kafka.link(Flaws { bytes_per_second: Some(rate), delay: millis(20), ..Flaws::default() });
+        let link = kafka.link(LinkConditions {
+            bytes_per_second: Some(rate),
+            delay: millis(20),
+            ..LinkConditions::default()
+        });
         let client = kafka.builder().connector(link).await?;
         // The link carries these in 50 s.
         let (count, start) = (rate / 20, Instant::now());
@@ -33,21 +37,26 @@ async fn over_half_of_a_link_of_any_speed_is_used() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn transactions_are_sized_to_a_slow_link() -> Outcome {
+async fn transactions_are_sized_to_a_slow_link() -> TestResult {
     let kafka = Kafka::in_memory(1).await?;
-    let (input, output) = (kafka.topic(1).await?, kafka.topic(1).await?);
+    let input = kafka.topic(1).await?;
+    let output = kafka.topic(1).await?;
     let producer = kafka.client.producer().batch_bytes(16_000).await?;
     for _ in 0..900 {
         producer.send(Record::new(&input).with_value(&[0; 1000])).await?;
     }
     producer.close().await?;
 
-    let link = kafka.link(Flaws { bytes_per_second: Some(15_000), delay: millis(20), ..Flaws::default() });
+    let link = kafka.link(LinkConditions {
+        bytes_per_second: Some(15_000),
+        delay: millis(20),
+        ..LinkConditions::default()
+    });
     let consumer = kafka.builder().connector(link).await?.consumer("g").subscribe([&input]).until_end();
-    let (sink, start) = (output.clone(), Instant::now());
+    let (target, start) = (output.clone(), Instant::now());
     let run = consumer.guarantee(Guarantee::exactly_once_kafka("copier")).await?.run(
         async move |message, mut out| {
-            out.push(message.to_record(sink));
+            out.push(message.to_record(target));
             Ok(out)
         },
     );
@@ -59,12 +68,13 @@ async fn transactions_are_sized_to_a_slow_link() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_broker_that_trickles_bytes_costs_an_error() -> Outcome {
+async fn a_broker_that_trickles_bytes_costs_an_error() -> TestResult {
     let kafka = Kafka::in_memory(1).await?;
-    let (topic, link) = (kafka.topic(1).await?, kafka.link(Flaws::default()));
+    let topic = kafka.topic(1).await?;
+    let link = kafka.link(LinkConditions::default());
     let producer = kafka.builder().connector(link.clone()).on_event(drop).await?.producer().await?;
     producer.send(Record::new(&topic)).await?.await?;
-    link.change(|flaws| flaws.bytes_per_second = Some(200));
+    link.change(|conditions| conditions.bytes_per_second = Some(200));
     let start = Instant::now();
     let delivery = producer.send(Record::new(&topic).with_value(vec![0; 500_000])).await?;
     assert_fails(delivery.await, ErrorKind::Timeout, &[]);
@@ -73,12 +83,12 @@ async fn a_broker_that_trickles_bytes_costs_an_error() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_producer_regains_its_throughput_after_the_delay_has_risen() -> Outcome {
+async fn a_producer_regains_its_throughput_after_the_delay_has_risen() -> TestResult {
     let kafka = Kafka::in_memory(1).await?;
     let topic = kafka.topic(1).await?;
     let mut times = Vec::new();
     for first_delay in [millis(50), millis(1)] {
-        let link = kafka.link(Flaws { delay: first_delay, ..Flaws::default() });
+        let link = kafka.link(LinkConditions { delay: first_delay, ..LinkConditions::default() });
         let producer = kafka.builder().connector(link.clone()).await?.producer().batch_bytes(10_000).await?;
         let burst = async || {
             let start = Instant::now();
@@ -88,7 +98,7 @@ async fn a_producer_regains_its_throughput_after_the_delay_has_risen() -> Outcom
             producer.flush().await.map(|()| start.elapsed())
         };
         burst().await?;
-        link.change(|flaws| flaws.delay = millis(50));
+        link.change(|conditions| conditions.delay = millis(50));
         burst().await?;
         times.push(burst().await?);
     }
@@ -97,10 +107,11 @@ async fn a_producer_regains_its_throughput_after_the_delay_has_risen() -> Outcom
 }
 
 #[tokio::test(start_paused = true)]
-async fn by_default_no_connection_is_idle_for_the_usual_limit_of_a_nat() -> Outcome {
+async fn by_default_no_connection_is_idle_for_the_usual_limit_of_a_nat() -> TestResult {
     let kafka = Kafka::in_memory(1).await?;
-    let link = kafka.link(Flaws { idle_limit: Some(seconds(240)), ..Flaws::default() });
-    let (topic, client) = (kafka.topic(1).await?, kafka.builder().connector(link).await?);
+    let link = kafka.link(LinkConditions { idle_limit: Some(seconds(240)), ..LinkConditions::default() });
+    let topic = kafka.topic(1).await?;
+    let client = kafka.builder().connector(link).await?;
     let producer = client.producer().await?;
     producer.send(Record::new(&topic)).await?.await?;
     sleep(seconds(600)).await;
@@ -111,13 +122,14 @@ async fn by_default_no_connection_is_idle_for_the_usual_limit_of_a_nat() -> Outc
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_dead_connection_does_not_use_up_a_call() -> Outcome {
+async fn a_dead_connection_does_not_use_up_a_call() -> TestResult {
     let kafka = Kafka::in_memory(1).await?;
-    let link = kafka.link(Flaws { idle_limit: Some(seconds(4)), ..Flaws::default() });
-    let (topic, group) = (kafka.topic(1).await?, unique("group"));
+    let link = kafka.link(LinkConditions { idle_limit: Some(seconds(4)), ..LinkConditions::default() });
+    let topic = kafka.topic(1).await?;
+    let group = unique("group");
     let client = kafka.builder().connector(link).await?;
     fill(&client, &topic, 1, 0..2).await?;
-    let mut consumer = client.consumer(&group).assign([(&topic, 0)]).commit_interval(PATIENCE).await?;
+    let mut consumer = client.consumer(&group).assign([(&topic, 0)]).commit_interval(TEST_TIMEOUT).await?;
     ack_numbers(&mut consumer, 1).await?;
     consumer.control().commit().await?;
     client.admin().list_offsets([(&topic, 0)], ottla::admin::OffsetSpec::Latest).await.all()?;
@@ -130,10 +142,10 @@ async fn a_dead_connection_does_not_use_up_a_call() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_large_batch_crosses_a_slow_link_under_a_short_request_timeout() -> Outcome {
+async fn a_large_batch_crosses_a_slow_link_under_a_short_request_timeout() -> TestResult {
     let kafka = Kafka::in_memory(1).await?;
     let topic = kafka.topic(1).await?;
-    let link = kafka.link(Flaws { bytes_per_second: Some(10_000), ..Flaws::default() });
+    let link = kafka.link(LinkConditions { bytes_per_second: Some(10_000), ..LinkConditions::default() });
     let client = kafka.builder().connector(link).request_timeout(seconds(1)).on_event(drop).await?;
     client.producer().await?.send(Record::new(&topic).with_value(vec![0; 100_000])).await?.await?;
     assert_eq!(kafka.embedded().end_offset((&topic, 0)), Some(1));

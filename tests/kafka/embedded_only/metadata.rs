@@ -11,21 +11,23 @@ fn unknown_topics() -> Fault {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_client_goes_back_to_its_bootstrap_addresses_when_told_to() -> Outcome {
+async fn a_client_goes_back_to_its_bootstrap_addresses_when_told_to() -> TestResult {
     let kafka = Kafka::in_memory(2).await?;
-    let (cluster, topic) = (kafka.embedded(), kafka.topic(1).await?);
+    let cluster = kafka.embedded();
+    let topic = kafka.topic(1).await?;
     cluster.inject(Fault::error(ApiKey::Metadata, ErrorCode::REBOOTSTRAP_REQUIRED));
-    let greetings = cluster.request_count_on(ApiKey::ApiVersions, 1);
+    let api_versions_requests = cluster.request_count_on(ApiKey::ApiVersions, 1);
     assert_eq!(kafka.client.admin().describe_topic(&topic).await?.partitions.len(), 1);
-    assert_eq!(cluster.request_count_on(ApiKey::ApiVersions, 1), greetings + 1);
+    assert_eq!(cluster.request_count_on(ApiKey::ApiVersions, 1), api_versions_requests + 1);
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_producer_keeps_its_records_while_their_topic_is_left_out() -> Outcome {
+async fn a_producer_keeps_its_records_while_their_topic_is_left_out() -> TestResult {
     let kafka = Kafka::in_memory(1).await?;
-    let (cluster, topic, producer) =
-        (kafka.embedded(), kafka.topic(1).await?, kafka.client.producer().await?);
+    let cluster = kafka.embedded();
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.client.producer().await?;
     cluster.inject(unknown_topics().times(4));
     producer.send(numbered(&topic, 0)).await?.await?;
 
@@ -41,13 +43,13 @@ async fn a_producer_keeps_its_records_while_their_topic_is_left_out() -> Outcome
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_group_does_not_rebalance_or_repeat_while_its_topic_is_left_out() -> Outcome {
-    for (style, by_pattern) in Style::ALL.into_iter().flat_map(|style| [(style, false), (style, true)]) {
+async fn a_group_does_not_rebalance_or_duplicate_while_its_topic_is_left_out() -> TestResult {
+    for (mode, by_pattern) in GroupMode::ALL.into_iter().flat_map(|mode| [(mode, false), (mode, true)]) {
         let kafka = Kafka::in_memory(2).await?;
-        let team = team_with_records(&kafka, style).await?;
-        let settings = team.settings(&kafka.client).commit_interval(PATIENCE);
+        let test_group = group_with_records(&kafka, mode).await?;
+        let settings = test_group.settings(&kafka.client).commit_interval(TEST_TIMEOUT);
         let mut consumer =
-            if by_pattern { settings.subscribe_pattern(&team.topic) } else { settings }.await?;
+            if by_pattern { settings.subscribe_pattern(&test_group.topic) } else { settings }.await?;
         ack_offsets(&mut consumer, 5).await?;
 
         kafka.embedded().inject(unknown_topics().times(usize::MAX));
@@ -57,17 +59,17 @@ async fn a_group_does_not_rebalance_or_repeat_while_its_topic_is_left_out() -> O
         assert_eq!(
             (ack_offsets(&mut consumer, 1).await?, consumer.stats().rebalances),
             (vec![5], 1),
-            "{style:?}"
+            "{mode:?}"
         );
 
-        kafka.client.admin().delete_topic(&team.topic).await?;
-        owning([&consumer], [0]).await;
+        kafka.client.admin().delete_topic(&test_group.topic).await?;
+        wait_for_assignments([&consumer], [0]).await;
     }
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_created_topic_is_waited_for_until_the_brokers_show_it() -> Outcome {
+async fn a_created_topic_is_waited_for_until_the_brokers_show_it() -> TestResult {
     let kafka = Kafka::in_memory(3).await?;
     kafka.embedded().inject(unknown_topics().times(usize::MAX));
     let (admin, started) = (kafka.client.admin(), Instant::now());
@@ -82,7 +84,7 @@ async fn a_created_topic_is_waited_for_until_the_brokers_show_it() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn asking_about_a_topic_never_creates_it() -> Outcome {
+async fn asking_about_a_topic_never_creates_it() -> TestResult {
     let kafka = Kafka::embed(TestCluster::builder().in_memory(4).auto_create_topics(true).await?).await?;
     let (client, unknown) = (&kafka.client, ErrorKind::UnknownTopic);
     assert_fails(client.producer().await?.send(Record::new("typo")).await, unknown, &["typo"]);
@@ -97,7 +99,7 @@ async fn asking_about_a_topic_never_creates_it() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_partition_without_a_leader_keeps_its_keys_and_gets_no_keyless_records() -> Outcome {
+async fn a_partition_without_a_leader_keeps_its_keys_and_gets_no_keyless_records() -> TestResult {
     let kafka = Kafka::in_memory(5).await?;
     kafka.client.admin().create_topic(NewTopic::new("t").partitions(3).replication_factor(1)).await?;
     let keyed = Record::new("t").with_key("14103");
@@ -108,10 +110,10 @@ async fn a_partition_without_a_leader_keeps_its_keys_and_gets_no_keyless_records
     let mut waiting = producer.send(&keyed).await?;
     for _ in 0..6 {
         let delivery = producer.send(Record::new("t").with_value(&[0; 20_000])).await?;
-        assert_ne!(soon("a keyless record", delivery).await?.partition, home);
+        assert_ne!(wait_for("a keyless record", delivery).await?.partition, home);
     }
     assert!(stays_pending(&mut waiting).await);
-    kafka.heal().await?;
+    kafka.restore_brokers().await?;
     assert_eq!(waiting.await?.partition, home);
     Ok(())
 }

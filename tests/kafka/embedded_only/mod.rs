@@ -1,6 +1,7 @@
 //! Faults that real Kafka cannot be asked for. These run in memory, with paused time.
 
 mod admin;
+mod backpressure;
 mod classic;
 mod clusters;
 mod commits;
@@ -12,12 +13,11 @@ mod groups;
 mod kip848;
 mod links;
 mod metadata;
-mod pacing;
-mod passing_errors;
 mod processing;
 mod processing_stress;
 mod producing;
 mod repeatable;
 mod topics_by_name;
 mod transactions;
+mod transient_errors;
 mod versions;

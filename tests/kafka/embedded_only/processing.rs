@@ -14,7 +14,7 @@ use crate::support::*;
 const MINUTE: Duration = Duration::from_secs(60);
 
 /// Number `n` is padded to 100 bytes, has key `n`, and lies on `n % partitions`.
-async fn fill_wide(kafka: &Kafka, topic: &str, partitions: u32, total: u32) -> Outcome {
+async fn fill_wide(kafka: &Kafka, topic: &str, partitions: u32, total: u32) -> TestResult {
     let producer = kafka.client.producer().batch_bytes(8 << 10).await?;
     for number in 0..total {
         let record = Record::new(topic).with_key(number.to_string()).with_value(format!("{number:<100}"));
@@ -24,9 +24,11 @@ async fn fill_wide(kafka: &Kafka, topic: &str, partitions: u32, total: u32) -> O
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stuck_key_holds_up_its_partition_only_at_its_share_of_memory_and_never_another() -> Outcome {
+async fn a_stuck_key_holds_up_its_partition_only_at_its_share_of_memory_and_never_another() -> TestResult {
     let kafka = Kafka::in_memory(1).await?;
-    let (topic, group, handled) = (kafka.topic(2).await?, unique("group"), Log::new());
+    let topic = kafka.topic(2).await?;
+    let group = unique("group");
+    let handled = Recorder::new();
     fill_wide(&kafka, &topic, 2, 40_000).await?;
     let log = handled.clone();
     let consumer =
@@ -38,11 +40,11 @@ async fn a_stuck_key_holds_up_its_partition_only_at_its_share_of_memory_and_neve
         log.push(message.partition());
         Ok(())
     });
-    let running = Running::start(run.per_key(8));
+    let running = BackgroundRun::start(run.per_key(8));
     sleep(MINUTE / 2).await;
     let count = |partition| handled.entries().iter().filter(|handled| **handled == partition).count();
     assert_eq!(count(1), 20_000);
-    // The lanes have a quarter of the memory, and this partition half of that.
+    // The workers have a quarter of the memory, and this partition has half of that.
     assert!((200..(128 << 10) / 100).contains(&count(0)), "{} got past the stuck one", count(0));
     assert_eq!(commits_of(&kafka, &group, &topic, 2).await?, [Some(5), Some(20_000)]);
     eventually("the run ends", async || running.has_ended()).await;
@@ -51,16 +53,17 @@ async fn a_stuck_key_holds_up_its_partition_only_at_its_share_of_memory_and_neve
 }
 
 #[tokio::test(start_paused = true)]
-async fn many_stuck_partitions_do_not_starve_a_quick_one() -> Outcome {
+async fn many_stuck_partitions_do_not_starve_a_quick_one() -> TestResult {
     for guarantee in [Guarantee::AtLeastOnce, Guarantee::AtMostOnce] {
         let kafka = Kafka::in_memory(2).await?;
-        let (topic, handled) = (kafka.topic(40).await?, Log::new());
+        let topic = kafka.topic(40).await?;
+        let handled = Recorder::new();
         fill_wide(&kafka, &topic, 40, 40_000).await?;
-        let (log, thaw) = (handled.clone(), Instant::now() + MINUTE);
+        let (log, unstuck_at) = (handled.clone(), Instant::now() + MINUTE);
         let settings = kafka.client.consumer(unique("group")).subscribe([&topic]).buffer_bytes(256 << 10);
-        let running = Running::start(settings.guarantee(guarantee).await?.run(async move |message| {
+        let running = BackgroundRun::start(settings.guarantee(guarantee).await?.run(async move |message| {
             if message.partition() != 39 {
-                tokio::time::sleep_until(thaw).await;
+                tokio::time::sleep_until(unstuck_at).await;
             }
             log.push(number_of(message.value()));
             Ok(())
@@ -73,16 +76,17 @@ async fn many_stuck_partitions_do_not_starve_a_quick_one() -> Outcome {
         assert!(more < 500, "{more} fetches while nothing moved");
         eventually("all is handled", async || handled.len() >= 40_000).await;
         running.stop().await?;
-        assert_lanes_in_order(&handled.entries(), 40);
+        assert_ordered_modulo(&handled.entries(), 40);
         assert!(sorted(handled.entries()).into_iter().eq(0..40_000));
     }
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn backoff_doubles_frees_its_turn_and_is_no_stall() -> Outcome {
+async fn backoff_doubles_frees_its_permit_and_is_no_stall() -> TestResult {
     let kafka = Kafka::in_memory(3).await?;
-    let (topic, calls) = (kafka.topic(1).await?, Log::new());
+    let topic = kafka.topic(1).await?;
+    let calls = Recorder::new();
     fill_keyed(&kafka.client, &topic, 1, 2, 0..2).await?;
     let log = calls.clone();
     let settings = kafka.client.consumer(unique("group")).subscribe([&topic]).max_poll_interval(MINUTE / 12);
@@ -103,15 +107,16 @@ async fn backoff_doubles_frees_its_turn_and_is_no_stall() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stop_does_not_wait_for_a_backoff_but_gives_a_handler_its_deadline() -> Outcome {
+async fn a_stop_does_not_wait_for_a_backoff_but_gives_a_handler_its_deadline() -> TestResult {
     let kafka = Kafka::in_memory(4).await?;
     let topic = kafka.topic(1).await?;
     fill(&kafka.client, &topic, 1, 0..5).await?;
     for hangs in [false, true] {
-        let (group, crowd) = (unique("group"), Crowd::default());
-        let counter = crowd.clone();
+        let group = unique("group");
+        let concurrency = ConcurrencyCounter::default();
+        let counter = concurrency.clone();
         let run = kafka.client.consumer(&group).subscribe([&topic]).await?.run(async move |message| {
-            let _present = counter.enter();
+            let _guard = counter.enter();
             match message.offset() {
                 3 if hangs => std::future::pending().await,
                 3 => Err("later".into()),
@@ -125,36 +130,39 @@ async fn a_stop_does_not_wait_for_a_backoff_but_gives_a_handler_its_deadline() -
         } else {
             outcome?;
         }
-        assert_eq!((started.elapsed().as_secs(), crowd.now()), (if hangs { 20 } else { 5 }, 0));
+        assert_eq!((started.elapsed().as_secs(), concurrency.now()), (if hangs { 20 } else { 5 }, 0));
         assert_eq!(commits_of(&kafka, &group, &topic, 1).await?, [Some(3)]);
     }
     Ok(())
 }
 
-struct NoteCrowd(Crowd, Log<usize>);
+struct RecordConcurrency(ConcurrencyCounter, Recorder<usize>);
 
 #[async_trait]
-impl RebalanceListener for NoteCrowd {
+impl RebalanceListener for RecordConcurrency {
     async fn revoked(&self, _: &Control, _: &[TopicPartition]) {
         self.1.push(self.0.now());
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_handler_that_outlasts_a_revocation_is_cancelled_before_the_next_owner_starts() -> Outcome {
-    type Shape = fn(Run) -> Run;
-    let shapes: [Shape; 3] = [|run| run, Run::one_at_a_time, |run| run.per_key(4)];
-    for (seed, shape) in shapes.into_iter().enumerate() {
+async fn a_handler_that_outlasts_a_revocation_is_cancelled_before_the_next_owner_starts() -> TestResult {
+    type Configure = fn(Run) -> Run;
+    let cases: [Configure; 3] = [|run| run, Run::one_at_a_time, |run| run.per_key(4)];
+    for (seed, configure) in cases.into_iter().enumerate() {
         let kafka = Kafka::in_memory(seed as u64).await?;
-        let team = Team::new(&kafka, 1, Style::Range).await?;
-        fill_keyed(&kafka.client, &team.topic, 1, 1, 0..3).await?;
-        let (crowd, calls, at_revocation) = (Crowd::default(), Log::new(), Log::new());
-        let join = async || -> Outcome<Running> {
-            let (counter, log) = (crowd.clone(), calls.clone());
-            let settings =
-                team.settings(&kafka.client).listener(NoteCrowd(crowd.clone(), at_revocation.clone()));
-            Ok(Running::start(shape(settings.await?.run(async move |message| {
-                let _present = counter.enter();
+        let test_group = TestGroup::new(&kafka, 1, GroupMode::Range).await?;
+        fill_keyed(&kafka.client, &test_group.topic, 1, 1, 0..3).await?;
+        let concurrency = ConcurrencyCounter::default();
+        let calls = Recorder::new();
+        let at_revocation = Recorder::new();
+        let join = async || -> TestResult<BackgroundRun> {
+            let (counter, log) = (concurrency.clone(), calls.clone());
+            let settings = test_group
+                .settings(&kafka.client)
+                .listener(RecordConcurrency(concurrency.clone(), at_revocation.clone()));
+            Ok(BackgroundRun::start(configure(settings.await?.run(async move |message| {
+                let _guard = counter.enter();
                 log.push(message.offset());
                 if log.len() == 2 { std::future::pending().await } else { Ok(()) }
             }))))
@@ -163,7 +171,10 @@ async fn a_handler_that_outlasts_a_revocation_is_cancelled_before_the_next_owner
         eventually("it hangs", async || calls.len() == 2).await;
         let second = join().await?;
         eventually("all is handled", async || calls.len() == 4).await;
-        assert_eq!((calls.entries(), crowd.peak(), at_revocation.entries()), (vec![0, 1, 1, 2], 1, vec![0]));
+        assert_eq!(
+            (calls.entries(), concurrency.peak(), at_revocation.entries()),
+            (vec![0, 1, 1, 2], 1, vec![0])
+        );
         assert!(
             kafka
                 .events
@@ -175,9 +186,11 @@ async fn a_handler_that_outlasts_a_revocation_is_cancelled_before_the_next_owner
 }
 
 #[tokio::test(start_paused = true)]
-async fn at_most_once_repeats_nothing_when_a_run_is_cancelled_or_fails() -> Outcome {
+async fn at_most_once_duplicates_nothing_when_a_run_is_cancelled_or_fails() -> TestResult {
     let kafka = Kafka::in_memory(5).await?;
-    let (topic, group, calls) = (kafka.topic(2).await?, unique("group"), Log::new());
+    let topic = kafka.topic(2).await?;
+    let group = unique("group");
+    let calls = Recorder::new();
     fill_keyed(&kafka.client, &topic, 2, 10, 0..4000).await?;
     for round in 0.. {
         let log = calls.clone();
@@ -201,15 +214,16 @@ async fn at_most_once_repeats_nothing_when_a_run_is_cancelled_or_fails() -> Outc
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_pause_or_a_seek_takes_effect_at_the_next_message() -> Outcome {
-    for shape in [|run| run, |run: Run| run.per_key(4)] {
+async fn a_pause_or_a_seek_takes_effect_at_the_next_message() -> TestResult {
+    for configure in [|run| run, |run: Run| run.per_key(4)] {
         let kafka = Kafka::in_memory(6).await?;
-        let (topic, calls) = (kafka.topic(1).await?, Log::new());
+        let topic = kafka.topic(1).await?;
+        let calls = Recorder::new();
         fill_keyed(&kafka.client, &topic, 1, 1, 0..10).await?;
         let consumer = kafka.client.consumer(unique("group")).subscribe([&topic]).await?;
         let (control, log) = (consumer.control(), calls.clone());
         let outer = control.clone();
-        let running = Running::start(shape(consumer.run(async move |message| {
+        let running = BackgroundRun::start(configure(consumer.run(async move |message| {
             log.push(message.offset());
             match message.offset() {
                 1 => control.pause(message.topic_partition())?,
@@ -229,10 +243,11 @@ async fn a_pause_or_a_seek_takes_effect_at_the_next_message() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_seek_gets_past_a_message_that_is_retried_without_end() -> Outcome {
-    for shape in [|run| run, |run: Run| run.per_key(4)] {
+async fn a_seek_gets_past_a_message_that_is_retried_without_end() -> TestResult {
+    for configure in [|run| run, |run: Run| run.per_key(4)] {
         let kafka = Kafka::in_memory(10).await?;
-        let (topic, done) = (kafka.topic(1).await?, Log::new());
+        let topic = kafka.topic(1).await?;
+        let done = Recorder::new();
         fill_keyed(&kafka.client, &topic, 1, 2, 0..10).await?;
         let consumer = kafka.client.consumer(unique("group")).subscribe([&topic]).await?;
         let (control, log) = (consumer.control(), done.clone());
@@ -243,7 +258,7 @@ async fn a_seek_gets_past_a_message_that_is_retried_without_end() -> Outcome {
             log.push(message.offset());
             Ok(())
         });
-        let running = Running::start(shape(run).retries(u32::MAX));
+        let running = BackgroundRun::start(configure(run).retries(u32::MAX));
         sleep(MINUTE).await;
         let before = done.len();
         control.seek((&topic, 0), StartAt::Offset(8))?;
@@ -255,24 +270,26 @@ async fn a_seek_gets_past_a_message_that_is_retried_without_end() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn at_most_once_goes_on_when_commits_are_slow_and_memory_is_short() -> Outcome {
+async fn at_most_once_goes_on_when_commits_are_slow_and_memory_is_short() -> TestResult {
     let kafka = Kafka::in_memory(11).await?;
-    let (topic, done) = (kafka.topic(6).await?, Log::new());
+    let topic = kafka.topic(6).await?;
+    let done = Recorder::new();
     fill_wide(&kafka, &topic, 6, 1200).await?;
     kafka.embedded().inject(Fault::delay(ApiKey::OffsetCommit, millis(600)).times(usize::MAX));
-    let (client, log) = (kafka.builder().metadata_max_age(MINUTE * 60).await?, done.clone());
+    let client = kafka.builder().metadata_max_age(MINUTE * 60).await?;
+    let log = done.clone();
     let settings = client.consumer(unique("group")).subscribe([&topic]).buffer_bytes(16 << 10).until_end();
     let run = settings.guarantee(Guarantee::AtMostOnce).await?.run(async move |message| {
         log.push(number_of(message.value()));
         Ok(())
     });
-    soon("the run", run).await?;
+    wait_for("the run", run).await?;
     assert!(sorted(done.entries()).into_iter().eq(0..1200));
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_transaction_that_fails_at_any_step_is_read_again_and_written_once() -> Outcome {
+async fn a_transaction_that_fails_at_any_step_is_read_again_and_written_once() -> TestResult {
     let faults = || {
         [
             Fault::error(ApiKey::TxnOffsetCommit, ErrorCode::ILLEGAL_GENERATION),
@@ -284,11 +301,12 @@ async fn a_transaction_that_fails_at_any_step_is_read_again_and_written_once() -
     };
     for (seed, fault) in faults().into_iter().chain(faults()).enumerate() {
         let kafka = Kafka::in_memory(seed as u64).await?;
-        let (input, output) = (kafka.topic(2).await?, kafka.topic(1).await?);
+        let input = kafka.topic(2).await?;
+        let output = kafka.topic(1).await?;
         fill_keyed(&kafka.client, &input, 2, 8, 0..400).await?;
         kafka.embedded().inject(fault.after(2));
-        let (settings, target) =
-            (kafka.client.consumer("copiers").subscribe([&input]).until_end(), output.clone());
+        let settings = kafka.client.consumer("copiers").subscribe([&input]).until_end();
+        let target = output.clone();
         let run = settings.guarantee(Guarantee::exactly_once_kafka("copier")).await?.run(
             async move |message, mut out| {
                 sleep(millis(20)).await;
@@ -298,7 +316,7 @@ async fn a_transaction_that_fails_at_any_step_is_read_again_and_written_once() -
         );
         if seed < 5 { run } else { run.per_key(8) }.await?;
         let numbers = numbers_in(&kafka, &output).await?;
-        assert_lanes_in_order(&numbers, 2);
+        assert_ordered_modulo(&numbers, 2);
         assert!(sorted(numbers).into_iter().eq(0..400), "fault {seed}");
         assert!(kafka.events.any(|event| matches!(event, Event::CommitFailed { .. })), "fault {seed} missed");
     }
@@ -306,13 +324,14 @@ async fn a_transaction_that_fails_at_any_step_is_read_again_and_written_once() -
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_partition_that_is_lost_in_the_middle_of_a_transaction_aborts_it() -> Outcome {
+async fn a_partition_that_is_lost_in_the_middle_of_a_transaction_aborts_it() -> TestResult {
     let kafka = Kafka::in_memory(7).await?;
-    let (team, output) = (Team::new(&kafka, 1, Style::Cooperative).await?, kafka.topic(1).await?);
-    fill(&kafka.client, &team.topic, 1, 0..10).await?;
-    let (calls, target) = (Log::new(), output.clone());
+    let test_group = TestGroup::new(&kafka, 1, GroupMode::Cooperative).await?;
+    let output = kafka.topic(1).await?;
+    fill(&kafka.client, &test_group.topic, 1, 0..10).await?;
+    let (calls, target) = (Recorder::new(), output.clone());
     let log = calls.clone();
-    let settings = team.settings(&kafka.client).commit_interval(millis(4000));
+    let settings = test_group.settings(&kafka.client).commit_interval(millis(4000));
     let run = settings.guarantee(Guarantee::exactly_once_kafka("copier")).await?.run(
         async move |message, mut out| {
             log.push(());
@@ -320,7 +339,7 @@ async fn a_partition_that_is_lost_in_the_middle_of_a_transaction_aborts_it() -> 
             Ok(out)
         },
     );
-    let running = Running::start(run);
+    let running = BackgroundRun::start(run);
     eventually("all is in the open transaction", async || calls.len() == 10).await;
     // It joins again at once, so the group would accept its offsets.
     kafka.embedded().inject(Fault::error(ApiKey::Heartbeat, ErrorCode::ILLEGAL_GENERATION));
@@ -332,17 +351,17 @@ async fn a_partition_that_is_lost_in_the_middle_of_a_transaction_aborts_it() -> 
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_new_owner_waits_for_offsets_that_an_open_transaction_holds() -> Outcome {
+async fn a_new_owner_waits_for_offsets_that_an_open_transaction_holds() -> TestResult {
     let kafka = Kafka::in_memory(8).await?;
-    let team = Team::new(&kafka, 1, Style::Range).await?;
-    fill(&kafka.client, &team.topic, 1, 0..5).await?;
-    let mut producer = kafka.client.producer().transactional("elder").await?;
-    let mut elder = team.settings(&kafka.client).commit_manually().await?;
-    drop(take(&mut elder, 3).await?);
+    let test_group = TestGroup::new(&kafka, 1, GroupMode::Range).await?;
+    fill(&kafka.client, &test_group.topic, 1, 0..5).await?;
+    let mut producer = kafka.client.producer().transactional("old-owner").await?;
+    let mut old_owner = test_group.settings(&kafka.client).commit_manually().await?;
+    drop(take(&mut old_owner, 3).await?);
     let transaction = producer.begin().await?;
-    transaction.send_offsets(&elder.membership()?, [((&team.topic, 0), 3)]).await?;
-    elder.close().await?;
-    let mut successor = team.settings(&kafka.client).await?;
+    transaction.send_offsets(&old_owner.membership()?, [((&test_group.topic, 0), 3)]).await?;
+    old_owner.close().await?;
+    let mut successor = test_group.settings(&kafka.client).await?;
     assert!(tokio::time::timeout(millis(8000), successor.recv()).await.is_err());
     transaction.commit().await?;
     assert_eq!(ack_offsets(&mut successor, 1).await?, [3]);
@@ -350,11 +369,12 @@ async fn a_new_owner_waits_for_offsets_that_an_open_transaction_holds() -> Outco
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_store_that_never_recovers_stops_the_run() -> Outcome {
+async fn a_store_that_never_recovers_stops_the_run() -> TestResult {
     let kafka = Kafka::in_memory(9).await?;
-    let (topic, store) = (kafka.topic(1).await?, MemoryStore::default());
+    let topic = kafka.topic(1).await?;
+    let store = MemoryStore::default();
     fill(&kafka.client, &topic, 1, 0..5).await?;
-    store.with(|contents| contents.mishaps.extend([Mishap::BeforeCommit; 1000]));
+    store.with(|contents| contents.faults.extend([StoreFault::BeforeCommit; 1000]));
     let settings = kafka.client.consumer(unique("group")).subscribe([&topic]).max_poll_interval(MINUTE);
     let run = settings.guarantee(Guarantee::exactly_once_store(store)).await?.run(async |_, tx| Ok(tx));
     assert_fails(run.await, ErrorKind::Store, &["gave up after 60s", "BeforeCommit went wrong"]);

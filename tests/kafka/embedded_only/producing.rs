@@ -5,7 +5,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::support::*;
 
 /// Queues a few records to a batch, so that several batches are in flight at once.
-async fn send_all(producer: &Producer, topic: &str, numbers: std::ops::Range<u32>) -> Outcome {
+async fn send_all(producer: &Producer, topic: &str, numbers: std::ops::Range<u32>) -> TestResult {
     for number in numbers {
         producer.send(numbered(topic, number)).await?;
     }
@@ -13,9 +13,10 @@ async fn send_all(producer: &Producer, topic: &str, numbers: std::ops::Range<u32
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_record_is_written_once_when_its_ack_is_lost() -> Outcome {
+async fn a_record_is_written_once_when_its_ack_is_lost() -> TestResult {
     let kafka = Kafka::in_memory(1).await?;
-    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.client.producer().await?;
     kafka.embedded().inject(Fault::drop_response(ApiKey::Produce));
     let first = producer.send(numbered(&topic, 0).with_timestamp(5)).await?;
     producer.send(numbered(&topic, 1).with_timestamp(9)).await?;
@@ -27,7 +28,7 @@ async fn a_record_is_written_once_when_its_ack_is_lost() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn order_holds_whichever_request_of_a_pipeline_fails() -> Outcome {
+async fn order_holds_whichever_request_of_a_pipeline_fails() -> TestResult {
     let codes = [
         ErrorCode::NOT_LEADER_OR_FOLLOWER,
         ErrorCode::NOT_ENOUGH_REPLICAS,
@@ -41,7 +42,8 @@ async fn order_holds_whichever_request_of_a_pipeline_fails() -> Outcome {
     for (fault, after) in faults.into_iter().flat_map(|fault| (0..7).map(move |after| (fault.clone(), after)))
     {
         let kafka = Kafka::in_memory(2).await?;
-        let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().batch_bytes(200).await?);
+        let topic = kafka.topic(1).await?;
+        let producer = kafka.client.producer().batch_bytes(200).await?;
         kafka.embedded().inject(fault.clone().after(after).times(2));
         send_all(&producer, &topic, 0..200).await?;
         assert_eq!(numbers_in(&kafka, &topic).await?, Vec::from_iter(0..200), "{fault:?} after {after}");
@@ -51,7 +53,7 @@ async fn order_holds_whichever_request_of_a_pipeline_fails() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn every_kind_of_ack_follows_a_leader_that_moves() -> Outcome {
+async fn every_kind_of_ack_follows_a_leader_that_moves() -> TestResult {
     for acks in [Acks::All, Acks::Leader, Acks::None] {
         let kafka = Kafka::in_memory(3).await?;
         let topic = kafka.topic(1).await?;
@@ -74,8 +76,8 @@ async fn every_kind_of_ack_follows_a_leader_that_moves() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_timeout_says_whether_the_record_may_be_written_and_later_records_are_not_taken_for_repeats()
--> Outcome {
+async fn a_timeout_says_whether_the_record_may_be_written_and_later_records_are_not_taken_for_duplicates()
+-> TestResult {
     for (fault, is_written) in [
         (Fault::drop_response(ApiKey::Produce), true),
         (Fault::error(ApiKey::Produce, ErrorCode::NOT_ENOUGH_REPLICAS), false),
@@ -102,9 +104,10 @@ async fn a_timeout_says_whether_the_record_may_be_written_and_later_records_are_
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_confirmed_repeat_is_a_success_without_an_offset() -> Outcome {
+async fn a_confirmed_duplicate_is_a_success_without_an_offset() -> TestResult {
     let kafka = Kafka::in_memory(5).await?;
-    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.client.producer().await?;
     kafka.embedded().inject(Fault::error(ApiKey::Produce, ErrorCode::DUPLICATE_SEQUENCE_NUMBER));
     producer.send(numbered(&topic, 0)).await?;
     assert_eq!(producer.send(numbered(&topic, 1)).await?.await?.offset, None);
@@ -112,9 +115,10 @@ async fn a_confirmed_repeat_is_a_success_without_an_offset() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_log_that_lost_acknowledged_records_is_told_and_writing_goes_on() -> Outcome {
+async fn a_log_that_lost_acknowledged_records_is_reported_and_writing_goes_on() -> TestResult {
     let kafka = Kafka::in_memory(6).await?;
-    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.client.producer().await?;
     send_all(&producer, &topic, 0..1).await?;
     send_all(&producer, &topic, 1..2).await?;
     kafka.embedded().truncate_log((&topic, 0), 1)?;
@@ -125,7 +129,7 @@ async fn a_log_that_lost_acknowledged_records_is_told_and_writing_goes_on() -> O
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_refusal_fails_its_batch_alone() -> Outcome {
+async fn a_rejection_fails_its_batch_alone() -> TestResult {
     let kafka = Kafka::in_memory(7).await?;
     let topic = kafka.topic(1).await?;
     let producer = kafka.client.producer().batch_bytes(128).await?;
@@ -140,7 +144,7 @@ async fn a_refusal_fails_its_batch_alone() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn send_waits_for_room_and_a_cancelled_one_queues_nothing() -> Outcome {
+async fn send_waits_for_room_and_a_cancelled_one_queues_nothing() -> TestResult {
     let kafka = Kafka::in_memory(8).await?;
     let topic = kafka.topic(1).await?;
     let producer = kafka.client.producer().buffer_bytes(10_000).await?;
@@ -159,7 +163,7 @@ async fn send_waits_for_room_and_a_cancelled_one_queues_nothing() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_send_that_waits_for_room_is_refused_by_close() -> Outcome {
+async fn a_send_that_waits_for_room_is_refused_by_close() -> TestResult {
     let kafka = Kafka::in_memory(9).await?;
     let topic = kafka.topic(1).await?;
     let producer = kafka.client.producer().buffer_bytes(1024).await?;
@@ -174,9 +178,10 @@ async fn a_send_that_waits_for_room_is_refused_by_close() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn by_default_a_batch_leaves_at_once_unless_its_broker_is_busy() -> Outcome {
+async fn by_default_a_batch_leaves_at_once_unless_its_broker_is_busy() -> TestResult {
     let kafka = Kafka::in_memory(10).await?;
-    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.client.producer().await?;
     let start = Instant::now();
     producer.send(numbered(&topic, 0)).await?.await?;
     assert_eq!(start.elapsed(), millis(0));
@@ -192,9 +197,10 @@ async fn by_default_a_batch_leaves_at_once_unless_its_broker_is_busy() -> Outcom
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_throttled_connection_waits_and_does_not_time_out() -> Outcome {
+async fn a_throttled_connection_waits_and_does_not_time_out() -> TestResult {
     let kafka = Kafka::in_memory(11).await?;
-    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.client.producer().await?;
     kafka.embedded().inject(Fault::throttle(ApiKey::Produce, millis(40_000)));
     send_all(&producer, &topic, 0..1).await?;
     let start = Instant::now();
@@ -204,11 +210,14 @@ async fn a_throttled_connection_waits_and_does_not_time_out() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_outage_of_the_whole_cluster_is_told_once_for_each_broker_and_survived() -> Outcome {
+async fn an_outage_of_the_whole_cluster_is_reported_once_for_each_broker_and_survived() -> TestResult {
     let kafka = Kafka::in_memory(12).await?;
-    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.client.producer().await?;
     send_all(&producer, &topic, 0..1).await?;
-    (1..=3).try_for_each(|id| kafka.embedded().stop_broker(id))?;
+    for id in 1..=3 {
+        kafka.embedded().stop_broker(id)?;
+    }
     producer.send(numbered(&topic, 1)).await?;
     sleep(millis(60_000)).await;
     assert_eq!(
@@ -220,14 +229,14 @@ async fn an_outage_of_the_whole_cluster_is_told_once_for_each_broker_and_survive
             .count(),
         3
     );
-    kafka.heal().await?;
+    kafka.restore_brokers().await?;
     producer.close().await?;
     assert_eq!(numbers_in(&kafka, &topic).await?, [0, 1]);
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_callback_that_panics_does_not_stop_the_producer() -> Outcome {
+async fn a_callback_that_panics_does_not_stop_the_producer() -> TestResult {
     let kafka = Kafka::in_memory(13).await?;
     let topic = kafka.topic(1).await?;
     let producer = kafka.client.producer().on_undelivered(|_, _| panic!("on purpose")).await?;
@@ -238,12 +247,14 @@ async fn a_callback_that_panics_does_not_stop_the_producer() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_refusal_after_a_lost_answer_neither_repeats_records_nor_fails_them_needlessly() -> Outcome {
+async fn a_refusal_after_a_lost_response_neither_duplicates_records_nor_fails_them_needlessly() -> TestResult
+{
     for (fault, is_written) in
         [(Fault::drop_response(ApiKey::Produce), true), (Fault::drop_request(ApiKey::Produce), false)]
     {
         let kafka = Kafka::in_memory(14).await?;
-        let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+        let topic = kafka.topic(1).await?;
+        let producer = kafka.client.producer().await?;
         send_all(&producer, &topic, 0..1).await?;
         kafka.embedded().inject(fault);
         kafka.embedded().inject(Fault::error(ApiKey::Produce, ErrorCode::MESSAGE_TOO_LARGE).times(2));
@@ -261,10 +272,10 @@ async fn a_refusal_after_a_lost_answer_neither_repeats_records_nor_fails_them_ne
 }
 
 #[tokio::test(start_paused = true)]
-async fn many_bad_records_cost_their_neighbours_one_more_request() -> Outcome {
+async fn many_bad_records_cost_their_neighbours_one_more_request() -> TestResult {
     let kafka = Kafka::in_memory(15).await?;
     let topic = kafka.topic_with(1, &[("cleanup.policy", "compact")]).await?;
-    let producer = kafka.client.producer().linger(PATIENCE).await?;
+    let producer = kafka.client.producer().linger(TEST_TIMEOUT).await?;
     let mut deliveries = Vec::new();
     for number in 0..1000 {
         let record = numbered(&topic, number);
@@ -280,9 +291,10 @@ async fn many_bad_records_cost_their_neighbours_one_more_request() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn records_for_a_deleted_topic_fail_soon_and_ask_the_cluster_seldom() -> Outcome {
+async fn records_for_a_deleted_topic_fail_soon_and_ask_the_cluster_seldom() -> TestResult {
     let kafka = Kafka::in_memory(16).await?;
-    let (admin, topic) = (kafka.client.admin(), kafka.topic(2).await?);
+    let admin = kafka.client.admin();
+    let topic = kafka.topic(2).await?;
     let producer = kafka.client.producer().await?;
     send_all(&producer, &topic, 0..1).await?;
     admin.delete_topic(&topic).await?;
@@ -301,7 +313,7 @@ async fn records_for_a_deleted_topic_fail_soon_and_ask_the_cluster_seldom() -> O
 }
 
 #[tokio::test(start_paused = true)]
-async fn one_large_record_for_each_partition_reserves_little_more_than_its_size() -> Outcome {
+async fn one_large_record_for_each_partition_reserves_little_more_than_its_size() -> TestResult {
     let kafka = Kafka::in_memory(17).await?;
     let topic = kafka.topic(200).await?;
     let producer = kafka.client.producer().buffer_bytes(4 << 20).await?;
@@ -314,7 +326,7 @@ async fn one_large_record_for_each_partition_reserves_little_more_than_its_size(
 }
 
 #[tokio::test(start_paused = true)]
-async fn large_batches_in_the_past_do_not_fill_the_buffer_now() -> Outcome {
+async fn large_batches_in_the_past_do_not_fill_the_buffer_now() -> TestResult {
     let kafka = Kafka::in_memory(17).await?;
     let topic = kafka.topic(200).await?;
     let producer = kafka.client.producer().buffer_bytes(1 << 20).await?;
@@ -330,7 +342,7 @@ async fn large_batches_in_the_past_do_not_fill_the_buffer_now() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_batch_that_may_be_written_stays_in_doubt_whatever_later_attempts_say() -> Outcome {
+async fn a_batch_that_may_be_written_stays_in_doubt_whatever_later_attempts_say() -> TestResult {
     let doubts = [ErrorCode::REQUEST_TIMED_OUT, ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND];
     let denials = [ErrorCode::NOT_ENOUGH_REPLICAS, ErrorCode::TOPIC_AUTHORIZATION_FAILED];
     for (doubt, denial) in doubts.into_iter().flat_map(|doubt| denials.map(|denial| (doubt, denial))) {
@@ -346,9 +358,10 @@ async fn a_batch_that_may_be_written_stays_in_doubt_whatever_later_attempts_say(
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_topic_that_was_denied_a_moment_ago_still_gets_time_to_appear() -> Outcome {
+async fn a_topic_that_was_denied_a_moment_ago_still_gets_time_to_appear() -> TestResult {
     let kafka = Kafka::in_memory(22).await?;
-    let (topic, producer) = (kafka.topic(1).await?, kafka.builder().await?.producer().await?);
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.builder().await?.producer().await?;
     kafka.embedded().inject(Fault::error(ApiKey::Metadata, ErrorCode::TOPIC_AUTHORIZATION_FAILED));
     assert_fails(producer.send(numbered(&topic, 0)).await, ErrorKind::Denied, &[&topic]);
     sleep(millis(2000)).await;
@@ -359,10 +372,11 @@ async fn a_topic_that_was_denied_a_moment_ago_still_gets_time_to_appear() -> Out
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_error_that_explains_nothing_leaves_the_record_in_doubt() -> Outcome {
+async fn an_error_that_explains_nothing_leaves_the_record_in_doubt() -> TestResult {
     for code in [ErrorCode::UNKNOWN_SERVER_ERROR, ErrorCode::new(9999)] {
         let kafka = Kafka::in_memory(20).await?;
-        let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().await?);
+        let topic = kafka.topic(1).await?;
+        let producer = kafka.client.producer().await?;
         kafka.embedded().inject(Fault::late_error(ApiKey::Produce, code));
         let error = producer.send(numbered(&topic, 0)).await?.await.unwrap_err();
         assert_eq!((error.code(), error.may_be_written()), (Some(code), true), "{error}");
@@ -372,7 +386,7 @@ async fn an_error_that_explains_nothing_leaves_the_record_in_doubt() -> Outcome 
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_batch_that_fails_with_an_expired_one_before_it_is_as_transient() -> Outcome {
+async fn a_batch_that_fails_with_an_expired_one_before_it_is_as_transient() -> TestResult {
     let kafka = Kafka::in_memory(21).await?;
     let topic = kafka.topic(1).await?;
     let producer = kafka.client.producer().delivery_timeout(millis(5000)).await?;
@@ -393,9 +407,10 @@ async fn a_batch_that_fails_with_an_expired_one_before_it_is_as_transient() -> O
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_broker_that_has_forgotten_the_producer_is_told_of_and_written_to_again() -> Outcome {
+async fn a_broker_that_has_forgotten_the_producer_is_reported_and_written_to_again() -> TestResult {
     let kafka = Kafka::in_memory(19).await?;
-    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().batch_bytes(200).await?);
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.client.producer().batch_bytes(200).await?;
     send_all(&producer, &topic, 0..1).await?;
     kafka.embedded().inject(Fault::error(ApiKey::Produce, ErrorCode::UNKNOWN_PRODUCER_ID));
     send_all(&producer, &topic, 1..100).await?;
@@ -405,10 +420,11 @@ async fn a_broker_that_has_forgotten_the_producer_is_told_of_and_written_to_agai
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_new_leader_gets_nothing_while_the_old_one_has_a_request() -> Outcome {
+async fn a_new_leader_gets_nothing_while_the_old_one_has_a_request() -> TestResult {
     let kafka = Kafka::in_memory(20).await?;
-    let (cluster, topic, producer) =
-        (kafka.embedded(), kafka.topic(1).await?, kafka.client.producer().await?);
+    let cluster = kafka.embedded();
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.client.producer().await?;
     cluster.move_leader((&topic, 0), 1)?;
     send_all(&producer, &topic, 0..1).await?;
     cluster.inject(Fault::delay(ApiKey::Produce, millis(5000)).times(2));
@@ -429,10 +445,12 @@ async fn a_new_leader_gets_nothing_while_the_old_one_has_a_request() -> Outcome 
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_record_larger_than_the_whole_buffer_is_refused_and_blocks_no_other() -> Outcome {
+async fn a_record_larger_than_the_whole_buffer_is_refused_and_blocks_no_other() -> TestResult {
     let kafka = Kafka::in_memory(21).await?;
-    let (topic, producer) = (kafka.topic(1).await?, kafka.client.producer().buffer_bytes(4096).await?);
-    let (huge, started) = (Record::new(&topic).with_value(&[0; 4096]), Instant::now());
+    let topic = kafka.topic(1).await?;
+    let producer = kafka.client.producer().buffer_bytes(4096).await?;
+    let huge = Record::new(&topic).with_value(&[0; 4096]);
+    let started = Instant::now();
     let (refused, queued) = tokio::join!(biased; producer.send(&huge), producer.send(numbered(&topic, 0)));
     assert_fails(refused, ErrorKind::RecordTooLarge, &["limit of 4096"]);
     assert_eq!((queued?.await?.offset, started.elapsed()), (Some(0), millis(0)));
@@ -440,9 +458,9 @@ async fn a_record_larger_than_the_whole_buffer_is_refused_and_blocks_no_other() 
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_failure_callback_can_use_its_producer_and_the_buffer_ends_up_empty() -> Outcome {
+async fn a_failure_callback_can_use_its_producer_and_the_buffer_ends_up_empty() -> TestResult {
     let kafka = Kafka::in_memory(22).await?;
-    let (topic, handle) = (kafka.topic(1).await?, Log::<Producer>::new());
+    let (topic, handle) = (kafka.topic(1).await?, Recorder::<Producer>::new());
     let own = handle.clone();
     let resend = move |record: Record<'_>, _: &ottla::Error| drop(own.entries()[0].try_send(&record));
     let producer = kafka.client.producer().on_undelivered(resend).await?;
@@ -456,10 +474,10 @@ async fn a_failure_callback_can_use_its_producer_and_the_buffer_ends_up_empty() 
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_batch_that_was_appended_despite_an_error_is_not_sent_again_to_a_recreated_topic() -> Outcome {
+async fn a_batch_that_was_appended_despite_an_error_is_not_sent_again_to_a_recreated_topic() -> TestResult {
     let kafka = Kafka::in_memory(1).await?;
     let topic = kafka.topic(1).await?;
-    let producer = kafka.builder().metadata_max_age(PATIENCE).await?.producer().await?;
+    let producer = kafka.builder().metadata_max_age(TEST_TIMEOUT).await?.producer().await?;
     producer.send(numbered(&topic, 0)).await?.await?;
     tokio::time::sleep(seconds(1)).await;
     let appended = Fault::late_error(ApiKey::Produce, ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND);

@@ -6,8 +6,8 @@ use tokio::time::sleep;
 
 use crate::support::*;
 
-/// Passes for Kafka 4.0. Has a topic of one partition, with ten records.
-async fn start() -> Outcome<(Kafka, String)> {
+/// A cluster that acts as Kafka 4.0, and a topic of one partition with ten records.
+async fn start() -> TestResult<(Kafka, String)> {
     let cluster = TestCluster::builder().in_memory(1).transaction_version(1).max_version(ApiKey::Produce, 12);
     let cluster = cluster.max_version(ApiKey::OffsetCommit, 9).max_version(ApiKey::OffsetFetch, 9);
     let kafka = Kafka::embed(cluster.await?).await?;
@@ -17,10 +17,10 @@ async fn start() -> Outcome<(Kafka, String)> {
 }
 
 /// A member of the group `g` that has committed its start, and has acked three records since.
-async fn ack_three(kafka: &Kafka, topic: &str, protocol: GroupProtocol) -> Outcome<Consumer> {
+async fn ack_three(kafka: &Kafka, topic: &str, protocol: GroupProtocol) -> TestResult<Consumer> {
     let client = kafka.builder().on_event(drop).await?;
     let mut consumer =
-        client.consumer("g").subscribe([topic]).protocol(protocol).commit_interval(PATIENCE).await?;
+        client.consumer("g").subscribe([topic]).protocol(protocol).commit_interval(TEST_TIMEOUT).await?;
     let messages = take(&mut consumer, 3).await?;
     consumer.control().commit().await?;
     messages.into_iter().for_each(ottla::Received::ack);
@@ -28,7 +28,7 @@ async fn ack_three(kafka: &Kafka, topic: &str, protocol: GroupProtocol) -> Outco
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_commit_that_waited_while_its_partition_was_lost_is_not_sent() -> Outcome {
+async fn a_commit_that_waited_while_its_partition_was_lost_is_not_sent() -> TestResult {
     let (kafka, topic) = start().await?;
     let consumer = ack_three(&kafka, &topic, GroupProtocol::Consumer).await?;
     kafka.embedded().inject(Fault::delay(ApiKey::Metadata, seconds(2)));
@@ -39,7 +39,7 @@ async fn a_commit_that_waited_while_its_partition_was_lost_is_not_sent() -> Outc
 }
 
 #[tokio::test(start_paused = true)]
-async fn close_commits_although_a_broker_briefly_leaves_the_topic_out() -> Outcome {
+async fn close_commits_although_a_broker_briefly_leaves_the_topic_out() -> TestResult {
     let (kafka, topic) = start().await?;
     let consumer = ack_three(&kafka, &topic, GroupProtocol::Classic).await?;
     kafka.embedded().inject(Fault::error(ApiKey::Metadata, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION).times(4));
@@ -50,7 +50,7 @@ async fn close_commits_although_a_broker_briefly_leaves_the_topic_out() -> Outco
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_commit_does_not_trust_a_check_that_was_held_up() -> Outcome {
+async fn a_commit_does_not_trust_a_check_that_was_held_up() -> TestResult {
     let (kafka, topic) = start().await?;
     let consumer = ack_three(&kafka, &topic, GroupProtocol::Classic).await?;
     consumer.control().pause((&topic, 0))?;
@@ -68,13 +68,14 @@ async fn a_commit_does_not_trust_a_check_that_was_held_up() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_retry_does_not_take_a_transactions_offsets_to_a_recreated_topic() -> Outcome {
+async fn a_retry_does_not_take_a_transactions_offsets_to_a_recreated_topic() -> TestResult {
     let (kafka, topic) = start().await?;
     let client = kafka.builder().on_event(drop).await?;
     let consumer = client.consumer("g").subscribe([&topic]).protocol(GroupProtocol::Classic);
     let mut consumer = consumer.commit_manually().await?;
     take(&mut consumer, 3).await?;
-    let (membership, mut producer) = (consumer.membership()?, client.producer().transactional("id").await?);
+    let membership = consumer.membership()?;
+    let mut producer = client.producer().transactional("id").await?;
     let transaction = producer.begin().await?;
     let loading = Fault::error(ApiKey::TxnOffsetCommit, ErrorCode::COORDINATOR_LOAD_IN_PROGRESS);
     kafka.embedded().inject(loading.times(usize::MAX));
@@ -89,7 +90,7 @@ async fn a_retry_does_not_take_a_transactions_offsets_to_a_recreated_topic() -> 
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_batch_whose_ack_was_lost_is_not_sent_again_to_a_recreated_topic() -> Outcome {
+async fn a_batch_whose_ack_was_lost_is_not_sent_again_to_a_recreated_topic() -> TestResult {
     for millis_until_deletion in (100..3000).step_by(170) {
         let (kafka, topic) = start().await?;
         let producer = kafka.builder().on_event(drop).await?.producer().await?;
@@ -109,12 +110,12 @@ async fn a_batch_whose_ack_was_lost_is_not_sent_again_to_a_recreated_topic() -> 
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_fetch_after_a_response_that_was_held_up_does_not_go_on_in_a_recreated_topic() -> Outcome {
+async fn a_fetch_after_a_response_that_was_held_up_does_not_go_on_in_a_recreated_topic() -> TestResult {
     let kafka =
         Kafka::embed(TestCluster::builder().in_memory(1).max_version(ApiKey::Fetch, 12).await?).await?;
     let topic = kafka.topic(1).await?;
     fill(&kafka.client, &topic, 1, 0..10).await?;
-    let unaware = kafka.builder().metadata_max_age(PATIENCE).on_event(drop).await?;
+    let unaware = kafka.builder().metadata_max_age(TEST_TIMEOUT).on_event(drop).await?;
     let mut consumer = unaware.consumer_without_group().subscribe([&topic]).await?;
     ack_numbers(&mut consumer, 10).await?;
     kafka.embedded().inject(Fault::delay(ApiKey::Fetch, seconds(5)));

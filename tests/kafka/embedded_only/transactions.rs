@@ -10,7 +10,7 @@ const ID: &str = "totals-1";
 const MINUTE: Duration = Duration::from_secs(60);
 
 /// A cluster with this version of the transaction protocol, a topic and a producer.
-async fn start(version: u8, timeout: Duration) -> Outcome<(Kafka, String, TransactionalProducer)> {
+async fn start(version: u8, timeout: Duration) -> TestResult<(Kafka, String, TransactionalProducer)> {
     let cluster = TestCluster::builder().in_memory(version.into()).transaction_version(version).await?;
     let kafka = Kafka::embed(cluster).await?;
     let topic = kafka.topic(2).await?;
@@ -24,20 +24,21 @@ fn counts<const N: usize>(kafka: &Kafka, apis: [ApiKey; N]) -> [usize; N] {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_finalized_feature_chooses_the_protocol_whatever_versions_are_offered() -> Outcome {
+async fn the_finalized_feature_chooses_the_protocol_whatever_versions_are_offered() -> TestResult {
     for (version, additions) in [(1, 2), (2, 0)] {
         let (kafka, topic, mut producer) = start(version, MINUTE).await?;
         commit_numbers(&mut producer, &topic, 0..50).await?;
         commit_numbers(&mut producer, &topic, 50..100).await?;
         let apis = [ApiKey::InitProducerId, ApiKey::AddPartitionsToTxn, ApiKey::EndTxn];
         assert_eq!(counts(&kafka, apis), [1, additions, 2]);
-        shows_committed(&kafka, &topic, 0..100).await?;
+        assert_committed(&kafka, &topic, 0..100).await?;
     }
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_record_leaves_before_its_partition_is_added_and_an_empty_transaction_sends_nothing() -> Outcome {
+async fn no_record_leaves_before_its_partition_is_added_and_an_empty_transaction_sends_nothing() -> TestResult
+{
     let (kafka, topic, mut producer) = start(1, MINUTE).await?;
     producer.begin().await?.commit().await?;
     producer.begin().await?.abort().await?;
@@ -56,17 +57,17 @@ async fn no_record_leaves_before_its_partition_is_added_and_an_empty_transaction
 }
 
 #[tokio::test(start_paused = true)]
-async fn under_version_2_even_a_failed_first_write_is_followed_by_an_abort() -> Outcome {
+async fn under_version_2_even_a_failed_first_write_is_followed_by_an_abort() -> TestResult {
     let (kafka, topic, mut producer) = start(2, MINUTE).await?;
     kafka.embedded().inject(Fault::error(ApiKey::Produce, ErrorCode::TRANSACTION_ABORTABLE));
     assert_fails(commit_numbers(&mut producer, &topic, 9..10).await, ErrorKind::Broker, &["was aborted"]);
     assert_eq!(counts(&kafka, [ApiKey::EndTxn, ApiKey::InitProducerId]), [1, 1]);
     commit_numbers(&mut producer, &topic, 0..2).await?;
-    shows_committed(&kafka, &topic, 0..2).await
+    assert_committed(&kafka, &topic, 0..2).await
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_abort_drops_what_is_unsent_and_waits_only_for_what_is_in_flight() -> Outcome {
+async fn an_abort_drops_what_is_unsent_and_waits_only_for_what_is_in_flight() -> TestResult {
     for version in [1, 2] {
         let (kafka, topic, mut producer) = start(version, MINUTE).await?;
         kafka.embedded().inject(Fault::delay(ApiKey::Produce, millis(3000)));
@@ -86,13 +87,13 @@ async fn an_abort_drops_what_is_unsent_and_waits_only_for_what_is_in_flight() ->
         in_flight.await?;
         assert!(!assert_fails(unsent.await, ErrorKind::Aborted, &[]).may_be_written());
         commit_numbers(&mut producer, &topic, 0..2).await?;
-        shows_committed(&kafka, &topic, 0..2).await?;
+        assert_committed(&kafka, &topic, 0..2).await?;
     }
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_abort_waits_for_a_request_whose_records_have_timed_out() -> Outcome {
+async fn an_abort_waits_for_a_request_whose_records_have_timed_out() -> TestResult {
     let (kafka, topic, _) = start(2, MINUTE).await?;
     let builder = kafka.client.producer().transaction_timeout(MINUTE).delivery_timeout(millis(1000));
     let mut producer = builder.transactional(ID).await?;
@@ -104,7 +105,7 @@ async fn an_abort_waits_for_a_request_whose_records_have_timed_out() -> Outcome 
 }
 
 #[tokio::test(start_paused = true)]
-async fn whichever_batch_fails_nothing_of_its_transaction_is_committed() -> Outcome {
+async fn whichever_batch_fails_nothing_of_its_transaction_is_committed() -> TestResult {
     let codes = [
         ErrorCode::TRANSACTION_ABORTABLE,
         ErrorCode::INVALID_TXN_STATE,
@@ -124,13 +125,13 @@ async fn whichever_batch_fails_nothing_of_its_transaction_is_committed() -> Outc
             commit_numbers(&mut producer, &topic, next..next + 30).await?;
             next += 30;
         }
-        shows_committed(&kafka, &topic, 0..next).await?;
+        assert_committed(&kafka, &topic, 0..next).await?;
     }
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_transaction_commits_once_through_any_passing_fault() -> Outcome {
+async fn a_transaction_commits_once_through_any_transient_fault() -> TestResult {
     let apis = [ApiKey::InitProducerId, ApiKey::AddPartitionsToTxn, ApiKey::Produce, ApiKey::EndTxn];
     for (version, api) in [1, 2].into_iter().flat_map(|version| apis.map(|api| (version, api))) {
         let codes = [ErrorCode::CONCURRENT_TRANSACTIONS, ErrorCode::NOT_COORDINATOR];
@@ -152,7 +153,7 @@ async fn a_transaction_commits_once_through_any_passing_fault() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_transaction_follows_its_coordinator_and_its_leader() -> Outcome {
+async fn a_transaction_follows_its_coordinator_and_its_leader() -> TestResult {
     for version in [1, 2] {
         let (kafka, topic, mut producer) = start(version, MINUTE).await?;
         let transaction = producer.begin().await?;
@@ -163,13 +164,13 @@ async fn a_transaction_follows_its_coordinator_and_its_leader() -> Outcome {
         kafka.embedded().stop_broker(coordinator)?;
         store_numbers(&transaction, &topic, 60..90).await?;
         transaction.commit().await?;
-        shows_committed(&kafka, &topic, 0..90).await?;
+        assert_committed(&kafka, &topic, 0..90).await?;
     }
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_unconfirmed_commit_says_so_and_the_next_begin_settles_it() -> Outcome {
+async fn an_unconfirmed_commit_says_so_and_the_next_begin_resolves_it() -> TestResult {
     for version in [1, 2] {
         for fault in [Fault::drop_request(ApiKey::EndTxn), Fault::drop_response(ApiKey::EndTxn)] {
             let (kafka, topic, mut producer) = start(version, 5 * MINUTE).await?;
@@ -187,14 +188,15 @@ async fn an_unconfirmed_commit_says_so_and_the_next_begin_settles_it() -> Outcom
             store_numbers(&transaction, &topic, 100..101).await?;
             transaction.abort().await?;
             commit_numbers(&mut producer, &topic, 2..3).await?;
-            shows_committed(&kafka, &topic, 0..3).await?;
+            assert_committed(&kafka, &topic, 0..3).await?;
         }
     }
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_unconfirmed_commit_that_timed_out_is_survived_only_where_a_successor_is_ruled_out() -> Outcome {
+async fn an_unconfirmed_commit_that_timed_out_is_survived_only_where_a_successor_is_ruled_out() -> TestResult
+{
     for version in [1, 2] {
         let (kafka, topic, mut producer) = start(version, millis(10_000)).await?;
         kafka.embedded().inject(Fault::drop_request(ApiKey::EndTxn).times(usize::MAX));
@@ -205,13 +207,13 @@ async fn an_unconfirmed_commit_that_timed_out_is_survived_only_where_a_successor
             producer = kafka.client.producer().transactional(ID).await?;
         }
         commit_numbers(&mut producer, &topic, 0..2).await?;
-        shows_committed(&kafka, &topic, 0..2).await?;
+        assert_committed(&kafka, &topic, 0..2).await?;
     }
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_timeout_is_told_from_a_successor() -> Outcome {
+async fn a_timeout_is_distinguished_from_being_fenced() -> TestResult {
     for (version, has_successor) in [(1, false), (1, true), (2, false), (2, true)] {
         let (kafka, topic, mut producer) = start(version, millis(10_000)).await?;
         let late = producer.begin().await?;
@@ -229,13 +231,13 @@ async fn a_timeout_is_told_from_a_successor() -> Outcome {
             assert_fails(late.commit().await, ErrorKind::Timeout, &["transaction_timeout"]);
             commit_numbers(&mut producer, &topic, 0..2).await?;
         }
-        shows_committed(&kafka, &topic, 0..2).await?;
+        assert_committed(&kafka, &topic, 0..2).await?;
     }
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_zombie_whose_commit_went_unanswered_never_takes_its_successors_epoch() -> Outcome {
+async fn a_zombie_whose_commit_went_unanswered_never_takes_its_successors_epoch() -> TestResult {
     for version in [1, 2] {
         let (kafka, topic, mut zombie) = start(version, 5 * MINUTE).await?;
         kafka.embedded().inject(Fault::drop_response(ApiKey::EndTxn).times(usize::MAX));
@@ -246,13 +248,13 @@ async fn a_zombie_whose_commit_went_unanswered_never_takes_its_successors_epoch(
         store_numbers(&transaction, &topic, 1..2).await?;
         assert_fails(zombie.begin().await, ErrorKind::Fenced, &[]);
         transaction.commit().await?;
-        shows_committed(&kafka, &topic, 0..2).await?;
+        assert_committed(&kafka, &topic, 0..2).await?;
     }
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_abort_that_fails_in_the_background_is_told_and_done_by_the_next_begin() -> Outcome {
+async fn an_abort_that_fails_in_the_background_is_reported_and_done_by_the_next_begin() -> TestResult {
     for version in [1, 2] {
         let (kafka, topic, mut producer) = start(version, 5 * MINUTE).await?;
         let transaction = producer.begin().await?;
@@ -263,13 +265,13 @@ async fn an_abort_that_fails_in_the_background_is_told_and_done_by_the_next_begi
         assert!(kafka.events.any(|event| matches!(event, Event::TransactionFailed { .. })));
         kafka.embedded().clear_faults();
         commit_numbers(&mut producer, &topic, 0..2).await?;
-        shows_committed(&kafka, &topic, 0..2).await?;
+        assert_committed(&kafka, &topic, 0..2).await?;
     }
     Ok(())
 }
 
 #[tokio::test(start_paused = true)]
-async fn compaction_keeps_markers_and_lets_no_aborted_record_replace_a_committed_one() -> Outcome {
+async fn compaction_keeps_markers_and_lets_no_aborted_record_replace_a_committed_one() -> TestResult {
     let (kafka, topic, mut producer) = start(2, MINUTE).await?;
     let keyed = |number| numbered(&topic, number).with_key("k").with_partition(0);
     for number in 0..3 {
@@ -282,5 +284,5 @@ async fn compaction_keeps_markers_and_lets_no_aborted_record_replace_a_committed
     kafka.embedded().compact((&topic, 0))?;
     assert_eq!(numbers_in(&kafka, &topic).await?, [1]);
     transaction.commit().await?;
-    shows_committed(&kafka, &topic, [1, 3]).await
+    assert_committed(&kafka, &topic, [1, 3]).await
 }

@@ -4,7 +4,7 @@ use ottla::{ErrorKind, GroupProtocol, NewTopic};
 use crate::support::*;
 
 #[tokio::test(start_paused = true)]
-async fn every_version_that_can_be_negotiated_works() -> Outcome {
+async fn every_version_that_can_be_negotiated_works() -> TestResult {
     let lowest = [
         (ApiKey::ApiVersions, 0),
         (ApiKey::Produce, 3),
@@ -49,13 +49,17 @@ async fn every_version_that_can_be_negotiated_works() -> Outcome {
 }
 
 #[tokio::test(start_paused = true)]
-async fn what_a_broker_lacks_is_named_with_the_version_that_has_it() -> Outcome {
+async fn what_a_broker_lacks_is_named_with_the_version_that_has_it() -> TestResult {
     let old = TestCluster::builder().in_memory(1).max_version(ApiKey::ConsumerGroupHeartbeat, 0);
     let kafka = Kafka::embed(old.max_version(ApiKey::CreateTopics, 3).await?).await?;
     let created = kafka.client.admin().create_topic(NewTopic::new("t")).await;
     assert_fails(created, ErrorKind::Unsupported, &["CreateTopics", "Kafka 2.8"]);
     let mut consumer =
         kafka.client.consumer("g").subscribe_pattern("t").protocol(GroupProtocol::Consumer).await?;
-    assert_fails(soon("the error", consumer.recv()).await, ErrorKind::Unsupported, &["KIP-848", "Kafka 4.0"]);
+    assert_fails(
+        wait_for("the error", consumer.recv()).await,
+        ErrorKind::Unsupported,
+        &["KIP-848", "Kafka 4.0"],
+    );
     Ok(())
 }

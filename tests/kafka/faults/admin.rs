@@ -6,15 +6,15 @@ use ottla::{ErrorKind, NewTopic};
 use crate::support::*;
 
 #[tokio::test]
-async fn a_brokers_own_config_overrides_that_of_all_brokers() -> Outcome {
+async fn a_brokers_own_config_overrides_that_of_all_brokers() -> TestResult {
     const NAME: &str = "max.connections";
     let kafka = Kafka::start_breakable().await?;
     let admin = kafka.client.admin();
-    let (all, second) =
-        (ConfigChange::new(ConfigResource::BrokerDefaults), ConfigChange::new(ConfigResource::Broker(2)));
+    let all = ConfigChange::new(ConfigResource::BrokerDefaults);
+    let second = ConfigChange::new(ConfigResource::Broker(2));
     let values = async || {
         let configs = admin.describe_configs([1, 2].map(ConfigResource::Broker)).await.all()?;
-        Outcome::Ok(Vec::from_iter(
+        TestResult::Ok(Vec::from_iter(
             configs.values().map(|c| (c[NAME].value.clone().unwrap_or_default(), c[NAME].source)),
         ))
     };
@@ -29,14 +29,17 @@ async fn a_brokers_own_config_overrides_that_of_all_brokers() -> Outcome {
 }
 
 #[tokio::test]
-async fn with_a_broker_down_each_call_gives_what_can_be_had() -> Outcome {
+async fn with_a_broker_down_each_call_gives_what_can_be_had() -> TestResult {
     let kafka = Kafka::start_breakable().await?;
-    let (admin, topic, group) = (kafka.client.admin(), unique("topic"), unique("group"));
+    let admin = kafka.client.admin();
+    let topic = unique("topic");
+    let group = unique("group");
     admin.create_topic(NewTopic::new(&topic).partitions(3).replication_factor(1)).await?;
     let described = admin.describe_topic(&topic).await?;
     let on =
         |broker| described.partitions.iter().find(|p| p.replicas == [broker]).map(|p| (&topic, p.partition));
-    let (lost, kept) = (on(3).ok_or("none on broker 3")?, on(1).ok_or("none on broker 1")?);
+    let lost = on(3).ok_or("none on broker 3")?;
+    let kept = on(1).ok_or("none on broker 1")?;
     let shared = kafka.topic(3).await?;
     let shared = admin.describe_topic(&shared).await?.topic_partitions();
     admin.alter_group_offsets(&group, [(lost, 0), (kept, 0)]).await.all()?;
@@ -72,5 +75,5 @@ async fn with_a_broker_down_each_call_gives_what_can_be_had() -> Outcome {
     }
     assert_eq!(admin.list_reassignments().await?, []);
     admin.delete_topic(&topic).await?;
-    kafka.heal().await
+    kafka.restore_brokers().await
 }

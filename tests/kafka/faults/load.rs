@@ -1,4 +1,4 @@
-//! A paced stream of numbered records, for a fault to strike.
+//! A steady stream of numbered records, during which a fault happens.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,13 +19,13 @@ pub(crate) const KEYS: u32 = 600;
 
 /// Sends `numbers`, each to partition `number % partitions`. Halfway it runs `fault`, and records
 /// keep flowing until that is over.
-pub(crate) async fn strike_during<T>(
+pub(crate) async fn send_during_fault<T>(
     producer: &Producer,
     topic: &str,
     partitions: u32,
     numbers: Range<u32>,
-    fault: impl Future<Output = Outcome<T>>,
-) -> Outcome<T> {
+    fault: impl Future<Output = TestResult<T>>,
+) -> TestResult<T> {
     let (halfway, is_over) = (Notify::new(), AtomicBool::new(false));
     let middle = numbers.start.midpoint(numbers.end);
     let slow_count = (numbers.end - middle).div_ceil(SLOW_TICKS);
@@ -47,22 +47,24 @@ pub(crate) async fn strike_during<T>(
             }
             sleep(if is_slow { slow_tick } else { TICK }).await;
         }
-        assert!(is_over.load(Ordering::Relaxed), "the load ran out before the fault had struck");
-        Outcome::Ok(())
+        assert!(is_over.load(Ordering::Relaxed), "the load ran out before the fault was over");
+        TestResult::Ok(())
     };
-    let strike = async {
+    let run_fault = async {
         halfway.notified().await;
         let outcome = fault.await;
         is_over.store(true, Ordering::Relaxed);
         outcome
     };
-    Ok(tokio::try_join!(load, strike)?.1)
+    Ok(tokio::try_join!(load, run_fault)?.1)
 }
 
-/// How many of the numbers below `total` are missing, and how many deliveries were repeats.
-pub(crate) fn lost_and_repeated(numbers: impl IntoIterator<Item = u32>, total: u32) -> (usize, usize) {
+/// How many of the numbers below `total` are missing, and how many deliveries were duplicates.
+pub(crate) fn lost_and_duplicated(numbers: impl IntoIterator<Item = u32>, total: u32) -> (usize, usize) {
     let mut counts = vec![0_usize; total as usize];
-    numbers.into_iter().for_each(|number| counts[number as usize] += 1);
+    for number in numbers {
+        counts[number as usize] += 1;
+    }
     (
         counts.iter().filter(|count| **count == 0).count(),
         counts.iter().map(|count| count.saturating_sub(1)).sum(),
@@ -70,8 +72,8 @@ pub(crate) fn lost_and_repeated(numbers: impl IntoIterator<Item = u32>, total: u
 }
 
 /// Asserts that each partition has exactly its numbers below `total`, in order.
-pub(crate) fn assert_whole_and_in_order(handled: &[Handling], partitions: u32, total: u32) {
-    assert_eq!(lost_and_repeated(handled.iter().map(|one| one.number), total), (0, 0), "(lost, repeated)");
+pub(crate) fn assert_whole_and_in_order(handled: &[HandledRecord], partitions: u32, total: u32) {
+    assert_eq!(lost_and_duplicated(handled.iter().map(|one| one.number), total), (0, 0), "(lost, repeated)");
     for partition in 0..partitions {
         let numbers = handled.iter().filter(|one| one.partition == partition).map(|one| one.number);
         assert!(

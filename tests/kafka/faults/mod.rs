@@ -1,4 +1,4 @@
-//! Brokers and members that fail under load. On real Kafka, `scripts/kafka` strikes the brokers.
+//! Brokers and members that fail under load. On real Kafka, `scripts/kafka` stops and kills the brokers.
 
 mod admin;
 mod brokers;

@@ -1,4 +1,4 @@
-//! A run in a process of its own. It is the test program again, with orders in a variable.
+//! A `run` in a process of its own. The test program starts itself again, with the settings in a variable.
 
 #[path = "../../../examples/exactly_once_sqlite/store.rs"]
 mod store;
@@ -26,32 +26,40 @@ const TEST: &str =
 const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS numbers (number INTEGER NOT NULL)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Form {
+pub(super) enum Semantics {
     AtLeastOnce,
     Transactions,
     Sqlite,
 }
 
-/// What all workers of one group are told.
-pub(super) struct Orders {
-    pub(super) form: Form,
+/// The settings that all workers of one group share.
+pub(super) struct WorkerConfig {
+    pub(super) semantics: Semantics,
     pub(super) output: String,
     pub(super) folder: PathBuf,
-    words: String,
+    arguments: String,
 }
 
-impl Orders {
-    pub(super) fn new(team: &Team<'_>, form: Form, output: String, folder: PathBuf) -> Outcome<Self> {
+impl WorkerConfig {
+    pub(super) fn new(
+        test_group: &TestGroup<'_>,
+        semantics: Semantics,
+        output: String,
+        folder: PathBuf,
+    ) -> TestResult<Self> {
         fs::create_dir_all(&folder)?;
         Sqlite::open(&folder.join("output.db"), SCHEMA)?;
-        let Team { kafka, topic, group, style } = team;
-        let words =
-            format!("{} {topic} {group} {style:?} {form:?} {output} {}", kafka.bootstrap, folder.display());
-        Ok(Self { form, output, folder, words })
+        let TestGroup { kafka, topic, id: group, mode } = test_group;
+        let arguments = format!(
+            "{} {topic} {group} {mode:?} {semantics:?} {output} {}",
+            kafka.bootstrap,
+            folder.display()
+        );
+        Ok(Self { semantics, output, folder, arguments })
     }
 
     /// The number of each message that any handler has got, in the order of time.
-    pub(super) fn calls(&self) -> Outcome<Vec<u32>> {
+    pub(super) fn calls(&self) -> TestResult<Vec<u32>> {
         Ok(fs::read(self.folder.join("calls"))?
             .as_chunks()
             .0
@@ -60,7 +68,7 @@ impl Orders {
             .collect())
     }
 
-    pub(super) async fn stored_numbers(&self) -> Outcome<Vec<u32>> {
+    pub(super) async fn stored_numbers(&self) -> TestResult<Vec<u32>> {
         let database = Sqlite::open(&self.folder.join("output.db"), SCHEMA)?;
         let select = |connection: &mut rusqlite::Connection| {
             connection
@@ -74,66 +82,67 @@ impl Orders {
 
 pub(super) struct Worker {
     process: Child,
-    /// Its replacement takes this over, and with it its transactional id.
-    place: u32,
+    /// A worker that replaces this one gets the same slot, and so the same transactional id.
+    slot: u32,
     folder: PathBuf,
 }
 
 impl Worker {
-    pub(super) fn start(orders: &Orders, place: u32) -> Outcome<Self> {
+    pub(super) fn start(config: &WorkerConfig, slot: u32) -> TestResult<Self> {
         let process = Command::new(env::current_exe()?)
             .args(["--exact", TEST, "--nocapture"])
-            .env(VARIABLE, format!("{place} {}", orders.words))
+            .env(VARIABLE, format!("{slot} {}", config.arguments))
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .kill_on_drop(true)
             .spawn()?;
-        Ok(Self { process, place, folder: orders.folder.clone() })
+        Ok(Self { process, slot, folder: config.folder.clone() })
     }
 
-    pub(super) async fn is_seen_at_work(&self) {
-        let pulses =
-            || fs::metadata(self.folder.join(format!("pulse-{}", self.place))).map_or(0, |file| file.len());
-        let before = pulses();
-        eventually("the worker is at work", async || pulses() > before).await;
+    pub(super) async fn wait_for_progress(&self) {
+        let progress_bytes =
+            || fs::metadata(self.folder.join(format!("progress-{}", self.slot))).map_or(0, |file| file.len());
+        let before = progress_bytes();
+        eventually("the worker is at work", async || progress_bytes() > before).await;
     }
 
-    /// SIGKILL. Returns its place.
-    pub(super) async fn kill(mut self) -> Outcome<u32> {
+    /// Sends SIGKILL, and returns the worker's slot.
+    pub(super) async fn kill(mut self) -> TestResult<u32> {
         assert_eq!(self.process.try_wait()?, None, "the worker has ended by itself");
         self.process.kill().await?;
-        Ok(self.place)
+        Ok(self.slot)
     }
 
-    /// Returns once it has stopped itself, with a message received and nothing written for it.
-    pub(super) async fn freeze_in_handler(&mut self) -> Outcome {
+    /// Returns once the worker has frozen itself inside a handler, before it has written that message's
+    /// output.
+    pub(super) async fn freeze_in_handler(&mut self) -> TestResult {
         self.process.stdin.as_mut().ok_or("no pipe")?.write_all(b"freeze\n").await?;
         eventually("the worker has frozen", async || self.folder.join("frozen").exists()).await;
         Ok(())
     }
 
-    pub(super) fn signal(&self, signal: Signal) -> Outcome {
+    pub(super) fn signal(&self, signal: Signal) -> TestResult {
         let id = self.process.id().and_then(|id| Pid::from_raw(id as i32)).ok_or("the worker has ended")?;
         Ok(kill_process(id, signal)?)
     }
 
-    pub(super) async fn dismiss(mut self) -> Outcome {
+    pub(super) async fn stop(mut self) -> TestResult {
         drop(self.process.stdin.take());
-        assert!(soon("a worker to stop", self.process.wait()).await?.success());
+        assert!(wait_for("a worker to stop", self.process.wait()).await?.success());
         Ok(())
     }
 }
 
-/// What a handler does before it writes its output.
-struct Witness {
+/// Records each call of the handler in files, and freezes the process on request.
+struct CallRecorder {
     calls: File,
-    pulse: File,
+    progress: File,
     folder: PathBuf,
     must_freeze: AtomicBool,
 }
 
-impl Witness {
-    fn see(&self, message: &Message) -> io::Result<u32> {
+impl CallRecorder {
+    fn record(&self, message: &Message) -> io::Result<u32> {
         if self.must_freeze.swap(false, Ordering::Relaxed) {
             File::create(self.folder.join("frozen"))?;
             kill_process(getpid(), Signal::STOP)?;
@@ -142,50 +151,55 @@ impl Witness {
         }
         let number = number_of(message.value());
         (&self.calls).write_all(&number.to_le_bytes())?;
-        (&self.pulse).write_all(b".").map(|()| number)
+        (&self.progress).write_all(b".").map(|()| number)
     }
 }
 
-/// A worker's life. A line on its standard input freezes it, and the end of that stops it cleanly.
-pub(super) async fn live(orders: &str) -> Outcome {
-    let [place, bootstrap, topic, group, style, form, output, folder] =
-        Vec::from_iter(orders.splitn(8, ' '))[..]
+/// The main function of a worker. A line on its standard input freezes it, and the end of the input stops it.
+pub(super) async fn worker_main(config: &str) -> TestResult {
+    let [slot, bootstrap, topic, group, mode, semantics, output, folder] =
+        Vec::from_iter(config.splitn(8, ' '))[..]
     else {
-        return Err("malformed orders".into());
+        return Err("malformed settings".into());
     };
-    let style = Style::ALL.into_iter().find(|known| format!("{known:?}") == style).ok_or("unknown style")?;
+    let mode =
+        GroupMode::ALL.into_iter().find(|known| format!("{known:?}") == mode).ok_or("unknown style")?;
     let (folder, output) = (PathBuf::from(folder), output.to_owned());
     let append = |name: &str| File::options().create(true).append(true).open(folder.join(name));
-    let (calls, pulse) = (append("calls")?, append(&format!("pulse-{place}"))?);
-    let witness =
-        Arc::new(Witness { calls, pulse, folder: folder.clone(), must_freeze: AtomicBool::new(false) });
-    let ((dismiss, dismissed), listener) = (oneshot::channel::<()>(), witness.clone());
+    let calls = append("calls")?;
+    let progress = append(&format!("progress-{slot}"))?;
+    let recorder = Arc::new(CallRecorder {
+        calls,
+        progress,
+        folder: folder.clone(),
+        must_freeze: AtomicBool::new(false),
+    });
+    let ((stop, stopped), listener) = (oneshot::channel::<()>(), recorder.clone());
     thread::spawn(move || {
-        io::stdin()
-            .lines()
-            .map_while(Result::ok)
-            .for_each(|_| listener.must_freeze.store(true, Ordering::Relaxed));
-        drop(dismiss);
+        for _ in io::stdin().lines().map_while(Result::ok) {
+            listener.must_freeze.store(true, Ordering::Relaxed);
+        }
+        drop(stop);
     });
 
-    let settings = style.apply(Client::connect(bootstrap).await?.consumer(group).subscribe([topic]));
-    let outcome = match form {
+    let settings = mode.apply(Client::connect(bootstrap).await?.consumer(group).subscribe([topic]));
+    let outcome = match semantics {
         "AtLeastOnce" => {
             let run = settings.commit_interval(millis(500)).await?.run(async move |message| {
                 tokio::time::sleep(millis(message.offset() as u64 % 3)).await;
-                witness.see(&message)?;
+                recorder.record(&message)?;
                 Ok(())
             });
-            run.per_key(64).until(dismissed).await
+            run.per_key(64).until(stopped).await
         }
         "Transactions" => {
             let consumer =
-                settings.guarantee(Guarantee::exactly_once_kafka(format!("{group}-{place}"))).await?;
+                settings.guarantee(Guarantee::exactly_once_kafka(format!("{group}-{slot}"))).await?;
             let run = consumer.run(async move |message, mut out| {
-                out.push(numbered(&output, witness.see(&message)?));
+                out.push(numbered(&output, recorder.record(&message)?));
                 Ok(out)
             });
-            run.until(dismissed).await
+            run.until(stopped).await
         }
         _ => {
             let store = Sqlite::open(&folder.join("output.db"), SCHEMA)?;
@@ -193,12 +207,12 @@ pub(super) async fn live(orders: &str) -> Outcome {
                 settings.commit_interval(millis(500)).guarantee(Guarantee::exactly_once_store(store));
             let run = settings.await?.run_batches(async move |messages, mut tx| {
                 for message in &messages {
-                    tx.execute("INSERT INTO numbers VALUES (?)", [witness.see(message)?.into()]);
+                    tx.execute("INSERT INTO numbers VALUES (?)", [recorder.record(message)?.into()]);
                 }
                 Ok(tx)
             });
             // So that no commit holds the database's lock when a handler freezes the process.
-            run.one_at_a_time().max_messages(200).until(dismissed).await
+            run.one_at_a_time().max_messages(200).until(stopped).await
         }
     };
     Ok(outcome?)

@@ -20,9 +20,9 @@ enum Kind {
 }
 
 /// An assignor that notes the size of each group that it is run on. Only a leader runs it.
-struct Watched<A>(A, Log<usize>);
+struct RecordingAssignor<A>(A, Recorder<usize>);
 
-impl<A: Assignor> Assignor for Watched<A> {
+impl<A: Assignor> Assignor for RecordingAssignor<A> {
     fn name(&self) -> &str {
         self.0.name()
     }
@@ -42,9 +42,10 @@ async fn share_a_classic_group(
     assignor: impl Assignor + Copy,
     java_class: &str,
     order: [Kind; 3],
-) -> Outcome {
+) -> TestResult {
     let kafka = real_kafka().await?;
-    let (mut group, led) = (MixedGroup::new(&kafka).await?, Log::new());
+    let mut group = MixedGroup::new(&kafka).await?;
+    let group_sizes = Recorder::new();
     let strategy = format!("{QUICK} partition.assignment.strategy");
     let ottla = order.iter().position(|kind| *kind == Kind::Ottla).expect("an ottla member");
     let mut held = Vec::new();
@@ -52,9 +53,9 @@ async fn share_a_classic_group(
         let earlier_revocations = group.revoked().len();
         match kind {
             Kind::Ottla => {
-                let watched = Watched(assignor, led.clone());
+                let recording = RecordingAssignor(assignor, group_sizes.clone());
                 group
-                    .add_ottla(|settings| settings.assignor(watched).heartbeat_interval(millis(200)))
+                    .add_ottla(|settings| settings.assignor(recording).heartbeat_interval(millis(200)))
                     .await?;
             }
             Kind::Java => {
@@ -62,119 +63,119 @@ async fn share_a_classic_group(
             }
             Kind::Kcat => group.add_kcat(&format!("{strategy}={}", assignor.name()))?,
         }
-        let share = group.settle().await.get(ottla).cloned().unwrap_or_default();
+        let assignment = group.wait_until_stable().await.get(ottla).cloned().unwrap_or_default();
         if assignor.is_cooperative() {
             let mut revoked = group.revoked().split_off(earlier_revocations);
             revoked.sort_unstable();
-            held.retain(|partition| !share.contains(partition));
-            assert_eq!(revoked, held, "only what moves is revoked, and ottla now has {share:?}");
+            held.retain(|partition| !assignment.contains(partition));
+            assert_eq!(revoked, held, "only what moves is revoked, and ottla now has {assignment:?}");
         }
-        held = share;
+        held = assignment;
     }
     assert_eq!(group.describe().await?.assignor, assignor.name());
-    assert_eq!(led.entries().last(), (ottla == 0).then_some(&3), "the first member leads");
+    assert_eq!(group_sizes.entries().last(), (ottla == 0).then_some(&3), "the first member leads");
     group.verify().await
 }
 
-async fn share_by_range(order: [Kind; 3]) -> Outcome {
+async fn share_by_range(order: [Kind; 3]) -> TestResult {
     share_a_classic_group(Range, "RangeAssignor", order).await
 }
 
-async fn share_cooperatively(order: [Kind; 3]) -> Outcome {
+async fn share_cooperatively(order: [Kind; 3]) -> TestResult {
     share_a_classic_group(CooperativeSticky, "CooperativeStickyAssignor", order).await
 }
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn ottla_leads_a_range_group() -> Outcome {
+async fn ottla_leads_a_range_group() -> TestResult {
     share_by_range([Kind::Ottla, Kind::Java, Kind::Kcat]).await
 }
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn ottla_follows_java_in_a_range_group() -> Outcome {
+async fn ottla_follows_java_in_a_range_group() -> TestResult {
     share_by_range([Kind::Java, Kind::Ottla, Kind::Kcat]).await
 }
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn ottla_follows_kcat_in_a_range_group() -> Outcome {
+async fn ottla_follows_kcat_in_a_range_group() -> TestResult {
     share_by_range([Kind::Kcat, Kind::Ottla, Kind::Java]).await
 }
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn ottla_leads_a_cooperative_group_and_gives_up_only_what_moves() -> Outcome {
-    // The leader must read what the second member says that it owns, so each client takes that place.
+async fn ottla_leads_a_cooperative_group_and_gives_up_only_what_moves() -> TestResult {
+    // The leader must decode the partitions that the second member owns, so each client is second once.
     share_cooperatively([Kind::Ottla, Kind::Java, Kind::Kcat]).await?;
     share_cooperatively([Kind::Ottla, Kind::Kcat, Kind::Java]).await
 }
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn ottla_follows_java_in_a_cooperative_group_and_gives_up_only_what_moves() -> Outcome {
+async fn ottla_follows_java_in_a_cooperative_group_and_gives_up_only_what_moves() -> TestResult {
     share_cooperatively([Kind::Java, Kind::Ottla, Kind::Kcat]).await
 }
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn ottla_follows_kcat_in_a_cooperative_group_and_gives_up_only_what_moves() -> Outcome {
+async fn ottla_follows_kcat_in_a_cooperative_group_and_gives_up_only_what_moves() -> TestResult {
     share_cooperatively([Kind::Kcat, Kind::Ottla, Kind::Java]).await
 }
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn ottla_shares_a_kip_848_group_with_java_and_a_classic_kcat() -> Outcome {
+async fn ottla_shares_a_kip_848_group_with_java_and_a_classic_kcat() -> TestResult {
     let kafka = real_kafka().await?;
     let mut group = MixedGroup::new(&kafka).await?;
     group.add_java("group.protocol=consumer").await?;
-    group.settle().await;
+    group.wait_until_stable().await;
     group.add_ottla(|settings| settings.protocol(GroupProtocol::Consumer)).await?;
-    group.settle().await;
+    group.wait_until_stable().await;
     group.add_kcat(QUICK)?;
-    group.settle().await;
+    group.wait_until_stable().await;
     assert_eq!(group.describe().await?.assignor, "uniform");
     group.verify().await
 }
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn with_defaults_others_can_join_the_group_that_ottla_started() -> Outcome {
+async fn with_defaults_others_can_join_the_group_that_ottla_started() -> TestResult {
     let kafka = real_kafka().await?;
     let has_kip848 = kafka.protocols().await?.contains(&GroupProtocol::Consumer);
     let mut group = MixedGroup::new(&kafka).await?;
     group.add_ottla(identity).await?;
-    group.settle().await;
+    group.wait_until_stable().await;
     group.add_java("").await?;
-    group.settle().await;
+    group.wait_until_stable().await;
     group.add_kcat("")?;
-    group.settle().await;
+    group.wait_until_stable().await;
     assert_eq!(group.describe().await?.assignor, if has_kip848 { "uniform" } else { "range" });
     group.verify().await
 }
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn with_defaults_ottla_joins_last_on_the_groups_own_terms() -> Outcome {
+async fn with_defaults_ottla_joins_last_on_the_groups_own_terms() -> TestResult {
     let kafka = real_kafka().await?;
     let mut group = MixedGroup::new(&kafka).await?;
     group.add_kcat("")?;
-    group.settle().await;
+    group.wait_until_stable().await;
     group.add_java("").await?;
-    group.settle().await;
+    group.wait_until_stable().await;
     group.add_ottla(identity).await?;
-    group.settle().await;
+    group.wait_until_stable().await;
     assert_eq!(group.describe().await?.assignor, "range");
     group.verify().await
 }
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn with_defaults_ottla_joins_during_a_rebalance_on_the_groups_own_terms() -> Outcome {
+async fn with_defaults_ottla_joins_during_a_rebalance_on_the_groups_own_terms() -> TestResult {
     let kafka = real_kafka().await?;
     let mut group = MixedGroup::new(&kafka).await?;
     group.add_java("").await?;
-    group.settle().await;
+    group.wait_until_stable().await;
     // The rebalance that kcat starts cannot end until Java polls again.
     group.java.ask("hold").await?;
     group.add_kcat("")?;
@@ -182,7 +183,7 @@ async fn with_defaults_ottla_joins_during_a_rebalance_on_the_groups_own_terms() 
     group.add_ottla(identity).await?;
     rebalancing_with(&group, 3).await;
     group.java.ask("release").await?;
-    group.settle().await;
+    group.wait_until_stable().await;
     assert_eq!(group.describe().await?.assignor, "range");
     group.verify().await
 }
@@ -197,17 +198,17 @@ async fn rebalancing_with(group: &MixedGroup<'_>, members: usize) {
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn a_cooperative_group_of_ottla_members_turns_eager_for_a_default_kcat() -> Outcome {
+async fn a_cooperative_group_of_ottla_members_turns_eager_for_a_default_kcat() -> TestResult {
     let kafka = real_kafka().await?;
     let mut group = MixedGroup::new(&kafka).await?;
     // Left to itself, the first member would choose KIP-848 where the broker has it.
     group.add_ottla(|settings| settings.protocol(GroupProtocol::Classic)).await?;
-    group.settle().await;
+    group.wait_until_stable().await;
     group.add_ottla(identity).await?;
-    group.settle().await;
+    group.wait_until_stable().await;
     assert_eq!(group.describe().await?.assignor, "cooperative-sticky");
     group.add_kcat("")?;
-    group.settle().await;
+    group.wait_until_stable().await;
     assert_eq!(group.describe().await?.assignor, "range");
     group.verify().await
 }

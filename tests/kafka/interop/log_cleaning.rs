@@ -12,9 +12,9 @@ const HOUR: i64 = 3_600_000;
 
 /// Writes one batch, by a producer of its own. Brokers roll and expire segments by the timestamps of
 /// records, so giving these an age leaves nothing to timing.
-async fn write_aged(kafka: &Kafka, age: i64, records: impl IntoIterator<Item = Record<'_>>) -> Outcome {
+async fn write_aged(kafka: &Kafka, age: i64, records: impl IntoIterator<Item = Record<'_>>) -> TestResult {
     let timestamp = UNIX_EPOCH.elapsed()?.as_millis() as i64 - age;
-    let producer = kafka.client.producer().compression(Compression::Lz4).linger(PATIENCE).await?;
+    let producer = kafka.client.producer().compression(Compression::Lz4).linger(TEST_TIMEOUT).await?;
     for record in records {
         producer.send(record.with_timestamp(timestamp)).await?;
     }
@@ -29,10 +29,10 @@ async fn until_only_these_remain(kafka: &Kafka, topic: &str, offsets: &[i64]) {
 }
 
 /// Reads a new or resumed group to the end, where it must have no lag. Each record's number is its offset.
-async fn offsets_read(kafka: &Kafka, topic: &str, group: &str) -> Outcome<Vec<i64>> {
-    let (mut consumer, mut offsets) =
-        (kafka.client.consumer(group).subscribe([topic]).until_end().await?, Vec::new());
-    while let Some(message) = soon("the end", consumer.recv()).await? {
+async fn offsets_read(kafka: &Kafka, topic: &str, group: &str) -> TestResult<Vec<i64>> {
+    let mut consumer = kafka.client.consumer(group).subscribe([topic]).until_end().await?;
+    let mut offsets = Vec::new();
+    while let Some(message) = wait_for("the end", consumer.recv()).await? {
         assert_eq!(i64::from(number_of(message.value())), message.offset());
         offsets.push(message.offset());
         message.ack();
@@ -43,7 +43,7 @@ async fn offsets_read(kafka: &Kafka, topic: &str, group: &str) -> Outcome<Vec<i6
 }
 
 /// Makes a group that has committed this offset, while the topic is still empty.
-async fn group_at(kafka: &Kafka, topic: &str, offset: i64) -> Outcome<String> {
+async fn group_at(kafka: &Kafka, topic: &str, offset: i64) -> TestResult<String> {
     let group = unique("group");
     let consumer = kafka.client.consumer(&group).assign([(topic, 0)]).await?;
     let control = consumer.control();
@@ -55,7 +55,7 @@ async fn group_at(kafka: &Kafka, topic: &str, offset: i64) -> Outcome<String> {
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn a_compacted_topic_is_read_to_its_end_across_the_gaps() -> Outcome {
+async fn a_compacted_topic_is_read_to_its_end_across_the_gaps() -> TestResult {
     let kafka = real_kafka().await?;
     let configs =
         [("cleanup.policy", "compact"), ("segment.ms", "60000"), ("min.cleanable.dirty.ratio", "0.01")];
@@ -85,7 +85,8 @@ async fn a_compacted_topic_is_read_to_its_end_across_the_gaps() -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn an_offset_that_retention_has_removed_is_told_and_reading_goes_on_from_the_nearest() -> Outcome {
+async fn an_offset_that_retention_has_removed_is_reported_and_reading_goes_on_from_the_nearest() -> TestResult
+{
     let kafka = real_kafka().await?;
     let topic = kafka.topic_with(1, &[("retention.ms", "600000"), ("segment.ms", "60000")]).await?;
     let group = group_at(&kafka, &topic, 3).await?;
@@ -95,12 +96,12 @@ async fn an_offset_that_retention_has_removed_is_told_and_reading_goes_on_from_t
     until_only_these_remain(&kafka, &topic, &survivors).await;
 
     assert_eq!(offsets_read(&kafka, &topic, &group).await?, survivors);
-    let told = kafka.events.entries().into_iter().filter_map(|event| match event {
+    let reported = kafka.events.entries().into_iter().filter_map(|event| match event {
         Event::OffsetOutOfRange { partition, wanted, resumed_at, .. } => {
             Some((partition, wanted, resumed_at))
         }
         _ => None,
     });
-    assert_eq!(Vec::from_iter(told), [((&topic, 0).into(), 3, 10)]);
+    assert_eq!(Vec::from_iter(reported), [((&topic, 0).into(), 3, 10)]);
     Ok(())
 }

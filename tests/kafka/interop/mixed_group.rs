@@ -23,21 +23,25 @@ enum Peer {
     Kcat(KcatMember),
 }
 
-/// What ottla's members have had to give up.
+/// The partitions that were revoked from ottla's members, or that they lost.
 #[derive(Clone)]
-struct Surrendered {
-    revoked: Log<u32>,
-    lost: Log<u32>,
+struct RemovedPartitions {
+    revoked: Recorder<u32>,
+    lost: Recorder<u32>,
 }
 
 #[async_trait]
-impl RebalanceListener for Surrendered {
+impl RebalanceListener for RemovedPartitions {
     async fn revoked(&self, _: &Control, partitions: &[TopicPartition]) {
-        partitions.iter().for_each(|partition| self.revoked.push(partition.partition()));
+        for partition in partitions {
+            self.revoked.push(partition.partition());
+        }
     }
 
     async fn lost(&self, _: &Control, partitions: &[TopicPartition]) {
-        partitions.iter().for_each(|partition| self.lost.push(partition.partition()));
+        for partition in partitions {
+            self.lost.push(partition.partition());
+        }
     }
 }
 
@@ -54,7 +58,7 @@ pub(super) struct MixedGroup<'a> {
     topic: String,
     group: String,
     members: Vec<Peer>,
-    surrendered: Surrendered,
+    removed: RemovedPartitions,
     sent: Arc<AtomicU32>,
     /// Dropping it stops the flow.
     flowing: Option<oneshot::Sender<()>>,
@@ -62,20 +66,24 @@ pub(super) struct MixedGroup<'a> {
 }
 
 impl<'a> MixedGroup<'a> {
-    pub(super) async fn new(kafka: &'a Kafka) -> Outcome<Self> {
-        let (java, topic) = (Java::start(kafka).await?, kafka.topic(PARTITIONS).await?);
-        let (sent, (flowing, stop)) = (Arc::default(), oneshot::channel());
+    pub(super) async fn new(kafka: &'a Kafka) -> TestResult<Self> {
+        let java = Java::start(kafka).await?;
+        let topic = kafka.topic(PARTITIONS).await?;
+        let sent = Arc::default();
+        let (flowing, stop) = oneshot::channel();
         let flow = tokio::spawn(flow(kafka.client.producer().await?, topic.clone(), Arc::clone(&sent), stop));
-        let surrendered = Surrendered { revoked: Log::new(), lost: Log::new() };
+        let removed = RemovedPartitions { revoked: Recorder::new(), lost: Recorder::new() };
         let (group, members) = (unique("group"), Vec::new());
-        Ok(Self { kafka, java, topic, group, members, surrendered, sent, flowing: Some(flowing), flow })
+        Ok(Self { kafka, java, topic, group, members, removed, sent, flowing: Some(flowing), flow })
     }
 
     pub(super) async fn add_ottla(
         &mut self,
         settings: impl FnOnce(ConsumerBuilder) -> ConsumerBuilder + Send + 'static,
-    ) -> Outcome {
-        let (group, topic, listener) = (self.group.clone(), self.topic.clone(), self.surrendered.clone());
+    ) -> TestResult {
+        let group = self.group.clone();
+        let topic = self.topic.clone();
+        let listener = self.removed.clone();
         let member = Member::start(self.kafka.builder(), move |client| {
             settings(client.consumer(group).subscribe([topic]).listener(listener))
         });
@@ -84,19 +92,19 @@ impl<'a> MixedGroup<'a> {
     }
 
     /// `settings` are `NAME=VALUE`, with spaces between.
-    pub(super) async fn add_java(&mut self, settings: &str) -> Outcome {
+    pub(super) async fn add_java(&mut self, settings: &str) -> TestResult {
         self.java.ask(&format!("join {} group.id={} {settings}", self.topic, self.group)).await?;
         self.members.push(Peer::Java);
         Ok(())
     }
 
-    pub(super) fn add_kcat(&mut self, settings: &str) -> Outcome {
+    pub(super) fn add_kcat(&mut self, settings: &str) -> TestResult {
         let kcat = Kcat::member(self.kafka, &self.group, KcatMember::FORMAT).set(settings.split_whitespace());
         self.members.push(Peer::Kcat(kcat.with(&[&self.topic]).start()?));
         Ok(())
     }
 
-    pub(super) async fn describe(&self) -> Outcome<Description> {
+    pub(super) async fn describe(&self) -> TestResult<Description> {
         let lines = self.java.ask(&format!("describe {}", self.group)).await?;
         let [state, assignor, members] =
             lines.try_into().map_err(|lines| format!("no description: {lines:?}"))?;
@@ -105,64 +113,66 @@ impl<'a> MixedGroup<'a> {
 
     /// Every partition that has been revoked from an ottla member, in order.
     pub(super) fn revoked(&self) -> Vec<u32> {
-        self.surrendered.revoked.entries()
+        self.removed.revoked.entries()
     }
 
-    /// Waits until each partition has one owner, the shares are equal, and every member reads new
-    /// records from all of its share. Returns the shares, in the order that the members were added.
-    pub(super) async fn settle(&self) -> Vec<Vec<u32>> {
-        let (mut shares, mut since) = (Vec::new(), 0);
+    /// Waits until each partition has one owner, all members have equally many, and every member reads new
+    /// records from all of its partitions. Returns the assignments, in the order that the members were added.
+    pub(super) async fn wait_until_stable(&self) -> Vec<Vec<u32>> {
+        let (mut assignments, mut since) = (Vec::new(), 0);
         eventually("each partition has one owner, who reads it", async || {
-            let latest = self.shares().await.unwrap();
-            if latest != shares {
-                (shares, since) = (latest, self.sent.load(Ordering::Relaxed));
-                println!("at record {since}, the members own {shares:?}");
+            let latest = self.assignments().await.unwrap();
+            if latest != assignments {
+                assignments = latest;
+                since = self.sent.load(Ordering::Relaxed);
+                println!("at record {since}, the members own {assignments:?}");
             }
-            let mut owned = shares.concat();
+            let mut owned = assignments.concat();
             owned.sort_unstable();
             owned.into_iter().eq(0..PARTITIONS)
-                && shares.iter().all(|share| share.len() == shares[0].len())
-                && self.partitions_read(since).await.unwrap() == shares
+                && assignments.iter().all(|assignment| assignment.len() == assignments[0].len())
+                && self.partitions_read(since).await.unwrap() == assignments
         })
         .await;
-        shares
+        assignments
     }
 
-    /// Checks the whole run: the group is at rest, nothing was missed, and ottla repeated nothing.
-    pub(super) async fn verify(mut self) -> Outcome {
-        let shares = self.settle().await;
+    /// Checks the whole run: the group is stable, no record was missed, and ottla read none twice.
+    pub(super) async fn verify(mut self) -> TestResult {
+        let assignments = self.wait_until_stable().await;
         let since = self.sent.load(Ordering::Relaxed);
         eventually("more records have flowed", async || self.sent.load(Ordering::Relaxed) > since + 100)
             .await;
         self.flowing = None;
-        soon("the last record to be stored", &mut self.flow).await??;
+        wait_for("the last record to be stored", &mut self.flow).await??;
 
         // Partitions are read in order, so what is missing once their last records are in was skipped.
-        let (sent, mut seen) = (self.sent.load(Ordering::Relaxed), BTreeSet::new());
+        let sent = self.sent.load(Ordering::Relaxed);
+        let mut seen = BTreeSet::new();
         eventually("the last records are read", async || {
-            seen = self.handled().await.unwrap().concat().iter().map(|handling| handling.number).collect();
+            seen = self.handled().await.unwrap().concat().iter().map(|record| record.number).collect();
             (sent - PARTITIONS..sent).all(|number| seen.contains(&number))
         })
         .await;
         let missed = Vec::from_iter((0..sent).filter(|number| !seen.contains(number)));
         assert!(missed.is_empty(), "nobody read {missed:?}");
-        assert_eq!(self.partitions_read(since).await?, shares, "a member read outside its share");
-        assert_eq!(self.surrendered.lost.entries(), [0; 0], "ottla lost partitions without a commit");
+        assert_eq!(self.partitions_read(since).await?, assignments, "a member read outside its assignment");
+        assert_eq!(self.removed.lost.entries(), [0; 0], "ottla lost partitions without a commit");
 
         let mut by_ottla = BTreeSet::new();
         for member in self.members {
             let Peer::Ottla(member) = member else { continue };
-            for handling in member.close().await? {
-                assert!(by_ottla.insert(handling), "ottla repeated {handling:?}");
+            for record in member.close().await? {
+                assert!(by_ottla.insert(record), "ottla repeated {record:?}");
             }
         }
         Ok(())
     }
 
-    async fn shares(&self) -> Outcome<Vec<Vec<u32>>> {
-        let mut shares = Vec::new();
+    async fn assignments(&self) -> TestResult<Vec<Vec<u32>>> {
+        let mut assignments = Vec::new();
         for member in &self.members {
-            shares.push(match member {
+            assignments.push(match member {
                 Peer::Ottla(member) => member.partitions(),
                 Peer::Java => {
                     self.java.ask("owned").await?.iter().map(|line| line.parse()).collect::<Result<_, _>>()?
@@ -170,15 +180,15 @@ impl<'a> MixedGroup<'a> {
                 Peer::Kcat(member) => member.partitions()?,
             });
         }
-        Ok(shares)
+        Ok(assignments)
     }
 
-    async fn handled(&self) -> Outcome<Vec<Vec<Handling>>> {
+    async fn handled(&self) -> TestResult<Vec<Vec<HandledRecord>>> {
         let mut handled = Vec::new();
         for member in &self.members {
             handled.push(match member {
                 Peer::Ottla(member) => member.handled.entries(),
-                Peer::Java => self.java.handlings("handled").await?,
+                Peer::Java => self.java.handled_records("handled").await?,
                 Peer::Kcat(member) => member.handled()?,
             });
         }
@@ -186,10 +196,10 @@ impl<'a> MixedGroup<'a> {
     }
 
     /// For each member, the partitions from which it has read a record numbered `since` or higher.
-    async fn partitions_read(&self, since: u32) -> Outcome<Vec<Vec<u32>>> {
-        let partitions = |handled: &Vec<Handling>| {
-            let recent = handled.iter().filter(|handling| handling.number >= since);
-            Vec::from_iter(BTreeSet::from_iter(recent.map(|handling| handling.partition)))
+    async fn partitions_read(&self, since: u32) -> TestResult<Vec<Vec<u32>>> {
+        let partitions = |handled: &Vec<HandledRecord>| {
+            let recent = handled.iter().filter(|record| record.number >= since);
+            Vec::from_iter(BTreeSet::from_iter(recent.map(|record| record.partition)))
         };
         Ok(self.handled().await?.iter().map(partitions).collect())
     }

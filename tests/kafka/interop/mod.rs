@@ -14,10 +14,10 @@ mod records;
 mod transactions;
 
 pub(crate) use self::peers::Java;
-use crate::support::{Kafka, Outcome};
+use crate::support::{Kafka, TestResult};
 
 /// Unlike `Kafka::start`, this never falls back on the embedded cluster.
-async fn real_kafka() -> Outcome<Kafka> {
+async fn real_kafka() -> TestResult<Kafka> {
     let kafka = Kafka::start().await?;
     assert!(kafka.is_real(), "this test needs real Kafka; set KAFKA_BOOTSTRAP=$(scripts/kafka up)");
     Ok(kafka)

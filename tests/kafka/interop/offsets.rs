@@ -6,14 +6,14 @@ use super::peers::{Java, Kcat};
 use super::real_kafka;
 use crate::support::*;
 
-async fn topic_and_group(kafka: &Kafka) -> Outcome<(String, String)> {
+async fn topic_and_group(kafka: &Kafka) -> TestResult<(String, String)> {
     let topic = kafka.topic(1).await?;
     fill(&kafka.client, &topic, 1, 0..50).await?;
     Ok((topic, unique("group")))
 }
 
 /// Joins the group, acks the next messages, which must be these, and leaves.
-async fn assert_ottla_reads(kafka: &Kafka, topic: &str, group: &str, numbers: Range<u32>) -> Outcome {
+async fn assert_ottla_reads(kafka: &Kafka, topic: &str, group: &str, numbers: Range<u32>) -> TestResult {
     let mut consumer = kafka.client.consumer(group).subscribe([topic]).await?;
     for number in numbers {
         let message = take(&mut consumer, 1).await?.remove(0);
@@ -25,18 +25,19 @@ async fn assert_ottla_reads(kafka: &Kafka, topic: &str, group: &str, numbers: Ra
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn java_and_ottla_resume_from_each_others_commits() -> Outcome {
+async fn java_and_ottla_resume_from_each_others_commits() -> TestResult {
     let kafka = real_kafka().await?;
-    let (java, (topic, group)) = (Java::start(&kafka).await?, topic_and_group(&kafka).await?);
+    let java = Java::start(&kafka).await?;
+    let (topic, group) = topic_and_group(&kafka).await?;
     assert_ottla_reads(&kafka, &topic, &group, 0..10).await?;
-    let taken = java.handlings(&format!("take {topic} 10 group.id={group}")).await?;
-    assert_eq!(Vec::from_iter(taken.iter().map(|handling| handling.number)), Vec::from_iter(10..20));
+    let taken = java.handled_records(&format!("take {topic} 10 group.id={group}")).await?;
+    assert_eq!(Vec::from_iter(taken.iter().map(|record| record.number)), Vec::from_iter(10..20));
     assert_ottla_reads(&kafka, &topic, &group, 20..30).await
 }
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn kcat_and_ottla_resume_from_each_others_commits() -> Outcome {
+async fn kcat_and_ottla_resume_from_each_others_commits() -> TestResult {
     let kafka = real_kafka().await?;
     let (topic, group) = topic_and_group(&kafka).await?;
     assert_ottla_reads(&kafka, &topic, &group, 0..10).await?;

@@ -18,7 +18,7 @@ fn keys() -> Vec<Vec<u8>> {
     (0..500).map(key).collect()
 }
 
-async fn assert_placed_by(hash: HashMod, kafka: &Kafka, topic: &str, count: usize) -> Outcome {
+async fn assert_placed_by(hash: HashMod, kafka: &Kafka, topic: &str, count: usize) -> TestResult {
     let messages = read_to_end(&kafka.client, topic).await?;
     assert_eq!(messages.len(), count, "{hash:?}");
     for message in messages {
@@ -31,9 +31,11 @@ async fn assert_placed_by(hash: HashMod, kafka: &Kafka, topic: &str, count: usiz
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn the_default_hash_puts_a_key_where_java_does() -> Outcome {
+async fn the_default_hash_puts_a_key_where_java_does() -> TestResult {
     let kafka = real_kafka().await?;
-    let (java, topic, keys) = (Java::start(&kafka).await?, kafka.topic(PARTITIONS).await?, keys());
+    let java = Java::start(&kafka).await?;
+    let topic = kafka.topic(PARTITIONS).await?;
+    let keys = keys();
     java.ask("producer keys").await?;
     for key in &keys {
         java.send("keys", &Record::new(&topic).with_key(key)).await?;
@@ -44,7 +46,7 @@ async fn the_default_hash_puts_a_key_where_java_does() -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn each_hash_puts_a_key_where_its_librdkafka_partitioner_does() -> Outcome {
+async fn each_hash_puts_a_key_where_its_librdkafka_partitioner_does() -> TestResult {
     let kafka = real_kafka().await?;
     let pairs = [
         ("consistent_random", HashMod::crc32()),
@@ -52,7 +54,8 @@ async fn each_hash_puts_a_key_where_its_librdkafka_partitioner_does() -> Outcome
         ("fnv1a", HashMod::fnv1a()),
     ];
     for (name, hash) in pairs {
-        let (topic, mut keys) = (kafka.topic(PARTITIONS).await?, keys());
+        let topic = kafka.topic(PARTITIONS).await?;
+        let mut keys = keys();
         // That one scatters empty keys.
         keys.retain(|key| name != "consistent_random" || !key.is_empty());
         let input = Vec::from_iter(keys.iter().flat_map(|key| key.iter().chain(b"|value\n")).copied());

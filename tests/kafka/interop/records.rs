@@ -4,7 +4,7 @@ use std::time::UNIX_EPOCH;
 
 use ottla::{Compression, Header, Message, Record};
 
-use super::peers::{Java, Kcat, spell};
+use super::peers::{Java, Kcat, format_record};
 use super::real_kafka;
 use crate::support::*;
 
@@ -48,13 +48,14 @@ fn samples(topic: &str) -> Vec<Record<'_>> {
     records
 }
 
-async fn timeless_topic(kafka: &Kafka) -> Outcome<String> {
+async fn topic_without_retention(kafka: &Kafka) -> TestResult<String> {
     kafka.topic_with(1, &[("retention.ms", "-1")]).await
 }
 
 /// Writes one batch.
-async fn write(kafka: &Kafka, codec: Compression, records: &[Record<'_>]) -> Outcome {
-    let producer = kafka.client.producer().compression(codec).batch_bytes(500_000).linger(PATIENCE).await?;
+async fn write(kafka: &Kafka, codec: Compression, records: &[Record<'_>]) -> TestResult {
+    let producer =
+        kafka.client.producer().compression(codec).batch_bytes(500_000).linger(TEST_TIMEOUT).await?;
     for record in records {
         producer.send(record).await?;
     }
@@ -62,7 +63,7 @@ async fn write(kafka: &Kafka, codec: Compression, records: &[Record<'_>]) -> Out
 }
 
 /// A producer may leave a batch uncompressed, and then its codec would go untested.
-async fn assert_stored_as(kafka: &Kafka, topic: &str, codec: &str) -> Outcome {
+async fn assert_stored_as(kafka: &Kafka, topic: &str, codec: &str) -> TestResult {
     let log = Kcat::reader(kafka, topic, "\n").set(["debug=fetch,msg"]).run(b"").await?.stderr;
     let log = String::from_utf8_lossy(&log);
     let fetches = Vec::from_iter(log.lines().filter(|line| line.contains("Enqueue")));
@@ -83,8 +84,8 @@ fn assert_same(read: &[String], written: &[String], codec: &str) {
     assert_eq!(read.len(), written.len(), "{codec}");
 }
 
-fn spell_records(records: &[Record<'_>]) -> Vec<String> {
-    records.iter().map(|r| spell(r.timestamp(), r.key(), r.value(), r.headers())).collect()
+fn format_records(records: &[Record<'_>]) -> Vec<String> {
+    records.iter().map(|r| format_record(r.timestamp(), r.key(), r.value(), r.headers())).collect()
 }
 
 const KCAT_FORMAT: &str = "%T|%K|%k|%S|%s|%h\n";
@@ -105,26 +106,26 @@ fn as_kcat_prints(record: &Record<'_>) -> String {
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn java_reads_every_field_that_ottla_writes_in_every_codec() -> Outcome {
+async fn java_reads_every_field_that_ottla_writes_in_every_codec() -> TestResult {
     let kafka = real_kafka().await?;
     let java = Java::start(&kafka).await?;
     for &(codec, name) in CODECS {
-        let topic = timeless_topic(&kafka).await?;
+        let topic = topic_without_retention(&kafka).await?;
         let records = samples(&topic);
         write(&kafka, codec, &records).await?;
         assert_stored_as(&kafka, &topic, name).await?;
-        assert_same(&java.ask(&format!("read {topic}")).await?, &spell_records(&records), name);
+        assert_same(&java.ask(&format!("read {topic}")).await?, &format_records(&records), name);
     }
     Ok(())
 }
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn ottla_reads_every_field_that_java_writes_in_every_codec() -> Outcome {
+async fn ottla_reads_every_field_that_java_writes_in_every_codec() -> TestResult {
     let kafka = real_kafka().await?;
     let java = Java::start(&kafka).await?;
     for &(_, name) in CODECS {
-        let topic = timeless_topic(&kafka).await?;
+        let topic = topic_without_retention(&kafka).await?;
         let records = samples(&topic);
         java.ask(&format!("producer {name} compression.type={name} batch.size=500000 linger.ms=60000"))
             .await?;
@@ -135,18 +136,19 @@ async fn ottla_reads_every_field_that_java_writes_in_every_codec() -> Outcome {
         assert_stored_as(&kafka, &topic, name).await?;
 
         let messages = read_to_end(&kafka.client, &topic).await?;
-        let read = messages.iter().map(|m| spell(Some(m.timestamp()), m.key(), m.value(), m.headers()));
-        assert_same(&Vec::from_iter(read), &spell_records(&records), name);
+        let read =
+            messages.iter().map(|m| format_record(Some(m.timestamp()), m.key(), m.value(), m.headers()));
+        assert_same(&Vec::from_iter(read), &format_records(&records), name);
     }
     Ok(())
 }
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn kcat_reads_every_field_that_ottla_writes_in_every_codec() -> Outcome {
+async fn kcat_reads_every_field_that_ottla_writes_in_every_codec() -> TestResult {
     let kafka = real_kafka().await?;
     for &(codec, name) in CODECS {
-        let topic = timeless_topic(&kafka).await?;
+        let topic = topic_without_retention(&kafka).await?;
         let records = samples(&topic);
         write(&kafka, codec, &records).await?;
         assert_stored_as(&kafka, &topic, name).await?;
@@ -161,7 +163,7 @@ async fn kcat_reads_every_field_that_ottla_writes_in_every_codec() -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn ottla_reads_every_field_that_kcat_writes_in_every_codec() -> Outcome {
+async fn ottla_reads_every_field_that_kcat_writes_in_every_codec() -> TestResult {
     let kafka = real_kafka().await?;
     let large = large_text();
     let input = format!("|\nkey|\n|value\n{large}\n");
@@ -189,8 +191,8 @@ async fn ottla_reads_every_field_that_kcat_writes_in_every_codec() -> Outcome {
             bare().with_value(&large),
         ];
         let messages = read_to_end(&kafka.client, &topic).await?;
-        let read = messages.iter().map(|m| spell(None, m.key(), m.value(), m.headers()));
-        assert_same(&Vec::from_iter(read), &spell_records(&written), name);
+        let read = messages.iter().map(|m| format_record(None, m.key(), m.value(), m.headers()));
+        assert_same(&Vec::from_iter(read), &format_records(&written), name);
 
         // kcat cannot be given a timestamp, but it can tell which ones it chose.
         let timestamps = Kcat::reader(&kafka, &topic, "%T\n").numbers().await?;

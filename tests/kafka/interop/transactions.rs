@@ -17,8 +17,9 @@ struct Writers {
 }
 
 impl Writers {
-    async fn start(kafka: &Kafka) -> Outcome<Self> {
-        let (java, topic) = (Java::start(kafka).await?, kafka.topic(1).await?);
+    async fn start(kafka: &Kafka) -> TestResult<Self> {
+        let java = Java::start(kafka).await?;
+        let topic = kafka.topic(1).await?;
         for (name, codec) in [("a", "none"), ("b", "gzip")] {
             let id = unique("transactions");
             let settings =
@@ -29,7 +30,7 @@ impl Writers {
         Ok(Self { java, topic, end: 0 })
     }
 
-    async fn write(&mut self, producer: &str, numbers: Range<u32>) -> Outcome {
+    async fn write(&mut self, producer: &str, numbers: Range<u32>) -> TestResult {
         for number in numbers {
             self.java.send(producer, &numbered(&self.topic, number)).await?;
             self.end += 1;
@@ -38,7 +39,7 @@ impl Writers {
     }
 
     /// Ends a transaction by `commit` or `abort`, and begins the next.
-    async fn finish(&mut self, producer: &str, verb: &str) -> Outcome {
+    async fn finish(&mut self, producer: &str, verb: &str) -> TestResult {
         self.java.ask(&format!("{verb} {producer}")).await?;
         self.end += 1;
         self.java.ask(&format!("begin {producer}")).await.map(drop)
@@ -52,9 +53,10 @@ impl Writers {
         .await;
     }
 
-    async fn read_to_end(&self, settings: ConsumerBuilder) -> Outcome<Vec<u32>> {
-        let (mut consumer, mut numbers) = (settings.subscribe([&self.topic]).until_end().await?, Vec::new());
-        while let Some(message) = soon("the end", consumer.recv()).await? {
+    async fn read_to_end(&self, settings: ConsumerBuilder) -> TestResult<Vec<u32>> {
+        let mut consumer = settings.subscribe([&self.topic]).until_end().await?;
+        let mut numbers = Vec::new();
+        while let Some(message) = wait_for("the end", consumer.recv()).await? {
             numbers.push(number_of(message.value()));
             message.ack();
         }
@@ -64,8 +66,9 @@ impl Writers {
 }
 
 /// A member of a new group reads these numbers, and then has no lag and has committed the log's end.
-async fn assert_catches_up(kafka: &Kafka, writers: &Writers, numbers: &[u32]) -> Outcome {
-    let (topic, partition) = (writers.topic.clone(), (&writers.topic, 0));
+async fn assert_catches_up(kafka: &Kafka, writers: &Writers, numbers: &[u32]) -> TestResult {
+    let topic = writers.topic.clone();
+    let partition = (&writers.topic, 0);
     let member = Member::start(kafka.builder(), move |client| {
         client.consumer(unique("group")).subscribe([topic]).commit_interval(millis(100))
     })
@@ -76,13 +79,13 @@ async fn assert_catches_up(kafka: &Kafka, writers: &Writers, numbers: &[u32]) ->
         member.control.committed(partition).await.unwrap() == Some(writers.end)
     })
     .await;
-    assert_eq!(Vec::from_iter(member.close().await?.iter().map(|handling| handling.number)), numbers);
+    assert_eq!(Vec::from_iter(member.close().await?.iter().map(|record| record.number)), numbers);
     Ok(())
 }
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn only_committed_records_are_read_and_the_lag_still_reaches_zero() -> Outcome {
+async fn only_committed_records_are_read_and_the_lag_still_reaches_zero() -> TestResult {
     let kafka = real_kafka().await?;
     let mut writers = Writers::start(&kafka).await?;
     writers.write("a", 0..3).await?;
@@ -118,7 +121,7 @@ async fn only_committed_records_are_read_and_the_lag_still_reaches_zero() -> Out
 
 #[tokio::test]
 #[ignore = "needs real Kafka, Java and kcat"]
-async fn reading_to_the_end_stops_at_an_open_transaction() -> Outcome {
+async fn reading_to_the_end_stops_at_an_open_transaction() -> TestResult {
     let kafka = real_kafka().await?;
     let mut writers = Writers::start(&kafka).await?;
     writers.write("a", 0..3).await?;
@@ -129,7 +132,8 @@ async fn reading_to_the_end_stops_at_an_open_transaction() -> Outcome {
     writers.write("a", 6..9).await?;
     writers.finish("a", "commit").await?;
 
-    let (alone, in_group) = (kafka.client.consumer_without_group(), kafka.client.consumer(unique("group")));
+    let alone = kafka.client.consumer_without_group();
+    let in_group = kafka.client.consumer(unique("group"));
     assert_eq!(writers.read_to_end(alone.clone()).await?, [0, 1, 2]);
     assert_eq!(writers.read_to_end(in_group.clone()).await?, [0, 1, 2]);
     assert_eq!(writers.read_to_end(alone.isolation(Isolation::ReadUncommitted)).await?, Vec::from_iter(0..9));

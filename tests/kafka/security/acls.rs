@@ -3,7 +3,7 @@
 use ottla::{ErrorKind, GroupProtocol, NewTopic};
 
 use super::Secure;
-use crate::support::{Outcome, ack_numbers, assert_fails, fill, numbered, soon, unique};
+use crate::support::{TestResult, ack_numbers, assert_fails, fill, numbered, unique, wait_for};
 
 fn open_group() -> String {
     format!("open-{}", unique("group"))
@@ -11,10 +11,11 @@ fn open_group() -> String {
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn a_denied_topic_is_named_to_each_role() -> Outcome {
+async fn a_denied_topic_is_named_to_each_role() -> TestResult {
     let secure = Secure::start().await?;
-    let (guest, hidden, seen) =
-        (secure.guest().await?, secure.topic("").await?, secure.topic("seen-").await?);
+    let guest = secure.guest().await?;
+    let hidden = secure.topic("").await?;
+    let seen = secure.topic("seen-").await?;
     let producer = guest.producer().await?;
     for topic in [&hidden, &seen] {
         let words = [topic, "TOPIC_AUTHORIZATION_FAILED"];
@@ -25,7 +26,7 @@ async fn a_denied_topic_is_named_to_each_role() -> Outcome {
         );
         for consumer in [guest.consumer_without_group(), guest.consumer(open_group())] {
             let first = async { consumer.subscribe([topic]).await?.recv().await };
-            assert_fails(soon("the refusal", first).await, ErrorKind::Denied, &words);
+            assert_fails(wait_for("the refusal", first).await, ErrorKind::Denied, &words);
         }
         assert_fails(guest.admin().delete_topic(topic).await, ErrorKind::Denied, &words);
     }
@@ -41,9 +42,11 @@ async fn a_denied_topic_is_named_to_each_role() -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn a_denied_group_is_named() -> Outcome {
+async fn a_denied_group_is_named() -> TestResult {
     let secure = Secure::start().await?;
-    let (guest, topic, group) = (secure.guest().await?, secure.topic("open-").await?, unique("group"));
+    let guest = secure.guest().await?;
+    let topic = secure.topic("open-").await?;
+    let group = unique("group");
     fill(&secure.root, &topic, 1, 0..1).await?;
     let member = || guest.consumer(&group).subscribe([&topic]);
     for consumer in
@@ -51,7 +54,7 @@ async fn a_denied_group_is_named() -> Outcome {
     {
         let first = async { consumer.await?.recv().await };
         assert_fails(
-            soon("the refusal", first).await,
+            wait_for("the refusal", first).await,
             ErrorKind::Denied,
             &[&group, "GROUP_AUTHORIZATION_FAILED"],
         );
@@ -62,8 +65,9 @@ async fn a_denied_group_is_named() -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn a_denied_transactional_id_is_named() -> Outcome {
-    let (secure, id) = (Secure::start().await?, unique("id"));
+async fn a_denied_transactional_id_is_named() -> TestResult {
+    let secure = Secure::start().await?;
+    let id = unique("id");
     let outcome = secure.guest().await?.producer().transactional(&id).await;
     assert_fails(outcome, ErrorKind::Denied, &[&id, "TRANSACTIONAL_ID_AUTHORIZATION_FAILED"]);
     Ok(())
@@ -71,7 +75,7 @@ async fn a_denied_transactional_id_is_named() -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn a_denied_cluster_is_named() -> Outcome {
+async fn a_denied_cluster_is_named() -> TestResult {
     let secure = Secure::start().await?;
     let anyone = super::sasl_lines("OAUTHBEARER", "").replace("\"test\"", "\"stranger\"");
     let client = secure

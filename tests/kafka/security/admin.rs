@@ -4,19 +4,21 @@ use ottla::admin::{Acl, AclFilter, AclOperation, AclResource, ConfigResource};
 use ottla::{ErrorKind, NewTopic};
 
 use super::Secure;
-use crate::support::{Outcome, assert_fails, check_acl_calls, unique};
+use crate::support::{TestResult, assert_fails, check_acl_calls, unique};
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn acls_are_created_listed_and_deleted() -> Outcome {
+async fn acls_are_created_listed_and_deleted() -> TestResult {
     check_acl_calls(&Secure::start().await?.root.admin()).await
 }
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn an_acl_holds_as_soon_as_its_call_returns() -> Outcome {
+async fn an_acl_holds_as_soon_as_its_call_returns() -> TestResult {
     let secure = Secure::start().await?;
-    let (root, guest, topic) = (secure.root.admin(), secure.guest().await?.admin(), unique("topic"));
+    let root = secure.root.admin();
+    let guest = secure.guest().await?.admin();
+    let topic = unique("topic");
     let allow = |operation| Acl::allow("User:guest", operation, AclResource::topic(&topic));
 
     // The right to create a topic does not include the right to see whether it is ready.
@@ -33,10 +35,11 @@ async fn an_acl_holds_as_soon_as_its_call_returns() -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn a_user_with_few_rights_gets_what_it_may_see() -> Outcome {
+async fn a_user_with_few_rights_gets_what_it_may_see() -> TestResult {
     let secure = Secure::start().await?;
-    let (guest, open, hidden) =
-        (secure.guest().await?.admin(), secure.topic("open-").await?, secure.topic("").await?);
+    let guest = secure.guest().await?.admin();
+    let open = secure.topic("open-").await?;
+    let hidden = secure.topic("").await?;
     let listed = Vec::from_iter(guest.list_topics().await?.into_iter().map(|topic| topic.name));
     assert!(listed.contains(&open) && !listed.contains(&hidden), "{listed:?}");
     let configs = guest.describe_configs([&open, &hidden].map(ConfigResource::topic)).await;

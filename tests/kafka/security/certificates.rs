@@ -6,7 +6,7 @@ use ottla::net::{Connector, Stream, TcpConnector};
 use ottla::{Client, Error, ErrorKind, Tls};
 
 use super::{Listener, Secure};
-use crate::support::{Outcome, assert_fails};
+use crate::support::{TestResult, assert_fails};
 
 /// Whatever the name, it leads to this machine.
 struct Loopback;
@@ -29,7 +29,7 @@ fn remedy(error: &Error) -> String {
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn the_host_name_is_checked_unless_that_is_turned_off() -> Outcome {
+async fn the_host_name_is_checked_unless_that_is_turned_off() -> TestResult {
     let secure = Secure::start().await?;
     secure
         .shell("openssl req -x509 -newkey ed25519 -nodes -subj /CN=other -keyout other.key -out other.pem")
@@ -53,7 +53,7 @@ async fn the_host_name_is_checked_unless_that_is_turned_off() -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn keys_of_each_kind_work_and_the_whole_chain_is_sent() -> Outcome {
+async fn keys_of_each_kind_work_and_the_whole_chain_is_sent() -> TestResult {
     let secure = Secure::start().await?;
     secure
         .shell(
@@ -93,7 +93,7 @@ async fn keys_of_each_kind_work_and_the_whole_chain_is_sent() -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn an_encrypted_key_works_or_its_error_has_the_command_that_converts_it() -> Outcome {
+async fn an_encrypted_key_works_or_its_error_has_the_command_that_converts_it() -> TestResult {
     let secure = Secure::start().await?;
     for (make, is_read) in [
         ("pkcs8 -topk8", true),
@@ -125,7 +125,7 @@ async fn an_encrypted_key_works_or_its_error_has_the_command_that_converts_it() 
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn a_store_works_or_its_error_has_the_command_that_converts_it() -> Outcome {
+async fn a_store_works_or_its_error_has_the_command_that_converts_it() -> TestResult {
     let secure = Secure::start().await?;
     secure
         .shell(

@@ -6,7 +6,7 @@ use ottla::net::{Token, TokenProvider};
 use ottla::{ErrorKind, Sasl, Tls};
 
 use super::{Listener, Secure, TRUST_PEM, sasl_lines};
-use crate::support::{Outcome, PATIENCE, assert_fails};
+use crate::support::{TEST_TIMEOUT, TestResult, assert_fails};
 
 pub(super) struct Fixed(pub(super) &'static str);
 
@@ -19,9 +19,10 @@ impl TokenProvider for Fixed {
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn settings_that_do_not_fit_the_listener_are_named() -> Outcome {
+async fn settings_that_do_not_fit_the_listener_are_named() -> TestResult {
     let secure = Secure::start().await?;
-    let (at, sasl) = (|listener| secure.at(listener), || Sasl::plain("test", "test-secret"));
+    let at = |listener| secure.at(listener);
+    let sasl = || Sasl::plain("test", "test-secret");
     let mut old_tls = format!("security.protocol=SSL\n{TRUST_PEM}\nssl.enabled.protocols=TLSv1.2");
     let without_certificate = secure.by_file(Listener::Mutual, &old_tls)?;
     old_tls += "\nssl.cipher.suites=TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256";
@@ -39,14 +40,14 @@ async fn settings_that_do_not_fit_the_listener_are_named() -> Outcome {
         (without_certificate, "client certificate"),
         (secure.by_file(Listener::Tls, &old_tls)?, "refused the TLS handshake"),
     ] {
-        assert_fails(builder.connect_timeout(PATIENCE).await, ErrorKind::Authentication, &[words]);
+        assert_fails(builder.connect_timeout(TEST_TIMEOUT).await, ErrorKind::Authentication, &[words]);
     }
     Ok(())
 }
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn wrong_credentials_are_refused_for_good() -> Outcome {
+async fn wrong_credentials_are_refused_for_good() -> TestResult {
     let secure = Secure::start().await?;
     for (sasl, mechanism) in [
         (Sasl::plain("test", "wrong"), "PLAIN"),
@@ -62,7 +63,7 @@ async fn wrong_credentials_are_refused_for_good() -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn a_mechanism_that_the_listener_lacks_is_answered_with_those_that_it_has() -> Outcome {
+async fn a_mechanism_that_the_listener_lacks_is_answered_with_those_that_it_has() -> TestResult {
     let secure = Secure::start().await?;
     let outcome = secure.at(Listener::PlainOnly).sasl(Sasl::scram_sha_256("test", "test-secret")).await;
     assert_fails(
@@ -75,7 +76,7 @@ async fn a_mechanism_that_the_listener_lacks_is_answered_with_those_that_it_has(
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn code_can_stand_in_for_a_java_callback() -> Outcome {
+async fn code_can_stand_in_for_a_java_callback() -> TestResult {
     let secure = Secure::start().await?;
     let lines = format!(
         "security.protocol=SASL_PLAINTEXT\n{}\nsasl.login.callback.handler.class=com.example.Vault",

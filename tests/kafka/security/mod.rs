@@ -19,7 +19,7 @@ use std::{env, fs};
 use ottla::{Client, ClientBuilder, NewTopic, Properties, Sasl, Tls};
 use tokio::process::Command;
 
-use crate::support::{Outcome, ack_numbers, fill, script, unique};
+use crate::support::{TestResult, ack_numbers, fill, script, unique};
 
 /// The listeners of `scripts/kafka`, by how far their ports lie above the plain one.
 #[derive(Clone, Copy, Debug)]
@@ -41,12 +41,12 @@ struct Secure {
 }
 
 impl Secure {
-    async fn start() -> Outcome<Self> {
+    async fn start() -> TestResult<Self> {
         assert!(env::var("KAFKA_SECURE").is_ok(), "this test needs KAFKA_SECURE=1 scripts/kafka up");
         let bootstrap = script(&["bootstrap"]).await?;
         let port = bootstrap.split([':', ',']).nth(1).ok_or("no port")?.parse()?;
-        let (from, folder) =
-            (PathBuf::from(script(&["certificates"]).await?), env::temp_dir().join(unique("tls")));
+        let from = PathBuf::from(script(&["certificates"]).await?);
+        let folder = env::temp_dir().join(unique("tls"));
         fs::create_dir(&folder)?;
         for name in ["ca.pem", "ca.key", "client.pem", "client.key"] {
             fs::copy(from.join(name), folder.join(name))?;
@@ -70,31 +70,32 @@ impl Secure {
         Tls::new().ca_file(self.path("ca.pem"))
     }
 
-    async fn guest(&self) -> Outcome<Client> {
+    async fn guest(&self) -> TestResult<Client> {
         Ok(self.at(Listener::Sasl).sasl(Sasl::plain("guest", "guest-secret")).await?)
     }
 
     /// Saves a properties file. In `lines`, `DIR` stands for the folder.
-    fn file(&self, listener: Listener, lines: &str) -> Outcome<PathBuf> {
-        let (path, lines) =
-            (self.path(&unique("file")), lines.replace("DIR/", &format!("{}/", self.folder.display())));
+    fn file(&self, listener: Listener, lines: &str) -> TestResult<PathBuf> {
+        let path = self.path(&unique("file"));
+        let lines = lines.replace("DIR/", &format!("{}/", self.folder.display()));
         fs::write(&path, format!("bootstrap.servers={}\n{lines}\n", self.address(listener)))?;
         Ok(path)
     }
 
-    fn by_file(&self, listener: Listener, lines: &str) -> Outcome<ClientBuilder> {
+    fn by_file(&self, listener: Listener, lines: &str) -> TestResult<ClientBuilder> {
         Ok(Client::from_properties(&Properties::load(self.file(listener, lines)?)?))
     }
 
-    async fn topic(&self, prefix: &str) -> Outcome<String> {
+    async fn topic(&self, prefix: &str) -> TestResult<String> {
         let name = format!("{prefix}{}", unique("topic"));
         self.root.admin().create_topic(NewTopic::new(&name).partitions(1)).await?;
         Ok(name)
     }
 
     /// Produces, and consumes in a group.
-    async fn round_trip(&self, builder: ClientBuilder) -> Outcome {
-        let (client, topic) = (builder.await?, self.topic("").await?);
+    async fn round_trip(&self, builder: ClientBuilder) -> TestResult {
+        let client = builder.await?;
+        let topic = self.topic("").await?;
         fill(&client, &topic, 1, 0..100).await?;
         let mut consumer = client.consumer(unique("group")).subscribe([&topic]).await?;
         assert_eq!(ack_numbers(&mut consumer, 100).await?, Vec::from_iter(0..100));
@@ -102,7 +103,7 @@ impl Secure {
     }
 
     /// Runs shell commands in the folder.
-    async fn shell(&self, commands: &str) -> Outcome {
+    async fn shell(&self, commands: &str) -> TestResult {
         let output = Command::new("sh").args(["-ec", commands]).current_dir(&self.folder).output().await?;
         assert!(output.status.success(), "{commands}: {}", String::from_utf8_lossy(&output.stderr));
         Ok(())

@@ -5,11 +5,13 @@ use std::fs;
 use ottla::{Client, Properties};
 
 use super::{Listener, MECHANISMS, Secure, TRUST_PEM, sasl_lines};
-use crate::support::{Outcome, is_kafka_older_than, script};
+use crate::support::{TestResult, is_kafka_older_than, script};
 
-async fn works_for_both(secure: &Secure, listener: Listener, lines: &str) -> Outcome {
-    let (file, topic) = (secure.file(listener, lines)?, secure.topic("").await?);
-    let (address, path) = (secure.address(listener), file.to_str().ok_or("a path that is not text")?);
+async fn works_for_both(secure: &Secure, listener: Listener, lines: &str) -> TestResult {
+    let file = secure.file(listener, lines)?;
+    let topic = secure.topic("").await?;
+    let address = secure.address(listener);
+    let path = file.to_str().ok_or("a path that is not text")?;
     let class = if is_kafka_older_than(3, 0) { "kafka.admin.TopicCommand" } else { "TopicCommand" };
     let listed =
         script(&["tool", class, "--list", "--bootstrap-server", &address, "--command-config", path]).await?;
@@ -19,7 +21,7 @@ async fn works_for_both(secure: &Secure, listener: Listener, lines: &str) -> Out
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn each_mechanism_works_without_tls() -> Outcome {
+async fn each_mechanism_works_without_tls() -> TestResult {
     let secure = Secure::start().await?;
     for mechanism in MECHANISMS {
         let lines = format!("security.protocol=SASL_PLAINTEXT\n{}", sasl_lines(mechanism, "test-secret"));
@@ -30,7 +32,7 @@ async fn each_mechanism_works_without_tls() -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn each_mechanism_works_over_tls() -> Outcome {
+async fn each_mechanism_works_over_tls() -> TestResult {
     let secure = Secure::start().await?;
     for mechanism in MECHANISMS {
         let lines =
@@ -42,7 +44,7 @@ async fn each_mechanism_works_over_tls() -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn tls_works_in_either_version_and_with_a_named_suite() -> Outcome {
+async fn tls_works_in_either_version_and_with_a_named_suite() -> TestResult {
     let secure = Secure::start().await?;
     let base = format!("security.protocol=SSL\n{TRUST_PEM}");
     let old = "ssl.enabled.protocols=TLSv1.2\nssl.cipher.suites=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256";
@@ -53,9 +55,10 @@ async fn tls_works_in_either_version_and_with_a_named_suite() -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn mutual_tls_works_with_pem_inside_the_file() -> Outcome {
+async fn mutual_tls_works_with_pem_inside_the_file() -> TestResult {
     let secure = Secure::start().await?;
-    let inline = |name| Outcome::Ok(fs::read_to_string(secure.path(name))?.trim().replace('\n', " \\\n  "));
+    let inline =
+        |name| TestResult::Ok(fs::read_to_string(secure.path(name))?.trim().replace('\n', " \\\n  "));
     let lines = format!(
         "security.protocol=SSL\nssl.truststore.type=PEM\nssl.keystore.type=PEM\nssl.truststore.certificates={}\n\
          ssl.keystore.certificate.chain={}\nssl.keystore.key={}",
@@ -68,7 +71,7 @@ async fn mutual_tls_works_with_pem_inside_the_file() -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn mutual_tls_works_with_the_stores_that_keytool_makes() -> Outcome {
+async fn mutual_tls_works_with_the_stores_that_keytool_makes() -> TestResult {
     let secure = Secure::start().await?;
     secure
         .shell(
@@ -85,7 +88,7 @@ async fn mutual_tls_works_with_the_stores_that_keytool_makes() -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn the_names_of_librdkafka_work() -> Outcome {
+async fn the_names_of_librdkafka_work() -> TestResult {
     let secure = Secure::start().await?;
     let mutual = "security.protocol=ssl\nssl.ca.location=DIR/ca.pem\nssl.certificate.location=DIR/client.pem\n\
                   ssl.key.location=DIR/client.key";

@@ -8,10 +8,10 @@ use tracing::span::{Attributes, Id, Record};
 
 use super::mistakes::Fixed;
 use super::{Listener, Secure, TRUST_PEM, sasl_lines};
-use crate::support::{Log, Outcome, fill};
+use crate::support::{Recorder, TestResult, fill};
 
 /// Keeps every field of every span and event.
-struct Listening(Log<String>);
+struct Listening(Recorder<String>);
 
 impl Listening {
     fn keep(&self, visit: impl FnOnce(&mut dyn tracing::field::Visit)) {
@@ -46,10 +46,11 @@ impl tracing::Subscriber for Listening {
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn nothing_that_the_client_says_has_a_secret_in_it() -> Outcome {
-    let (secure, said) = (Secure::start().await?, Log::new());
+async fn nothing_that_the_client_says_has_a_secret_in_it() -> TestResult {
+    let secure = Secure::start().await?;
+    let said = Recorder::new();
     // While there is only one subscriber, another test's thread can switch an event off for all.
-    let _second = tracing::Dispatch::new(Listening(Log::new()));
+    let _second = tracing::Dispatch::new(Listening(Recorder::new()));
     // This thread runs all of the test's tasks.
     let _listening = tracing::subscriber::set_default(Listening(said.clone()));
     let key = std::fs::read_to_string(secure.path("client.key"))?;

@@ -9,11 +9,11 @@ use ottla::{Acks, GroupProtocol};
 use tokio::time::sleep;
 
 use super::{Listener, MECHANISMS, Secure, TRUST_PEM, sasl_lines};
-use crate::support::{Log, Outcome, ack_numbers, fill, millis, numbered, take, unique};
+use crate::support::{Recorder, TestResult, ack_numbers, fill, millis, numbered, take, unique};
 
-const SESSION: Duration = Duration::from_secs(2);
+const SESSION_TIMEOUT: Duration = Duration::from_secs(2);
 
-struct Counted(Log<()>);
+struct Counted(Recorder<()>);
 
 #[ottla::async_trait]
 impl Connector for Counted {
@@ -23,18 +23,20 @@ impl Connector for Counted {
     }
 }
 
-async fn counted(secure: &Secure, mechanism: &str) -> Outcome<(ottla::Client, Log<()>)> {
+async fn counted(secure: &Secure, mechanism: &str) -> TestResult<(ottla::Client, Recorder<()>)> {
     let lines = format!("security.protocol=SASL_SSL\n{TRUST_PEM}\n{}", sasl_lines(mechanism, "test-secret"));
-    let connections = Log::new();
+    let connections = Recorder::new();
     Ok((
         secure.by_file(Listener::SaslTls, &lines)?.connector(Counted(connections.clone())).await?,
         connections,
     ))
 }
 
-async fn flow(secure: &Secure, mechanism: &str, acks: Acks) -> Outcome {
-    let ((client, connections), topic) = (counted(secure, mechanism).await?, secure.topic("").await?);
-    let (producer, idle) = (client.producer().acks(acks).await?, client.producer().acks(acks).await?);
+async fn flow(secure: &Secure, mechanism: &str, acks: Acks) -> TestResult {
+    let (client, connections) = counted(secure, mechanism).await?;
+    let topic = secure.topic("").await?;
+    let producer = client.producer().acks(acks).await?;
+    let idle = client.producer().acks(acks).await?;
     let mut consumer = client.consumer(unique("group")).subscribe([&topic]).await?;
     idle.send(numbered(&topic, 0)).await?.await?;
     assert_eq!(ack_numbers(&mut consumer, 1).await?, [0]);
@@ -49,7 +51,7 @@ async fn flow(secure: &Secure, mechanism: &str, acks: Acks) -> Outcome {
     }
     assert_eq!(ack_numbers(&mut consumer, 798).await?, Vec::from_iter(2..800), "{mechanism}");
     // Only long fetches and heartbeats go on meanwhile.
-    sleep(SESSION * 3 / 2).await;
+    sleep(SESSION_TIMEOUT * 3 / 2).await;
     idle.send(numbered(&topic, 800)).await?.await?;
     assert_eq!(ack_numbers(&mut consumer, 1).await?, [800]);
     consumer.control().commit().await?;
@@ -59,7 +61,7 @@ async fn flow(secure: &Secure, mechanism: &str, acks: Acks) -> Outcome {
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn records_flow_through_five_sessions_on_the_same_connections() -> Outcome {
+async fn records_flow_through_five_sessions_on_the_same_connections() -> TestResult {
     let secure = Secure::start().await?;
     let flows = MECHANISMS.into_iter().zip([Acks::None, Acks::All, Acks::Leader, Acks::All]);
     futures_util::future::try_join_all(flows.map(|(mechanism, acks)| flow(&secure, mechanism, acks)))
@@ -69,9 +71,10 @@ async fn records_flow_through_five_sessions_on_the_same_connections() -> Outcome
 
 #[tokio::test]
 #[ignore = "needs a secure cluster"]
-async fn a_join_that_blocks_for_several_sessions_goes_through() -> Outcome {
+async fn a_join_that_blocks_for_several_sessions_goes_through() -> TestResult {
     let secure = Secure::start().await?;
-    let (topic, group) = (secure.topic("").await?, unique("group"));
+    let topic = secure.topic("").await?;
+    let group = unique("group");
     let member = |client: &ottla::Client| {
         let builder = client.consumer(&group).subscribe([&topic]).protocol(GroupProtocol::Classic);
         builder.assignor(ottla::assignor::Range).heartbeat_interval(millis(200))
@@ -82,7 +85,7 @@ async fn a_join_that_blocks_for_several_sessions_goes_through() -> Outcome {
     let held = take(&mut first, 1).await?;
     let (client, connections) = counted(&secure, "PLAIN").await?;
     let mut second = member(&client).await?;
-    sleep(SESSION * 3).await;
+    sleep(SESSION_TIMEOUT * 3).await;
     assert!(second.control().assignment().is_empty());
     let opened = connections.len();
     held.into_iter().for_each(ottla::Received::ack);

@@ -3,10 +3,11 @@
 use ottla::admin::{Acl, AclFilter, AclOperation, AclPermission, AclResource, AclResourceKind};
 use ottla::{Admin, ErrorKind};
 
-use super::{Outcome, assert_fails, unique};
+use super::{TestResult, assert_fails, unique};
 
-pub(crate) async fn check_acl_calls(admin: &Admin) -> Outcome {
-    let (user, prefix) = (format!("User:{}", unique("user")), unique("topic"));
+pub(crate) async fn check_acl_calls(admin: &Admin) -> TestResult {
+    let user = format!("User:{}", unique("user"));
+    let prefix = unique("topic");
     let topic = format!("{prefix}-orders");
     let by_prefix = Acl::allow(&user, AclOperation::Read, AclResource::topic(&prefix).prefixed());
     let by_name = Acl::deny(&user, AclOperation::Write, AclResource::topic(&topic)).host("127.0.0.2");
@@ -28,7 +29,7 @@ pub(crate) async fn check_acl_calls(admin: &Admin) -> Outcome {
     assert_eq!(admin.list_acls(theirs().kind(AclResourceKind::Cluster)).await?, [on_cluster]);
 
     let delete =
-        async |filter| Outcome::Ok(Vec::from_iter(admin.delete_acls(filter).await?.all()?.into_keys()));
+        async |filter| TestResult::Ok(Vec::from_iter(admin.delete_acls(filter).await?.all()?.into_keys()));
     assert_eq!(delete(AclFilter::from(&by_prefix)).await?, [by_prefix]);
     assert_eq!(delete(theirs().operation(AclOperation::Read)).await?, [on_group]);
     assert_eq!(delete(theirs()).await?.len(), 2);

@@ -10,60 +10,60 @@ use ottla::{Client, ClientBuilder, ErrorKind, Event, GroupProtocol, NewTopic};
 use tokio::process::Command;
 use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use super::{Flaws, Link, Log, Outcome, eventually, millis, soon, with_events};
+use super::{Link, LinkConditions, Recorder, TestResult, eventually, millis, wait_for, with_events};
 
 /// Tests share a real cluster, except those that break it.
 static REAL_CLUSTER: RwLock<()> = RwLock::const_new(());
 
 enum Backing {
     Embedded(TestCluster),
-    Shared { _turn: RwLockReadGuard<'static, ()> },
-    Exclusive { _turn: RwLockWriteGuard<'static, ()> },
+    Shared { _lock: RwLockReadGuard<'static, ()> },
+    Exclusive { _lock: RwLockWriteGuard<'static, ()> },
 }
 
 /// Three brokers, and a client of them.
 pub(crate) struct Kafka {
     pub(crate) client: Client,
-    pub(crate) events: Log<Event>,
+    pub(crate) events: Recorder<Event>,
     pub(crate) bootstrap: String,
     backing: Backing,
 }
 
 impl Kafka {
     /// The cluster that `KAFKA_BOOTSTRAP` names, or else an embedded one.
-    pub(crate) async fn start() -> Outcome<Self> {
+    pub(crate) async fn start() -> TestResult<Self> {
         match env::var("KAFKA_BOOTSTRAP") {
             Ok(bootstrap) => {
-                Self::connect(bootstrap, Backing::Shared { _turn: REAL_CLUSTER.read().await }).await
+                Self::connect(bootstrap, Backing::Shared { _lock: REAL_CLUSTER.read().await }).await
             }
             Err(_) => Self::embed(TestCluster::start(3).await?).await,
         }
     }
 
     /// For a test that stops brokers. A real cluster must be the one of `scripts/kafka`.
-    pub(crate) async fn start_breakable() -> Outcome<Self> {
+    pub(crate) async fn start_breakable() -> TestResult<Self> {
         let Ok(bootstrap) = env::var("KAFKA_BOOTSTRAP") else { return Self::start().await };
-        let backing = Backing::Exclusive { _turn: REAL_CLUSTER.write().await };
+        let backing = Backing::Exclusive { _lock: REAL_CLUSTER.write().await };
         let scripted = script(&["bootstrap"]).await?;
         assert!(
             scripted.contains(&bootstrap),
             "fault tests need the cluster of scripts/kafka, at {scripted}"
         );
         let kafka = Self::connect(bootstrap, backing).await?;
-        kafka.heal().await?;
+        kafka.restore_brokers().await?;
         Ok(kafka)
     }
 
     /// An embedded cluster without sockets, whatever `KAFKA_BOOTSTRAP` says. For paused time.
-    pub(crate) async fn in_memory(seed: u64) -> Outcome<Self> {
+    pub(crate) async fn in_memory(seed: u64) -> TestResult<Self> {
         Self::embed(TestCluster::builder().in_memory(seed).await?).await
     }
 
-    pub(crate) async fn embed(cluster: TestCluster) -> Outcome<Self> {
+    pub(crate) async fn embed(cluster: TestCluster) -> TestResult<Self> {
         Self::connect(cluster.bootstrap(), Backing::Embedded(cluster)).await
     }
 
-    async fn connect(bootstrap: String, backing: Backing) -> Outcome<Self> {
+    async fn connect(bootstrap: String, backing: Backing) -> TestResult<Self> {
         let (builder, events) = with_events(builder_for(&bootstrap, &backing));
         Ok(Self { client: builder.await?, events, bootstrap, backing })
     }
@@ -81,22 +81,22 @@ impl Kafka {
         self.is_real() && is_kafka_older_than(major, minor)
     }
 
-    /// A network with these flaws, which leads to this cluster.
-    pub(crate) fn link(&self, flaws: Flaws) -> Link {
+    /// A network with these conditions, which leads to this cluster.
+    pub(crate) fn link(&self, conditions: LinkConditions) -> Link {
         let brokers: Arc<dyn Connector> =
             if self.is_real() { Arc::new(TcpConnector::default()) } else { self.embedded().connector() };
-        Link::new(brokers, flaws)
+        Link::new(brokers, conditions)
     }
 
-    /// The address of a broker, as in `Flaws`.
-    pub(crate) async fn address(&self, id: i32) -> Outcome<String> {
+    /// The address of a broker, in the form that [`LinkConditions`] takes.
+    pub(crate) async fn address(&self, id: i32) -> TestResult<String> {
         let brokers = self.client.admin().describe_cluster().await?.brokers;
         let broker = brokers.iter().find(|broker| broker.id == id).ok_or("no such broker")?;
         Ok(format!("{}:{}", broker.host, broker.port))
     }
 
     /// Deletes a topic, and creates an empty one of that name.
-    pub(crate) async fn recreate(&self, topic: &str, partitions: u32) -> Outcome {
+    pub(crate) async fn recreate(&self, topic: &str, partitions: u32) -> TestResult {
         let admin = self.client.admin();
         admin.delete_topic(topic).await?;
         // A cluster with ZooKeeper goes on deleting after it has answered.
@@ -118,11 +118,11 @@ impl Kafka {
     }
 
     /// Creates a topic with a name of its own, and three replicas.
-    pub(crate) async fn topic(&self, partitions: u32) -> Outcome<String> {
+    pub(crate) async fn topic(&self, partitions: u32) -> TestResult<String> {
         self.topic_with(partitions, &[]).await
     }
 
-    pub(crate) async fn topic_with(&self, partitions: u32, configs: &[(&str, &str)]) -> Outcome<String> {
+    pub(crate) async fn topic_with(&self, partitions: u32, configs: &[(&str, &str)]) -> TestResult<String> {
         let name = unique("topic");
         let topic = NewTopic::new(&name).partitions(partitions).replication_factor(3);
         self.client
@@ -132,21 +132,22 @@ impl Kafka {
         Ok(name)
     }
 
-    pub(crate) async fn leader(&self, topic: &str, partition: usize) -> Outcome<i32> {
+    pub(crate) async fn leader(&self, topic: &str, partition: usize) -> TestResult<i32> {
         Ok(self.client.admin().describe_topic(topic).await?.partitions[partition]
             .leader
             .ok_or("no leader")?)
     }
 
-    /// The group protocols that this cluster has. One that it lacks must be refused in so many words.
-    pub(crate) async fn protocols(&self) -> Outcome<Vec<GroupProtocol>> {
+    /// The group protocols that this cluster has. If it lacks KIP-848, this also checks the error that says
+    /// so.
+    pub(crate) async fn protocols(&self) -> TestResult<Vec<GroupProtocol>> {
         if !self.is_older_than(4, 0) {
             return Ok(vec![GroupProtocol::Classic, GroupProtocol::Consumer]);
         }
         let builder =
             self.client.consumer(unique("group")).subscribe_pattern("none").protocol(GroupProtocol::Consumer);
         super::assert_fails(
-            soon("the refusal", builder.await?.recv()).await,
+            wait_for("the refusal", builder.await?.recv()).await,
             ErrorKind::Unsupported,
             &["Kafka 4.0"],
         );
@@ -154,16 +155,16 @@ impl Kafka {
     }
 
     /// SIGKILL.
-    pub(crate) async fn kill_broker(&self, id: i32) -> Outcome {
+    pub(crate) async fn kill_broker(&self, id: i32) -> TestResult {
         self.end_broker("kill", id).await
     }
 
     /// A clean stop, which hands leadership over first.
-    pub(crate) async fn stop_broker(&self, id: i32) -> Outcome {
+    pub(crate) async fn stop_broker(&self, id: i32) -> TestResult {
         self.end_broker("stop", id).await
     }
 
-    async fn end_broker(&self, verb: &str, id: i32) -> Outcome {
+    async fn end_broker(&self, verb: &str, id: i32) -> TestResult {
         match &self.backing {
             Backing::Embedded(cluster) => Ok(cluster.stop_broker(id)?),
             Backing::Exclusive { .. } => script(&[verb, &id.to_string()]).await.map(drop),
@@ -172,9 +173,12 @@ impl Kafka {
     }
 
     /// Starts every broker that is down, and waits until all have caught up.
-    pub(crate) async fn heal(&self) -> Outcome {
+    pub(crate) async fn restore_brokers(&self) -> TestResult {
         if let Backing::Embedded(cluster) = &self.backing {
-            return Ok((1..=3).try_for_each(|id| cluster.start_broker(id))?);
+            for id in 1..=3 {
+                cluster.start_broker(id)?;
+            }
+            return Ok(());
         }
         for id in ["1", "2", "3"] {
             script(&["resume", id]).await?;
@@ -209,7 +213,7 @@ pub(crate) fn is_kafka_older_than(major: u32, minor: u32) -> bool {
 }
 
 /// Runs `scripts/kafka`, and returns what it prints.
-pub(crate) async fn script(arguments: &[&str]) -> Outcome<String> {
+pub(crate) async fn script(arguments: &[&str]) -> TestResult<String> {
     let output = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/kafka"))
         .args(arguments)
         .output()

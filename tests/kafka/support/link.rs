@@ -1,4 +1,4 @@
-//! A network with flaws, between a client and the brokers.
+//! A proxy between a client and the brokers that limits, delays or drops traffic.
 
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -14,12 +14,12 @@ const BUFFER_BYTES: usize = 64 << 10;
 const PACKET_BYTES: usize = 4096;
 
 #[derive(Clone, Default)]
-pub(crate) struct Flaws {
-    /// For each connection, and each way.
+pub(crate) struct LinkConditions {
+    /// The rate of each connection, in each direction.
     pub(crate) bytes_per_second: Option<u32>,
-    /// The address that the limit holds for, if it is not all of them.
+    /// If set, the rate is limited only for this broker's address.
     pub(crate) only_at: Option<String>,
-    /// Each way.
+    /// The delay in each direction.
     pub(crate) delay: Duration,
     /// A connection that has been idle for longer carries nothing more, and stays open, as behind a NAT.
     pub(crate) idle_limit: Option<Duration>,
@@ -30,17 +30,17 @@ pub(crate) struct Flaws {
 #[derive(Clone)]
 pub(crate) struct Link {
     brokers: Arc<dyn Connector>,
-    flaws: Arc<Mutex<Flaws>>,
+    conditions: Arc<Mutex<LinkConditions>>,
 }
 
 impl Link {
-    pub(super) fn new(brokers: Arc<dyn Connector>, flaws: Flaws) -> Self {
-        Self { brokers, flaws: Arc::new(Mutex::new(flaws)) }
+    pub(super) fn new(brokers: Arc<dyn Connector>, conditions: LinkConditions) -> Self {
+        Self { brokers, conditions: Arc::new(Mutex::new(conditions)) }
     }
 
     /// It applies to open connections too.
-    pub(crate) fn change(&self, change: impl FnOnce(&mut Flaws)) {
-        change(&mut self.flaws.lock().unwrap());
+    pub(crate) fn change(&self, change: impl FnOnce(&mut LinkConditions)) {
+        change(&mut self.conditions.lock().unwrap());
     }
 }
 
@@ -55,8 +55,8 @@ impl Connector for Link {
         tokio::spawn(async move {
             tokio::select! {
                 biased;
-                _ = connection.carry(from_client, to_broker, true) => {}
-                _ = connection.carry(from_broker, to_client, false) => {}
+                _ = connection.forward(from_client, to_broker, true) => {}
+                _ = connection.forward(from_broker, to_client, false) => {}
             }
         });
         Ok(Box::new(near))
@@ -70,7 +70,7 @@ struct Connection {
 }
 
 impl Connection {
-    async fn carry(
+    async fn forward(
         &self,
         mut from: impl AsyncRead + Unpin,
         mut to: impl AsyncWrite + Unpin,
@@ -80,11 +80,12 @@ impl Connection {
         let send = async {
             loop {
                 let size = from.read_u32().await?;
-                let limit = self.link.flaws.lock().unwrap().max_request_bytes;
+                let limit = self.link.conditions.lock().unwrap().max_request_bytes;
                 if has_requests && limit.is_some_and(|limit| size as usize > limit) {
                     return Ok(());
                 }
-                let (mut packet, mut left) = (size.to_be_bytes().to_vec(), size as usize);
+                let mut packet = size.to_be_bytes().to_vec();
+                let mut left = size as usize;
                 while left > 0 {
                     let (start, length) = (packet.len(), left.min(PACKET_BYTES));
                     packet.resize(start + length, 0);
@@ -112,16 +113,16 @@ impl Connection {
 
     /// Takes as long as these bytes need to leave, and returns when they arrive.
     async fn transmit(&self, bytes: usize) -> Instant {
-        let flaws = self.link.flaws.lock().unwrap().clone();
+        let conditions = self.link.conditions.lock().unwrap().clone();
         let idle = self.last_used.lock().unwrap().elapsed();
-        if flaws.idle_limit.is_some_and(|limit| idle > limit) {
+        if conditions.idle_limit.is_some_and(|limit| idle > limit) {
             std::future::pending::<()>().await;
         }
         *self.last_used.lock().unwrap() = Instant::now();
-        let is_limited = flaws.only_at.is_none_or(|address| address == self.address);
-        if let Some(rate) = flaws.bytes_per_second.filter(|_| is_limited) {
+        let is_limited = conditions.only_at.is_none_or(|address| address == self.address);
+        if let Some(rate) = conditions.bytes_per_second.filter(|_| is_limited) {
             sleep(Duration::from_secs(bytes as u64) / rate).await;
         }
-        Instant::now() + flaws.delay
+        Instant::now() + conditions.delay
     }
 }

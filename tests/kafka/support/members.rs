@@ -1,4 +1,4 @@
-//! Members of a group that run by themselves.
+//! Group members that run in the background.
 
 use std::collections::BTreeSet;
 use std::thread;
@@ -6,26 +6,28 @@ use std::thread;
 use ottla::{Client, ClientBuilder, Consumer, ConsumerBuilder, Control, RebalanceListener, TopicPartition};
 use tokio::sync::oneshot;
 
-use super::{Log, Outcome, eventually, number_of, soon};
+use super::{Recorder, TestResult, eventually, number_of, wait_for};
 
 /// One message that a member has handled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Handling {
+pub(crate) struct HandledRecord {
     pub(crate) partition: u32,
     pub(crate) number: u32,
 }
 
 /// A listener that keeps the partitions that were lost.
-pub(crate) type Losses = Log<TopicPartition>;
+pub(crate) type LostPartitions = Recorder<TopicPartition>;
 
 #[ottla::async_trait]
-impl RebalanceListener for Losses {
+impl RebalanceListener for LostPartitions {
     async fn lost(&self, _: &Control, partitions: &[TopicPartition]) {
-        partitions.iter().for_each(|partition| self.push(partition.clone()));
+        for partition in partitions {
+            self.push(partition.clone());
+        }
     }
 }
 
-enum Order {
+enum Exit {
     Close,
     Crash,
 }
@@ -33,8 +35,8 @@ enum Order {
 /// A consumer that acks all it gets. It has a thread and a runtime of its own, so that it can crash.
 pub(crate) struct Member {
     pub(crate) control: Control,
-    pub(crate) handled: Log<Handling>,
-    order: oneshot::Sender<Order>,
+    pub(crate) handled: Recorder<HandledRecord>,
+    exit: oneshot::Sender<Exit>,
     outcome: oneshot::Receiver<ottla::Result<()>>,
 }
 
@@ -42,11 +44,11 @@ impl Member {
     pub(crate) async fn start(
         client: ClientBuilder,
         settings: impl FnOnce(&Client) -> ConsumerBuilder + Send + 'static,
-    ) -> Outcome<Self> {
-        let handled = Log::new();
+    ) -> TestResult<Self> {
+        let handled = Recorder::new();
         let log = handled.clone();
         let (started, control) = oneshot::channel();
-        let (order, ordered) = oneshot::channel();
+        let (exit, exit_requested) = oneshot::channel();
         let (ended, outcome) = oneshot::channel();
         thread::spawn(move || {
             let runtime =
@@ -55,9 +57,10 @@ impl Member {
                 let mut consumer = settings(&client.await?).await?;
                 let _ = started.send(consumer.control());
                 tokio::select! {
-                    order = ordered => match order {
-                        Ok(Order::Close) => consumer.close().await.map(|()| None),
-                        // It must outlive its runtime, or it would say goodbye.
+                    exit = exit_requested => match exit {
+                        Ok(Exit::Close) => consumer.close().await.map(|()| None),
+                        // The consumer must be dropped after its runtime, or it would leave the group
+                        // cleanly.
                         _ => Ok(Some(consumer)),
                     },
                     failure = handle_all(&mut consumer, &log) => failure.map(|()| None),
@@ -66,8 +69,8 @@ impl Member {
             drop(runtime);
             let _ = ended.send(outcome.map(drop));
         });
-        match soon("a member to start", control).await {
-            Ok(control) => Ok(Self { control, handled, order, outcome }),
+        match wait_for("a member to start", control).await {
+            Ok(control) => Ok(Self { control, handled, exit, outcome }),
             Err(_) => Err(outcome.await?.expect_err("it did not start").into()),
         }
     }
@@ -77,26 +80,26 @@ impl Member {
     }
 
     /// Leaves cleanly, and returns all that it handled.
-    pub(crate) async fn close(self) -> Outcome<Vec<Handling>> {
-        self.end(Order::Close).await
+    pub(crate) async fn close(self) -> TestResult<Vec<HandledRecord>> {
+        self.end(Exit::Close).await
     }
 
     /// Stops at once: its sockets close, and nothing more is sent.
-    pub(crate) async fn crash(self) -> Outcome<Vec<Handling>> {
-        self.end(Order::Crash).await
+    pub(crate) async fn crash(self) -> TestResult<Vec<HandledRecord>> {
+        self.end(Exit::Crash).await
     }
 
-    async fn end(self, order: Order) -> Outcome<Vec<Handling>> {
-        let _ = self.order.send(order);
-        soon("a member to end", self.outcome).await??;
+    async fn end(self, exit: Exit) -> TestResult<Vec<HandledRecord>> {
+        let _ = self.exit.send(exit);
+        wait_for("a member to end", self.outcome).await??;
         Ok(self.handled.entries())
     }
 }
 
-async fn handle_all(consumer: &mut Consumer, log: &Log<Handling>) -> ottla::Result<()> {
+async fn handle_all(consumer: &mut Consumer, log: &Recorder<HandledRecord>) -> ottla::Result<()> {
     while let Some(batch) = consumer.recv_batch(500).await? {
         for message in &batch {
-            log.push(Handling { partition: message.partition(), number: number_of(message.value()) });
+            log.push(HandledRecord { partition: message.partition(), number: number_of(message.value()) });
         }
         batch.ack();
     }
@@ -104,16 +107,16 @@ async fn handle_all(consumer: &mut Consumer, log: &Log<Handling>) -> ottla::Resu
 }
 
 /// Waits until the members own these numbers of partitions, in any order, and none is owned twice.
-pub(crate) async fn settled(members: &[Member], loads: &[usize]) {
-    let mut wanted = loads.to_vec();
+pub(crate) async fn wait_for_balance(members: &[Member], counts: &[usize]) {
+    let mut wanted = counts.to_vec();
     wanted.sort_unstable();
-    eventually(&format!("the members own {loads:?} partitions"), async || {
-        let shares: Vec<_> = members.iter().map(|member| member.control.assignment()).collect();
-        let mut actual: Vec<_> = shares.iter().map(Vec::len).collect();
+    eventually(&format!("the members own {counts:?} partitions"), async || {
+        let assignments: Vec<_> = members.iter().map(|member| member.control.assignment()).collect();
+        let mut actual: Vec<_> = assignments.iter().map(Vec::len).collect();
         actual.sort_unstable();
         members.iter().all(|member| member.control.is_member())
             && actual == wanted
-            && shares.iter().flatten().collect::<BTreeSet<_>>().len() == loads.iter().sum::<usize>()
+            && assignments.iter().flatten().collect::<BTreeSet<_>>().len() == counts.iter().sum::<usize>()
     })
     .await;
 }

@@ -7,7 +7,7 @@ mod members;
 mod records;
 mod runs;
 mod store;
-mod team;
+mod test_group;
 mod transactions;
 
 use std::sync::{Arc, Mutex};
@@ -15,23 +15,27 @@ use std::time::Duration;
 
 pub(crate) use acls::check_acl_calls;
 pub(crate) use cluster::{Kafka, is_kafka_older_than, script, unique};
-pub(crate) use link::{Flaws, Link};
-pub(crate) use members::{Handling, Losses, Member, settled};
+pub(crate) use link::{Link, LinkConditions};
+pub(crate) use members::{HandledRecord, LostPartitions, Member, wait_for_balance};
 use ottla::{ClientBuilder, Event};
 pub(crate) use records::{
     ack_numbers, ack_offsets, committed_numbers, fill, number_of, numbered, numbers_in, read_to_end, take,
-    topic_in_tens,
+    topic_with_batches_of_ten,
 };
-pub(crate) use runs::{Crowd, Running, assert_lanes_in_order, commits_of, fill_keyed, sorted};
-pub(crate) use store::{MemoryStore, Mishap};
-pub(crate) use team::{SESSION, Style, Team, owning, team_with_records};
+pub(crate) use runs::{
+    BackgroundRun, ConcurrencyCounter, assert_ordered_modulo, commits_of, fill_keyed, sorted,
+};
+pub(crate) use store::{MemoryStore, StoreFault};
+pub(crate) use test_group::{
+    GroupMode, SESSION_TIMEOUT, TestGroup, group_with_records, wait_for_assignments,
+};
 use tokio::time::{Instant, sleep, timeout};
-pub(crate) use transactions::{commit_numbers, shows_committed, store_numbers};
+pub(crate) use transactions::{assert_committed, commit_numbers, store_numbers};
 
-pub(crate) type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+pub(crate) type TestResult<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-/// How long anything may take before a test calls it a hang.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
+/// How long anything may take before the test fails as hung.
+pub(crate) const TEST_TIMEOUT: Duration = Duration::from_secs(90);
 
 pub(crate) fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
@@ -42,13 +46,13 @@ pub(crate) fn seconds(count: u64) -> Duration {
 }
 
 /// Fails the test if `work` hangs.
-pub(crate) async fn soon<T>(what: &str, work: impl IntoFuture<Output = T>) -> T {
-    timeout(PATIENCE, work).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+pub(crate) async fn wait_for<T>(what: &str, work: impl IntoFuture<Output = T>) -> T {
+    timeout(TEST_TIMEOUT, work).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
 /// Fails the test if `holds` never does.
 pub(crate) async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TEST_TIMEOUT;
     while !holds().await {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         sleep(millis(20)).await;
@@ -60,11 +64,11 @@ pub(crate) async fn stays_pending(work: impl Future) -> bool {
     timeout(millis(700), work).await.is_err()
 }
 
-/// A list that callbacks and tasks can add to.
+/// A shared list, in which callbacks and tasks record what they see.
 #[derive(Debug)]
-pub(crate) struct Log<T>(Arc<Mutex<Vec<T>>>);
+pub(crate) struct Recorder<T>(Arc<Mutex<Vec<T>>>);
 
-impl<T: Clone> Log<T> {
+impl<T: Clone> Recorder<T> {
     pub(crate) fn new() -> Self {
         Self(Arc::default())
     }
@@ -86,15 +90,15 @@ impl<T: Clone> Log<T> {
     }
 }
 
-impl<T> Clone for Log<T> {
+impl<T> Clone for Recorder<T> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
 }
 
-/// Makes a client keep its events.
-pub(crate) fn with_events(builder: ClientBuilder) -> (ClientBuilder, Log<Event>) {
-    let events = Log::new();
+/// Makes a client record its events.
+pub(crate) fn with_events(builder: ClientBuilder) -> (ClientBuilder, Recorder<Event>) {
+    let events = Recorder::new();
     let log = events.clone();
     (builder.on_event(move |event| log.push(event)), events)
 }

@@ -9,7 +9,7 @@ use ottla::{Client, Run};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use super::{Kafka, Outcome, numbered, soon};
+use super::{Kafka, TestResult, numbered, wait_for};
 
 /// Stores these numbers with key `number % keys`. `keys` is a multiple of `partitions`.
 pub(crate) async fn fill_keyed(
@@ -18,7 +18,7 @@ pub(crate) async fn fill_keyed(
     partitions: u32,
     keys: u32,
     numbers: Range<u32>,
-) -> Outcome {
+) -> TestResult {
     let producer = client.producer().await?;
     for number in numbers {
         let record = numbered(topic, number).with_key((number % keys).to_string());
@@ -32,12 +32,13 @@ pub(crate) fn sorted(mut numbers: Vec<u32>) -> Vec<u32> {
     numbers
 }
 
-/// Asserts that numbers which are equal modulo `lanes` first appear in rising order.
+/// Asserts that numbers which are equal modulo `modulus` first appear in rising order. Pass the number of
+/// partitions to check the order of each partition, or the number of keys for that of each key.
 #[track_caller]
-pub(crate) fn assert_lanes_in_order(numbers: &[u32], lanes: u32) {
+pub(crate) fn assert_ordered_modulo(numbers: &[u32], modulus: u32) {
     let (mut seen, mut latest) = (BTreeSet::new(), BTreeMap::new());
     for &number in numbers.iter().filter(|number| seen.insert(**number)) {
-        let before = latest.insert(number % lanes, number);
+        let before = latest.insert(number % modulus, number);
         assert!(before < Some(number), "{number} came after {before:?}");
     }
 }
@@ -48,7 +49,7 @@ pub(crate) async fn commits_of(
     group: &str,
     topic: &str,
     partitions: u32,
-) -> Outcome<Vec<Option<i64>>> {
+) -> TestResult<Vec<Option<i64>>> {
     let observer = kafka.client.consumer(group).assign([(topic, 0)]).commit_manually().await?;
     let mut commits = Vec::new();
     for partition in 0..partitions {
@@ -59,38 +60,43 @@ pub(crate) async fn commits_of(
 
 /// Counts the handlers that run at once.
 #[derive(Clone, Default)]
-pub(crate) struct Crowd(Arc<[AtomicUsize; 2]>);
+pub(crate) struct ConcurrencyCounter {
+    running: Arc<AtomicUsize>,
+    peak: Arc<AtomicUsize>,
+}
 
-pub(crate) struct Presence(Crowd);
+/// Counts as one running handler until it is dropped.
+pub(crate) struct ConcurrencyGuard(Arc<AtomicUsize>);
 
-impl Crowd {
-    pub(crate) fn enter(&self) -> Presence {
-        self.0[1].fetch_max(self.0[0].fetch_add(1, Ordering::SeqCst) + 1, Ordering::SeqCst);
-        Presence(self.clone())
+impl ConcurrencyCounter {
+    pub(crate) fn enter(&self) -> ConcurrencyGuard {
+        let running = self.running.fetch_add(1, Ordering::SeqCst) + 1;
+        self.peak.fetch_max(running, Ordering::SeqCst);
+        ConcurrencyGuard(self.running.clone())
     }
 
     pub(crate) fn now(&self) -> usize {
-        self.0[0].load(Ordering::SeqCst)
+        self.running.load(Ordering::SeqCst)
     }
 
     pub(crate) fn peak(&self) -> usize {
-        self.0[1].load(Ordering::SeqCst)
+        self.peak.load(Ordering::SeqCst)
     }
 }
 
-impl Drop for Presence {
+impl Drop for ConcurrencyGuard {
     fn drop(&mut self) {
-        self.0.0[0].fetch_sub(1, Ordering::SeqCst);
+        self.0.fetch_sub(1, Ordering::SeqCst);
     }
 }
 
 /// A run in the background.
-pub(crate) struct Running {
+pub(crate) struct BackgroundRun {
     stop: oneshot::Sender<()>,
     task: JoinHandle<ottla::Result<()>>,
 }
 
-impl Running {
+impl BackgroundRun {
     pub(crate) fn start<G, U>(run: Run<G, U>) -> Self {
         let (stop, stopped) = oneshot::channel();
         Self { stop, task: tokio::spawn(run.until(stopped).into_future()) }
@@ -102,6 +108,6 @@ impl Running {
 
     pub(crate) async fn stop(self) -> ottla::Result<()> {
         drop(self.stop);
-        soon("a run to stop", self.task).await.expect("the run does not panic")
+        wait_for("a run to stop", self.task).await.expect("the run does not panic")
     }
 }

@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex};
 use ottla::{BoxError, Checkpoint, Commit, OffsetStore, TopicPartition, async_trait};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Mishap {
+pub(crate) enum StoreFault {
     Load,
     Begin,
     BeforeCommit,
-    /// The commit happens, and its answer is lost.
+    /// The commit takes effect, but the call fails.
     AfterCommit,
     Panic,
 }
@@ -20,8 +20,8 @@ pub(crate) struct Contents {
     pub(crate) offsets: BTreeMap<TopicPartition, i64>,
     pub(crate) numbers: Vec<u32>,
     pub(crate) stale_commits: usize,
-    /// Each strikes once, when its turn and its call have come.
-    pub(crate) mishaps: VecDeque<Mishap>,
+    /// Each fault happens once, when it is first in the queue and its call is made.
+    pub(crate) faults: VecDeque<StoreFault>,
 }
 
 #[derive(Clone, Default)]
@@ -36,11 +36,11 @@ impl MemoryStore {
         super::sorted(self.with(|contents| contents.numbers.clone()))
     }
 
-    fn suffer(&self, mishap: Mishap) -> Result<(), BoxError> {
-        let strikes = self.with(|contents| {
-            contents.mishaps.front() == Some(&mishap) && contents.mishaps.pop_front().is_some()
+    fn fail_if_next(&self, fault: StoreFault) -> Result<(), BoxError> {
+        let is_next = self.with(|contents| {
+            contents.faults.front() == Some(&fault) && contents.faults.pop_front().is_some()
         });
-        if strikes { Err(format!("{mishap:?} went wrong").into()) } else { Ok(()) }
+        if is_next { Err(format!("{fault:?} went wrong").into()) } else { Ok(()) }
     }
 }
 
@@ -49,17 +49,17 @@ impl OffsetStore for MemoryStore {
     type Tx = Vec<u32>;
 
     async fn load(&self, partition: &TopicPartition) -> Result<Option<i64>, BoxError> {
-        self.suffer(Mishap::Load)?;
+        self.fail_if_next(StoreFault::Load)?;
         Ok(self.with(|contents| contents.offsets.get(partition).copied()))
     }
 
     async fn begin(&self) -> Result<Vec<u32>, BoxError> {
-        self.suffer(Mishap::Begin).map(|()| Vec::new())
+        self.fail_if_next(StoreFault::Begin).map(|()| Vec::new())
     }
 
     async fn commit(&self, numbers: Vec<u32>, at: &Checkpoint) -> Result<Commit, BoxError> {
-        self.suffer(Mishap::BeforeCommit)?;
-        self.suffer(Mishap::Panic).unwrap();
+        self.fail_if_next(StoreFault::BeforeCommit)?;
+        self.fail_if_next(StoreFault::Panic).unwrap();
         let commit = self.with(|contents| {
             if contents.offsets.get(&at.partition).copied() != at.expected {
                 contents.stale_commits += 1;
@@ -69,6 +69,6 @@ impl OffsetStore for MemoryStore {
             contents.numbers.extend(numbers);
             Commit::Done
         });
-        self.suffer(Mishap::AfterCommit).map(|()| commit)
+        self.fail_if_next(StoreFault::AfterCommit).map(|()| commit)
     }
 }

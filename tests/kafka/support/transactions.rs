@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ottla::{Transaction, TransactionalProducer};
 
-use super::{Kafka, Outcome, eventually, numbered, numbers_in};
+use super::{Kafka, TestResult, eventually, numbered, numbers_in};
 
 /// Sends these numbers to partition 0, and waits until they are stored.
 pub(crate) async fn store_numbers(
@@ -36,11 +36,11 @@ pub(crate) async fn commit_numbers(
 }
 
 /// Asserts what a reader of committed data sees. Markers are written a moment after a commit returns.
-pub(crate) async fn shows_committed(
+pub(crate) async fn assert_committed(
     kafka: &Kafka,
     topic: &str,
     expected: impl IntoIterator<Item = u32>,
-) -> Outcome {
+) -> TestResult {
     let expected = Vec::from_iter(expected);
     eventually("the commit is visible", async || {
         numbers_in(kafka, topic).await.is_ok_and(|numbers| numbers.len() >= expected.len())

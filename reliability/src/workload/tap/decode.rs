@@ -1,88 +1,94 @@
-//! Reads the four requests that the checker needs, in the versions of Kafka 2.8 and later. It shares
-//! no code with the client, whose work it judges. `None` means bytes that it cannot read.
+//! Decodes the four requests that the checker needs, in the versions of Kafka 2.8 and later. It shares no
+//! code with the client that it checks. `None` means that the bytes could not be decoded.
 
 use ottla::testing::ApiKey;
 
-use crate::history::{Fact, Journal};
+use crate::history::{Event, Journal};
 
 /// OffsetCommit and OffsetFetch name a topic by its id from here on.
 const FIRST_VERSION_WITH_TOPIC_IDS: i16 = 10;
 
 /// A request whose response is of interest.
 #[derive(Clone, Copy)]
-pub(super) enum Question {
-    Commit { ticket: u32, version: i16 },
-    Read { ticket: u32, version: i16 },
+pub(super) enum TrackedRequest {
+    Commit { request_id: u32, version: i16 },
+    OffsetFetch { request_id: u32, version: i16 },
     Sync { generation: i32 },
     Heartbeat,
 }
 
-/// Gives the correlation id and the question, if the request is one.
+/// Returns the correlation id and the request, if it is one that is tracked.
 pub(super) fn request(
     frame: &[u8],
-    ticket: impl Fn() -> u32,
+    request_id: impl Fn() -> u32,
     journal: &Journal,
-) -> Option<Option<(i32, Question)>> {
+) -> Option<Option<(i32, TrackedRequest)>> {
     let mut input = Input(frame);
-    let (key, version, correlation) = (input.i16()?, input.i16()?, input.i32()?);
+    let key = input.i16()?;
+    let version = input.i16()?;
+    let correlation = input.i32()?;
     let is = |api: ApiKey| key == api as i16;
-    let question = if is(ApiKey::OffsetCommit) {
+    let tracked = if is(ApiKey::OffsetCommit) {
         input.skip_to_generation()?;
         input.skip_strings(2)?;
         let topic_id = Input(input.0).first_topic_id().filter(|_| version >= FIRST_VERSION_WITH_TOPIC_IDS);
         let offsets = input.partitions(version, |input| {
-            let (number, offset, _epoch) = (input.i32()?, input.i64()?, input.i32()?);
+            let number = input.i32()?;
+            let offset = input.i64()?;
+            let _epoch = input.i32()?;
             input.skip_strings(1).map(|()| Some((number as u32, offset)))
         })?;
-        let ticket = ticket();
-        journal.note(Fact::CommitAsked { ticket, topic_id, offsets });
-        Question::Commit { ticket, version }
+        let request_id = request_id();
+        journal.note(Event::CommitSent { request_id, topic_id, offsets });
+        TrackedRequest::Commit { request_id, version }
     } else if is(ApiKey::OffsetFetch) {
-        let ticket = ticket();
-        journal.note(Fact::ReadAsked { ticket });
-        Question::Read { ticket, version }
+        let request_id = request_id();
+        journal.note(Event::OffsetFetchSent { request_id });
+        TrackedRequest::OffsetFetch { request_id, version }
     } else if is(ApiKey::SyncGroup) {
-        Question::Sync { generation: input.skip_to_generation()? }
+        TrackedRequest::Sync { generation: input.skip_to_generation()? }
     } else if is(ApiKey::ConsumerGroupHeartbeat) {
-        Question::Heartbeat
+        TrackedRequest::Heartbeat
     } else {
         return Some(None);
     };
-    Some(Some((correlation, question)))
+    Some(Some((correlation, tracked)))
 }
 
 /// `frame` starts after the correlation id.
-pub(super) fn response(question: Question, frame: &[u8], journal: &Journal) -> Option<()> {
+pub(super) fn response(tracked: TrackedRequest, frame: &[u8], journal: &Journal) -> Option<()> {
     let mut input = Input(frame);
     input.skip_tags()?;
     let _throttle = input.i32()?;
-    match question {
-        Question::Commit { ticket, version } => {
+    match tracked {
+        TrackedRequest::Commit { request_id, version } => {
             let partitions = input.partitions(version, |input| {
                 let (number, error) = (input.i32()?, input.i16()?);
                 Some((error == 0).then_some(number as u32))
             })?;
-            journal.note(Fact::CommitAccepted { ticket, partitions });
+            journal.note(Event::CommitAccepted { request_id, partitions });
         }
-        Question::Read { ticket, version } => {
+        TrackedRequest::OffsetFetch { request_id, version } => {
             if version >= 8 {
                 let _groups = input.varint()?;
                 input.skip_strings(1)?;
             }
             let offsets = input.partitions(version, |input| {
-                let (number, offset, _epoch) = (input.i32()?, input.i64()?, input.i32()?);
+                let number = input.i32()?;
+                let offset = input.i64()?;
+                let _epoch = input.i32()?;
                 input.skip_strings(1)?;
                 Some((input.i16()? == 0).then_some((number as u32, offset.max(0))))
             })?;
-            journal.note(Fact::CommitsRead { ticket, offsets });
+            journal.note(Event::OffsetsFetched { request_id, offsets });
         }
-        Question::Sync { .. } | Question::Heartbeat if input.i16()? != 0 => {}
-        Question::Sync { generation } => journal.note(Fact::Generation(generation)),
-        Question::Heartbeat => {
+        TrackedRequest::Sync { .. } | TrackedRequest::Heartbeat if input.i16()? != 0 => {}
+        TrackedRequest::Sync { generation } => journal.note(Event::Generation(generation)),
+        TrackedRequest::Heartbeat => {
             input.skip_strings(2)?;
-            // Below 1, it has left.
+            // An epoch below 1 means that the member has left.
             if let epoch @ 1.. = input.i32()? {
-                journal.note(Fact::Generation(epoch));
+                journal.note(Event::Generation(epoch));
             }
         }
     }
@@ -118,12 +124,20 @@ impl Input<'_> {
     }
 
     fn skip_strings(&mut self, count: usize) -> Option<()> {
-        (0..count).try_for_each(|_| self.varint().and_then(|length| self.skip(length.saturating_sub(1))))
+        for _ in 0..count {
+            let length = self.varint()?;
+            self.skip(length.saturating_sub(1))?;
+        }
+        Some(())
     }
 
     fn skip_tags(&mut self) -> Option<()> {
-        (0..self.varint()?)
-            .try_for_each(|_| self.varint().and(self.varint()).and_then(|size| self.skip(size)))
+        for _ in 0..self.varint()? {
+            let _tag = self.varint()?;
+            let size = self.varint()?;
+            self.skip(size)?;
+        }
+        Some(())
     }
 
     /// Skips the rest of a request's header, and the group id.

@@ -13,18 +13,18 @@ use ottla::async_trait;
 use ottla::net::{Connector, Stream};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use self::decode::Question;
-use crate::history::{Fact, Journal};
+use self::decode::TrackedRequest;
+use crate::history::{Event, Journal};
 
 pub(super) struct Tap {
     inner: Arc<dyn Connector>,
     journal: Journal,
-    tickets: Arc<AtomicU32>,
+    request_ids: Arc<AtomicU32>,
 }
 
 impl Tap {
     pub(super) fn new(inner: Arc<dyn Connector>, journal: Journal) -> Self {
-        Self { inner, journal, tickets: Arc::default() }
+        Self { inner, journal, request_ids: Arc::default() }
     }
 }
 
@@ -34,8 +34,8 @@ impl Connector for Tap {
         Ok(Box::new(Tapped {
             inner: self.inner.connect(host, port).await?,
             journal: self.journal.clone(),
-            tickets: self.tickets.clone(),
-            questions: BTreeMap::new(),
+            request_ids: self.request_ids.clone(),
+            in_flight: BTreeMap::new(),
             requests: Vec::new(),
             responses: Vec::new(),
             seen_unwritten: 0,
@@ -46,9 +46,9 @@ impl Connector for Tap {
 struct Tapped {
     inner: Box<dyn Stream>,
     journal: Journal,
-    tickets: Arc<AtomicU32>,
+    request_ids: Arc<AtomicU32>,
     /// By correlation id.
-    questions: BTreeMap<i32, Question>,
+    in_flight: BTreeMap<i32, TrackedRequest>,
     requests: Vec<u8>,
     responses: Vec<u8>,
     /// A request is noted before it is written, since the process can be killed between the two.
@@ -61,7 +61,7 @@ fn drain_frames(bytes: &mut Vec<u8>, journal: &Journal, mut take: impl FnMut(&[u
         && let Some(frame) = rest.get(..u32::from_be_bytes(*size) as usize)
     {
         if take(frame).is_none() {
-            journal.note(Fact::Alarm(format!("the tap cannot read {frame:?}")));
+            journal.note(Event::Unexpected(format!("the tap cannot read {frame:?}")));
         }
         bytes.drain(..4 + frame.len());
     }
@@ -69,12 +69,12 @@ fn drain_frames(bytes: &mut Vec<u8>, journal: &Journal, mut take: impl FnMut(&[u
 
 impl AsyncWrite for Tapped {
     fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let Self { inner, journal, tickets, questions, requests, seen_unwritten, .. } = self.get_mut();
+        let Self { inner, journal, request_ids, in_flight, requests, seen_unwritten, .. } = self.get_mut();
         requests.extend(bytes.get(*seen_unwritten..).unwrap_or_default());
         *seen_unwritten = bytes.len().max(*seen_unwritten);
         drain_frames(requests, journal, |frame| {
-            let ticket = || tickets.fetch_add(1, Ordering::Relaxed);
-            decode::request(frame, ticket, journal).map(|question| questions.extend(question))
+            let request_id = || request_ids.fetch_add(1, Ordering::Relaxed);
+            decode::request(frame, request_id, journal).map(|tracked| in_flight.extend(tracked))
         });
         let written = ready!(Pin::new(inner).poll_write(context, bytes))?;
         *seen_unwritten -= written;
@@ -96,14 +96,14 @@ impl AsyncRead for Tapped {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let Self { inner, journal, questions, responses, .. } = self.get_mut();
+        let Self { inner, journal, in_flight, responses, .. } = self.get_mut();
         let before = buffer.filled().len();
         ready!(Pin::new(inner).poll_read(context, buffer))?;
         responses.extend(&buffer.filled()[before..]);
         drain_frames(responses, journal, |frame| {
             let (correlation, rest) = frame.split_first_chunk()?;
-            let question = questions.remove(&i32::from_be_bytes(*correlation));
-            question.map_or(Some(()), |question| decode::response(question, rest, journal))
+            let tracked = in_flight.remove(&i32::from_be_bytes(*correlation));
+            tracked.map_or(Some(()), |tracked| decode::response(tracked, rest, journal))
         });
         Poll::Ready(Ok(()))
     }

@@ -4,7 +4,7 @@ use ottla::{ErrorCode, ErrorKind};
 use crate::support::*;
 
 #[tokio::test]
-async fn acls_are_kept_if_there_is_an_authorizer_and_refused_if_not() -> Outcome {
+async fn acls_are_kept_if_there_is_an_authorizer_and_refused_if_not() -> TestResult {
     let kafka = Kafka::start().await?;
     let admin = kafka.client.admin();
     if !kafka.is_real() {

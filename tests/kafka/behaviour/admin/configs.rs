@@ -4,15 +4,16 @@ use ottla::{ErrorKind, Record};
 use crate::support::*;
 
 #[tokio::test]
-async fn a_config_change_leaves_the_other_configs_alone() -> Outcome {
+async fn a_config_change_leaves_the_other_configs_alone() -> TestResult {
     let kafka = Kafka::start().await?;
     let name = kafka.topic_with(1, &[("retention.ms", "7200000"), ("segment.ms", "3600000")]).await?;
-    let (admin, topic) = (kafka.client.admin(), ConfigResource::topic(&name));
+    let admin = kafka.client.admin();
+    let topic = ConfigResource::topic(&name);
     let change = || ConfigChange::new(topic.clone());
     let own = async || {
         let config = admin.describe_config(topic.clone()).await?.into_iter();
         let own = config.filter(|(_, entry)| entry.source == ConfigSource::Topic);
-        Outcome::Ok(Vec::from_iter(
+        TestResult::Ok(Vec::from_iter(
             own.map(|(name, entry)| format!("{name}={}", entry.value.unwrap_or_default())),
         ))
     };
@@ -40,7 +41,7 @@ async fn a_config_change_leaves_the_other_configs_alone() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_bad_config_change_fails_whole_and_alone() -> Outcome {
+async fn a_bad_config_change_fails_whole_and_alone() -> TestResult {
     let kafka = Kafka::start().await?;
     let admin = kafka.client.admin().with_timeout(millis(6000));
     let [good, bad, twice, missing] =
@@ -67,13 +68,14 @@ async fn a_bad_config_change_fails_whole_and_alone() -> Outcome {
 }
 
 #[tokio::test]
-async fn each_broker_answers_for_its_own_configs_and_withholds_secrets() -> Outcome {
+async fn each_broker_answers_for_its_own_configs_and_withholds_secrets() -> TestResult {
     let kafka = Kafka::start().await?;
     let admin = kafka.client.admin();
     let configs = admin.describe_configs([1, 2, 3].map(ConfigResource::Broker)).await.all()?;
     for id in 1..=3 {
         let config = &configs[&ConfigResource::Broker(id)];
-        let (rack, secret) = (&config["broker.rack"], &config["ssl.key.password"]);
+        let rack = &config["broker.rack"];
+        let secret = &config["ssl.key.password"];
         assert_eq!(rack.value, Some(format!("rack-{id}")));
         assert_eq!((rack.source, rack.is_read_only), (ConfigSource::BrokerFile, true));
         assert_eq!((secret.is_sensitive, &secret.value), (true, &None));

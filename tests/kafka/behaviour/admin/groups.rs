@@ -8,16 +8,17 @@ fn progress(group: &GroupDescription) -> Vec<(u32, Option<i64>, Option<i64>)> {
 }
 
 #[tokio::test]
-async fn a_group_of_either_protocol_is_described_with_owners_lag_and_idle_members() -> Outcome {
+async fn a_group_of_either_protocol_is_described_with_owners_lag_and_idle_members() -> TestResult {
     let kafka = Kafka::start().await?;
     let admin = kafka.client.admin();
     for protocol in kafka.protocols().await? {
         let is_classic = protocol == GroupProtocol::Classic;
-        let team = Team::new(&kafka, 2, if is_classic { Style::Range } else { Style::Kip848 }).await?;
-        let (group, topic) = (&team.group, &team.topic);
+        let test_group =
+            TestGroup::new(&kafka, 2, if is_classic { GroupMode::Range } else { GroupMode::Kip848 }).await?;
+        let (group, topic) = (&test_group.id, &test_group.topic);
         fill(&kafka.client, topic, 2, 0..4).await?;
-        let members = [team.join().await?, team.join().await?, team.join().await?];
-        settled(&members, &[1, 1, 0]).await;
+        let members = [test_group.join().await?, test_group.join().await?, test_group.join().await?];
+        wait_for_balance(&members, &[1, 1, 0]).await;
         let mut described = admin.describe_group(group).await?;
         eventually("the group is stable and has committed", async || {
             for member in &members {
@@ -78,9 +79,11 @@ async fn a_group_of_either_protocol_is_described_with_owners_lag_and_idle_member
 }
 
 #[tokio::test]
-async fn a_group_resumes_at_altered_offsets_and_starts_over_without_them() -> Outcome {
+async fn a_group_resumes_at_altered_offsets_and_starts_over_without_them() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (admin, topic, group) = (kafka.client.admin(), kafka.topic(2).await?, unique("group"));
+    let admin = kafka.client.admin();
+    let topic = kafka.topic(2).await?;
+    let group = unique("group");
     fill(&kafka.client, &topic, 2, 0..6).await?;
     let altered =
         admin.alter_group_offsets(&group, [((&topic, 0), 2), ((&topic, 1), 3), ((&topic, 2), 0)]).await;
@@ -100,9 +103,10 @@ async fn a_group_resumes_at_altered_offsets_and_starts_over_without_them() -> Ou
 }
 
 #[tokio::test]
-async fn groups_are_listed_from_every_broker_and_each_has_its_own_result() -> Outcome {
+async fn groups_are_listed_from_every_broker_and_each_has_its_own_result() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (admin, topic) = (kafka.client.admin(), kafka.topic(1).await?);
+    let admin = kafka.client.admin();
+    let topic = kafka.topic(1).await?;
     let (prefix, missing) = (unique("group"), unique("missing"));
     let ids = Vec::from_iter((10..22).map(|number| format!("{prefix}-{number}")));
     for id in &ids {
@@ -110,7 +114,7 @@ async fn groups_are_listed_from_every_broker_and_each_has_its_own_result() -> Ou
     }
     let listed = async || {
         let groups = admin.list_groups().await?.into_iter().map(|group| group.id);
-        Outcome::Ok(Vec::from_iter(groups.filter(|id| id.starts_with(&prefix))))
+        TestResult::Ok(Vec::from_iter(groups.filter(|id| id.starts_with(&prefix))))
     };
     assert_eq!(listed().await?, ids);
 

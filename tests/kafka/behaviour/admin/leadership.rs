@@ -4,7 +4,7 @@ use ottla::{ErrorCode, ErrorKind};
 use crate::support::*;
 
 #[tokio::test]
-async fn the_cluster_names_its_brokers_their_racks_and_its_real_controller() -> Outcome {
+async fn the_cluster_names_its_brokers_their_racks_and_its_real_controller() -> TestResult {
     let kafka = Kafka::start().await?;
     let admin = kafka.client.admin();
     let cluster = admin.describe_cluster().await?;
@@ -28,9 +28,10 @@ async fn the_cluster_names_its_brokers_their_racks_and_its_real_controller() -> 
 }
 
 #[tokio::test]
-async fn a_partition_moves_with_its_records_and_an_election_gives_it_its_preferred_leader() -> Outcome {
+async fn a_partition_moves_with_its_records_and_an_election_gives_it_its_preferred_leader() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (admin, topic) = (kafka.client.admin(), kafka.topic(2).await?);
+    let admin = kafka.client.admin();
+    let topic = kafka.topic(2).await?;
     fill(&kafka.client, &topic, 2, 0..4).await?;
     let leader = kafka.leader(&topic, 0).await?;
     let other = leader % 3 + 1;
@@ -58,7 +59,8 @@ async fn a_partition_moves_with_its_records_and_an_election_gives_it_its_preferr
         let elected = admin.elect_leaders([(&topic, 0), (&topic, 1), (&topic, 2)], election).await;
         Vec::from_iter(elected.into_iter().map(|(_, result)| result.map_err(|error| error.kind())))
     };
-    let (not_needed, unknown) = (Ok(Elected::NotNeeded), Err(ErrorKind::UnknownTopic));
+    let not_needed = Ok(Elected::NotNeeded);
+    let unknown = Err(ErrorKind::UnknownTopic);
     assert_eq!(elect(Election::Unclean).await, [not_needed, not_needed, unknown]);
     let elected = elect(Election::Preferred).await;
     // Kafka holds such elections itself every five minutes, and may have come first.

@@ -4,9 +4,10 @@ use ottla::{ErrorKind, Record, TopicPartition};
 use crate::support::*;
 
 #[tokio::test]
-async fn offsets_are_found_at_both_ends_and_by_time() -> Outcome {
+async fn offsets_are_found_at_both_ends_and_by_time() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (admin, topic) = (kafka.client.admin(), kafka.topic_with(3, &[("retention.ms", "-1")]).await?);
+    let admin = kafka.client.admin();
+    let topic = kafka.topic_with(3, &[("retention.ms", "-1")]).await?;
     let producer = kafka.client.producer().await?;
     for (partition, time) in [(0, 1000), (0, 2000), (0, 3000), (1, 1000)] {
         producer
@@ -18,7 +19,7 @@ async fn offsets_are_found_at_both_ends_and_by_time() -> Outcome {
     let partitions = admin.describe_topic(&topic).await?.topic_partitions();
     let look_up = async |spec| {
         let offsets = admin.list_offsets(&partitions, spec).await.all()?;
-        Outcome::Ok(Vec::from_iter(offsets.values().map(|listed| (listed.offset, listed.timestamp))))
+        TestResult::Ok(Vec::from_iter(offsets.values().map(|listed| (listed.offset, listed.timestamp))))
     };
     assert_eq!(look_up(OffsetSpec::Earliest).await?, [(0, None); 3]);
     assert_eq!(look_up(OffsetSpec::Latest).await?, [(3, None), (1, None), (0, None)]);
@@ -38,15 +39,16 @@ async fn offsets_are_found_at_both_ends_and_by_time() -> Outcome {
 }
 
 #[tokio::test]
-async fn the_stable_end_stops_at_an_open_transaction() -> Outcome {
+async fn the_stable_end_stops_at_an_open_transaction() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (admin, topic) = (kafka.client.admin(), kafka.topic(1).await?);
+    let admin = kafka.client.admin();
+    let topic = kafka.topic(1).await?;
     let end = async |spec| {
         let offsets = admin.list_offsets([(&topic, 0)], spec).await.all();
         offsets.map(|offsets| offsets[&TopicPartition::new(&topic, 0)].offset)
     };
     let mut producer =
-        kafka.client.producer().transaction_timeout(PATIENCE).transactional(unique("id")).await?;
+        kafka.client.producer().transaction_timeout(TEST_TIMEOUT).transactional(unique("id")).await?;
     fill(&kafka.client, &topic, 1, 0..1).await?;
     let transaction = producer.begin().await?;
     store_numbers(&transaction, &topic, 1..3).await?;
@@ -58,14 +60,15 @@ async fn the_stable_end_stops_at_an_open_transaction() -> Outcome {
 }
 
 #[tokio::test]
-async fn records_are_deleted_only_below_the_offset_given() -> Outcome {
+async fn records_are_deleted_only_below_the_offset_given() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (admin, topic) = (kafka.client.admin(), kafka.topic(3).await?);
+    let admin = kafka.client.admin();
+    let topic = kafka.topic(3).await?;
     let compacted = kafka.topic_with(1, &[("cleanup.policy", "compact")]).await?;
     fill(&kafka.client, &topic, 3, 0..9).await?;
 
-    let wishes = [((&topic, 0), 2), ((&topic, 1), 4), ((&topic, 2), -1), ((&compacted, 0), 0)];
-    let starts = admin.delete_records(wishes).await;
+    let requested = [((&topic, 0), 2), ((&topic, 1), 4), ((&topic, 2), -1), ((&compacted, 0), 0)];
+    let starts = admin.delete_records(requested).await;
     let result =
         |topic, partition| starts.get(&TopicPartition::new(topic, partition)).expect("a result").clone();
     assert_eq!(result(&topic, 0)?, 2);

@@ -3,7 +3,7 @@ use ottla::{Client, ErrorCode, ErrorKind, NewTopic};
 use crate::support::*;
 
 #[tokio::test]
-async fn a_topic_is_created_described_grown_and_deleted() -> Outcome {
+async fn a_topic_is_created_described_grown_and_deleted() -> TestResult {
     let kafka = Kafka::start().await?;
     let (admin, name) = (kafka.client.admin(), unique("topic"));
     admin.create_topic(NewTopic::new(&name).partitions(4).replication_factor(2)).await?;
@@ -28,7 +28,7 @@ async fn a_topic_is_created_described_grown_and_deleted() -> Outcome {
 }
 
 #[tokio::test]
-async fn more_replicas_than_brokers_is_refused_with_both_numbers() -> Outcome {
+async fn more_replicas_than_brokers_is_refused_with_both_numbers() -> TestResult {
     let kafka = Kafka::start().await?;
     let created =
         kafka.client.admin().create_topic(NewTopic::new(unique("topic")).replication_factor(5)).await;
@@ -37,7 +37,7 @@ async fn more_replicas_than_brokers_is_refused_with_both_numbers() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_topic_setting_that_kafka_does_not_know_is_refused_by_name() -> Outcome {
+async fn a_topic_setting_that_kafka_does_not_know_is_refused_by_name() -> TestResult {
     let kafka = Kafka::start().await?;
     let created =
         kafka.client.admin().create_topic(NewTopic::new(unique("topic")).config("retension.ms", "1")).await;
@@ -46,9 +46,10 @@ async fn a_topic_setting_that_kafka_does_not_know_is_refused_by_name() -> Outcom
 }
 
 #[tokio::test]
-async fn each_topic_of_a_bulk_call_has_its_own_result() -> Outcome {
+async fn each_topic_of_a_bulk_call_has_its_own_result() -> TestResult {
     let kafka = Kafka::start().await?;
-    let (admin, old) = (kafka.client.admin(), kafka.topic(2).await?);
+    let admin = kafka.client.admin();
+    let old = kafka.topic(2).await?;
     let [new, twice, odd] = ["new", "twice", "odd"].map(unique);
     let topics = [
         NewTopic::new(&new),
@@ -91,7 +92,7 @@ async fn each_topic_of_a_bulk_call_has_its_own_result() -> Outcome {
 }
 
 #[tokio::test]
-async fn a_new_topic_is_known_at_every_broker_and_can_be_written_to() -> Outcome {
+async fn a_new_topic_is_known_at_every_broker_and_can_be_written_to() -> TestResult {
     let kafka = Kafka::start().await?;
     let mut others = Vec::new();
     for broker in kafka.client.admin().describe_cluster().await?.brokers {

@@ -8,8 +8,8 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::{Mutex, OnceCell};
 
-use super::{LIFETIME_SECONDS, handling, spawn};
-use crate::support::{Handling, Kafka, Outcome, script, soon};
+use super::{LIFETIME_SECONDS, record, spawn};
+use crate::support::{HandledRecord, Kafka, TestResult, script, wait_for};
 
 const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kafka/interop/peers/Peer.java");
 
@@ -19,7 +19,7 @@ pub(crate) struct Java {
 }
 
 impl Java {
-    pub(crate) async fn start(kafka: &Kafka) -> Outcome<Self> {
+    pub(crate) async fn start(kafka: &Kafka) -> TestResult<Self> {
         static CLASS_PATH: OnceCell<String> = OnceCell::const_new();
         let mut process = spawn(
             Command::new("java")
@@ -29,17 +29,18 @@ impl Java {
                 .args(["Peer", &kafka.bootstrap, &LIFETIME_SECONDS.to_string()]),
         )?;
         let commands = process.stdin.take().expect("a pipe");
-        let answers = BufReader::new(process.stdout.take().expect("a pipe")).lines();
-        Ok(Self { pipes: Mutex::new((commands, answers)), _process: process })
+        let replies = BufReader::new(process.stdout.take().expect("a pipe")).lines();
+        Ok(Self { pipes: Mutex::new((commands, replies)), _process: process })
     }
 
     /// Runs one of the commands that `Peer.java` lists, and returns the lines of its answer.
-    pub(crate) async fn ask(&self, command: &str) -> Outcome<Vec<String>> {
-        let (commands, answers) = &mut *self.pipes.lock().await;
+    pub(crate) async fn ask(&self, command: &str) -> TestResult<Vec<String>> {
+        let (commands, replies) = &mut *self.pipes.lock().await;
         commands.write_all(format!("{command}\n").as_bytes()).await?;
-        let (what, mut lines) = (format!("Java's answer to `{command:.120}`"), Vec::new());
+        let what = format!("Java's answer to `{command:.120}`");
+        let mut lines = Vec::new();
         loop {
-            match soon(&what, answers.next_line()).await? {
+            match wait_for(&what, replies.next_line()).await? {
                 Some(line) if line == "ok" => return Ok(lines),
                 Some(line) if line.starts_with("error ") => return Err(format!("{what}: {line}").into()),
                 Some(line) => lines.push(line),
@@ -49,19 +50,19 @@ impl Java {
     }
 
     /// Queues a record. Java's partitioner places it.
-    pub(crate) async fn send(&self, producer: &str, record: &Record<'_>) -> Outcome {
-        let fields = spell(record.timestamp(), record.key(), record.value(), record.headers());
+    pub(crate) async fn send(&self, producer: &str, record: &Record<'_>) -> TestResult {
+        let fields = format_record(record.timestamp(), record.key(), record.value(), record.headers());
         self.ask(&format!("send {producer} {} {fields}", record.topic())).await.map(drop)
     }
 
     /// For a command that answers with numbered records.
-    pub(crate) async fn handlings(&self, command: &str) -> Outcome<Vec<Handling>> {
-        self.ask(command).await?.iter().map(|line| handling(line)).collect()
+    pub(crate) async fn handled_records(&self, command: &str) -> TestResult<Vec<HandledRecord>> {
+        self.ask(command).await?.iter().map(|line| record(line)).collect()
     }
 }
 
 /// Compiles the peer against the client of the cluster's own version, and returns its class path.
-async fn compile() -> Outcome<String> {
+async fn compile() -> TestResult<String> {
     let jars = script(&["classpath"]).await?;
     let version = env::var("KAFKA_VERSION").unwrap_or_else(|_| "default".to_owned());
     let classes = format!("{}/java-peer-{version}", env!("CARGO_TARGET_TMPDIR"));
@@ -70,13 +71,13 @@ async fn compile() -> Outcome<String> {
             .args(["-J-XX:TieredStopAtLevel=1", "-proc:none", "-cp", &jars, "-d", &classes, SOURCE])
             .stderr(Stdio::piped()),
     )?;
-    let output = soon("javac", javac.wait_with_output()).await?;
+    let output = wait_for("javac", javac.wait_with_output()).await?;
     assert!(output.status.success(), "javac failed: {}", String::from_utf8_lossy(&output.stderr));
     Ok(format!("{classes}:{jars}"))
 }
 
 /// A record as `Peer.java` reads and prints it.
-pub(crate) fn spell<'a>(
+pub(crate) fn format_record<'a>(
     timestamp: Option<i64>,
     key: Option<&'a [u8]>,
     value: Option<&'a [u8]>,

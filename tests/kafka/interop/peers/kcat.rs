@@ -9,8 +9,8 @@ use tokio::process::{Child, Command};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::{LIFETIME_SECONDS, handling, spawn};
-use crate::support::{Handling, Kafka, Log, Outcome, soon};
+use super::{LIFETIME_SECONDS, record, spawn};
+use crate::support::{HandledRecord, Kafka, Recorder, TestResult, wait_for};
 
 /// A kcat command line.
 pub(crate) struct Kcat(Command);
@@ -49,12 +49,12 @@ impl Kcat {
     }
 
     /// Runs to its end, which must be a success.
-    pub(crate) async fn run(mut self, input: &[u8]) -> Outcome<Output> {
+    pub(crate) async fn run(mut self, input: &[u8]) -> TestResult<Output> {
         let mut process = spawn(&mut self.0)?;
         let mut stdin = process.stdin.take().expect("a pipe");
         let feed = async move { stdin.write_all(input).await };
         let (fed, output) =
-            soon("kcat to end", async { tokio::join!(feed, process.wait_with_output()) }).await;
+            wait_for("kcat to end", async { tokio::join!(feed, process.wait_with_output()) }).await;
         let output = output?;
         assert!(output.status.success(), "{:?} failed: {}", self.0, String::from_utf8_lossy(&output.stderr));
         fed?;
@@ -62,21 +62,21 @@ impl Kcat {
     }
 
     /// Runs to its end, and returns the number that each line of its output holds.
-    pub(crate) async fn numbers(self) -> Outcome<Vec<i64>> {
+    pub(crate) async fn numbers(self) -> TestResult<Vec<i64>> {
         String::from_utf8(self.run(b"").await?.stdout)?.lines().map(|line| Ok(line.parse()?)).collect()
     }
 
     /// Leaves a [`member`](Self::member) running. Its format must be [`KcatMember::FORMAT`].
-    pub(crate) fn start(mut self) -> Outcome<KcatMember> {
-        let (records, notices) = (Log::new(), Log::new());
+    pub(crate) fn start(mut self) -> TestResult<KcatMember> {
+        let (records, notices) = (Recorder::new(), Recorder::new());
         let watcher = tokio::spawn(watch(spawn(&mut self.0)?, records.clone(), notices.clone()));
         Ok(KcatMember { records, notices, watcher })
     }
 }
 
 pub(crate) struct KcatMember {
-    records: Log<String>,
-    notices: Log<String>,
+    records: Recorder<String>,
+    notices: Recorder<String>,
     watcher: JoinHandle<()>,
 }
 
@@ -84,8 +84,9 @@ impl KcatMember {
     pub(crate) const FORMAT: &str = "%p %s\n";
 
     /// What it owns now, going by the rebalances that it has announced.
-    pub(crate) fn partitions(&self) -> Outcome<Vec<u32>> {
-        let (notices, mut owned) = (self.notices.entries(), BTreeSet::new());
+    pub(crate) fn partitions(&self) -> TestResult<Vec<u32>> {
+        let notices = self.notices.entries();
+        let mut owned = BTreeSet::new();
         assert!(!self.watcher.is_finished(), "kcat has ended: {notices:#?}");
         for notice in notices.iter().filter(|notice| notice.contains(" rebalanced")) {
             for (number, _) in notice.split('[').skip(1).filter_map(|rest| rest.split_once(']')) {
@@ -99,8 +100,8 @@ impl KcatMember {
         Ok(owned.into_iter().collect())
     }
 
-    pub(crate) fn handled(&self) -> Outcome<Vec<Handling>> {
-        self.records.entries().iter().map(|line| handling(line)).collect()
+    pub(crate) fn handled(&self) -> TestResult<Vec<HandledRecord>> {
+        self.records.entries().iter().map(|line| record(line)).collect()
     }
 }
 
@@ -113,13 +114,14 @@ impl Drop for KcatMember {
 }
 
 /// Owns the process, so that it is killed when this ends or is cancelled.
-async fn watch(mut process: Child, records: Log<String>, notices: Log<String>) {
-    let (stdout, stderr) = (process.stdout.take().expect("a pipe"), process.stderr.take().expect("a pipe"));
+async fn watch(mut process: Child, records: Recorder<String>, notices: Recorder<String>) {
+    let stdout = process.stdout.take().expect("a pipe");
+    let stderr = process.stderr.take().expect("a pipe");
     let both = async { tokio::join!(keep_lines(stdout, records), keep_lines(stderr, notices)) };
     let _ = timeout(Duration::from_secs(LIFETIME_SECONDS), both).await;
 }
 
-async fn keep_lines(pipe: impl AsyncRead + Unpin, log: Log<String>) {
+async fn keep_lines(pipe: impl AsyncRead + Unpin, log: Recorder<String>) {
     let mut lines = BufReader::new(pipe).lines();
     while let Ok(Some(line)) = lines.next_line().await {
         if !line.starts_with("% Reached end") {

@@ -5,23 +5,23 @@ mod kcat;
 
 use std::process::Stdio;
 
-pub(crate) use java::{Java, spell};
+pub(crate) use java::{Java, format_record};
 pub(super) use kcat::{Kcat, KcatMember};
 use tokio::process::{Child, Command};
 
-use crate::support::{Handling, Outcome};
+use crate::support::{HandledRecord, TestResult};
 
 /// How long a peer may live, whatever becomes of its test.
 const LIFETIME_SECONDS: u64 = 300;
 
-fn spawn(command: &mut Command) -> Outcome<Child> {
+fn spawn(command: &mut Command) -> TestResult<Child> {
     let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn();
     let program = command.as_std().get_program();
     Ok(started.map_err(|error| format!("cannot run {program:?}, which this test needs: {error}"))?)
 }
 
 /// Reads `PARTITION NUMBER`.
-fn handling(line: &str) -> Outcome<Handling> {
+fn record(line: &str) -> TestResult<HandledRecord> {
     let (partition, number) = line.split_once(' ').ok_or_else(|| format!("not a record: {line:?}"))?;
-    Ok(Handling { partition: partition.parse()?, number: number.parse()? })
+    Ok(HandledRecord { partition: partition.parse()?, number: number.parse()? })
 }
