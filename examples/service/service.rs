@@ -18,7 +18,7 @@ pub(crate) struct Service {
 }
 
 impl Service {
-    pub(crate) async fn start(properties: Properties) -> Result<Self> {
+    pub(crate) async fn start(mut properties: Properties) -> Result<Self> {
         let own_names = ["service.orders", "service.receipts", "service.metrics.port"];
         let [orders, receipts, port] = own_names.map(|name| {
             properties
@@ -31,7 +31,9 @@ impl Service {
         let port = port?;
         let port = port.parse().map_err(|_| format!("service.metrics.port is {port:?}; give 0 to 65535"))?;
         // With the service's own settings removed, any name that ottla does not know is a typing error.
-        let properties = own_names.into_iter().fold(properties, Properties::remove);
+        for name in own_names {
+            properties = properties.remove(name);
+        }
 
         // This must come before the client, which registers its metrics as it starts.
         let exporter = Exporter::install(port).await?;

@@ -29,10 +29,7 @@ fn main() -> ExitCode {
         ["simulate", seeds, max_failures] => simulate(seeds, max_failures),
         ["replay", seed] => replay(seed),
         #[cfg(unix)]
-        ["chaos", seconds, ref seed @ ..] if seed.len() < 2 => number(seconds).and_then(|seconds| {
-            let seed = seed.first().map_or(Ok(rand::random::<u32>().into()), |seed| number(seed))?;
-            chaos::run(std::time::Duration::from_secs(seconds.min(u32::MAX.into())), seed)
-        }),
+        ["chaos", seconds, ref seed @ ..] if seed.len() < 2 => run_chaos(seconds, seed.first().copied()),
         #[cfg(unix)]
         ["worker", arguments] => chaos::work(arguments),
         _ => Err(USAGE.into()),
@@ -78,6 +75,16 @@ fn replay(seed: &str) -> Result<(), BoxError> {
         println!("output {row:?}");
     }
     checker::verify(&history)
+}
+
+#[cfg(unix)]
+fn run_chaos(seconds: &str, seed: Option<&str>) -> Result<(), BoxError> {
+    let seconds = number(seconds)?.min(u32::MAX.into());
+    let seed = match seed {
+        Some(seed) => number(seed)?,
+        None => rand::random::<u32>().into(),
+    };
+    chaos::run(std::time::Duration::from_secs(seconds), seed)
 }
 
 fn number(text: &str) -> Result<u64, BoxError> {

@@ -108,7 +108,7 @@ impl Workers {
     async fn sample_memory(&mut self) -> BoxResult {
         for Slot { role, worker, .. } in self.slots.iter().filter(|slot| slot.is_long_lived) {
             let name = match role {
-                Role::ProducerSpec(producer) => format!("{:?}", producer.mode),
+                Role::Producer(producer) => format!("{:?}", producer.mode),
                 Role::Member(member) => {
                     format!("{:?}, {:?}, {:?}", member.semantics, member.consume_mode, member.group_mode)
                 }
@@ -124,7 +124,7 @@ impl Workers {
     }
 
     pub(super) async fn stop_producers(&mut self) -> BoxResult {
-        self.stop_all(|role| matches!(role, Role::ProducerSpec(_))).await
+        self.stop_all(|role| matches!(role, Role::Producer(_))).await
     }
 
     pub(super) async fn stop_members(&mut self) -> BoxResult {
@@ -180,7 +180,6 @@ fn roles(topic: &str, rng: &SeededRng) -> Vec<Role> {
             starts_at_latest: false,
         },
     );
-    let producers =
-        [ProducerMode::Idempotent, ProducerMode::Transactional].map(producer).map(Role::ProducerSpec);
+    let producers = [ProducerMode::Idempotent, ProducerMode::Transactional].map(producer).map(Role::Producer);
     producers.into_iter().chain(members.map(Role::Member)).collect()
 }

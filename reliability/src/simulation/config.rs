@@ -204,7 +204,7 @@ impl Config {
             member.group_mode = GroupMode::Kip848;
         }
         ProcessConfig {
-            role: producer.map_or(Role::Member(member), Role::ProducerSpec),
+            role: producer.map_or(Role::Member(member), Role::Producer),
             topic: topic.to_owned(),
             process,
             slot,

@@ -37,7 +37,7 @@ pub(crate) type Store = Arc<dyn OffsetStore<Tx = Vec<Row>>>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Role {
-    ProducerSpec(ProducerSpec),
+    Producer(ProducerSpec),
     Member(Member),
 }
 
@@ -103,19 +103,21 @@ pub(crate) async fn run_process(
     let stop = stop.map(drop).boxed().shared();
     for number in 0..=u16::MAX {
         let journal = environment.journal.of(Actor(config.process, number));
-        let config = config.clone();
-        let rng = rng.clone();
-        let store = environment.store.clone();
-        let stop = stop.clone();
-        let signals = environment.signals.clone();
-        let context =
-            ActorContext { config, journal, rng, store, stop, event_order: Arc::default(), signals };
+        let context = ActorContext {
+            config: config.clone(),
+            journal,
+            rng: rng.clone(),
+            store: environment.store.clone(),
+            stop: stop.clone(),
+            event_order: Arc::default(),
+            signals: environment.signals.clone(),
+        };
         context.journal.note(match &context.config.role {
-            Role::ProducerSpec(producer) => Event::ProducerStarted(producer.mode),
+            Role::Producer(producer) => Event::ProducerStarted(producer.mode),
             Role::Member(member) => member.started_event(context.config.slot),
         });
         let outcome = context.connect(&environment).and_then(async |client| match &context.config.role {
-            Role::ProducerSpec(producer) => producer.work(&context, client).await,
+            Role::Producer(producer) => producer.work(&context, client).await,
             Role::Member(member) => member.work(&context, client).await,
         });
         if let Err(error) = outcome.await {

@@ -2,7 +2,7 @@
 //!
 //! # Adding a request type
 //!
-//! 1. Declare its messages in `wire/messages`, and list it in `wire/api.rs`. ApiVersions offers it from then on.
+//! 1. Declare its messages in `wire/messages`, and list it in `wire/api.rs`. ApiVersions then offers it.
 //! 2. Write its handler in the file of its family, or in a new file. A handler has the name of its request,
 //!    as `acls::create_acls` does. It takes a [`RequestContext`] and the request, and returns the response.
 //!    It calls [`RequestContext::check_fault`] first, so that a test can inject an error code.

@@ -159,11 +159,8 @@ impl TransactionMetadata {
         if self.deadline().is_none() && (committed || !v2) {
             return Err(ErrorCode::INVALID_TXN_STATE);
         }
-        self.complete(
-            now,
-            ProducerIdAndEpoch { epoch: requester.epoch.saturating_add(v2.into()), ..requester },
-            committed,
-        );
+        let marker_epoch = if v2 { requester.epoch.saturating_add(1) } else { requester.epoch };
+        self.complete(now, ProducerIdAndEpoch { epoch: marker_epoch, ..requester }, committed);
         if v2 {
             self.bump_epoch(next_producer_id);
             self.previous = Some(requester);

@@ -124,11 +124,11 @@ impl Kafka {
 
     pub(crate) async fn topic_with(&self, partitions: u32, configs: &[(&str, &str)]) -> TestResult<String> {
         let name = unique("topic");
-        let topic = NewTopic::new(&name).partitions(partitions).replication_factor(3);
-        self.client
-            .admin()
-            .create_topic(configs.iter().fold(topic, |topic, (name, value)| topic.config(*name, *value)))
-            .await?;
+        let mut topic = NewTopic::new(&name).partitions(partitions).replication_factor(3);
+        for (name, value) in configs {
+            topic = topic.config(*name, *value);
+        }
+        self.client.admin().create_topic(topic).await?;
         Ok(name)
     }
 

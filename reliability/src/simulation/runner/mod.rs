@@ -303,7 +303,7 @@ impl Runner {
                 self.inject(Fault::throttle(error_codes::any_api(&rng), time / 4).times(3))
             }
             (FaultKind::MoveLeader, _) if is_up => {
-                self.world.change(|it| it.move_leader((TOPIC, partition), broker))?
+                self.world.change(|cluster| cluster.move_leader((TOPIC, partition), broker))?
             }
             (FaultKind::MoveCoordinator, _) if is_up => {
                 self.world.change(|cluster| cluster.move_coordinator(&self.config.member.group, broker))?;

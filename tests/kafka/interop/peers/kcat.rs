@@ -44,8 +44,11 @@ impl Kcat {
     }
 
     /// Adds librdkafka settings, each as `NAME=VALUE`.
-    pub(crate) fn set<'a>(self, settings: impl IntoIterator<Item = &'a str>) -> Self {
-        settings.into_iter().fold(self, |kcat, setting| kcat.with(&["-X", setting]))
+    pub(crate) fn set<'a>(mut self, settings: impl IntoIterator<Item = &'a str>) -> Self {
+        for setting in settings {
+            self.0.args(["-X", setting]);
+        }
+        self
     }
 
     /// Runs to its end, which must be a success.
