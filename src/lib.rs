@@ -96,24 +96,24 @@ pub use async_trait::async_trait;
 pub use batch::Compression;
 pub use client::{Client, ClientBuilder, Isolation};
 pub use consumer::{
-    Ack, Acknowledgement, AnyGuarantee, Batch, BatchIter, BatchMessages, CommittedOffset, Consumer,
-    ConsumerBuilder, Control, DecodedBatch, Guarantee, Item, MessageType, PartitionStream, PartitionStreams,
-    RebalanceListener, Received, ShareAck, ShareBatch, ShareBatchMessages, ShareConsumer,
-    ShareConsumerBuilder, ShareControl, ShareMessage, StartAt,
+    Ack, Acknowledgement, AnyGuarantee, Batch, BatchIter, BatchMessages, Consumer, ConsumerBuilder, Control,
+    DecodedBatch, Guarantee, Item, MessageType, PartitionStream, PartitionStreams, RebalanceListener,
+    Received, ShareAck, ShareBatch, ShareBatchMessages, ShareConsumer, ShareConsumerBuilder, ShareControl,
+    ShareMessage, StartAt,
 };
 pub use error::{BoxError, Error, ErrorCode, ErrorKind, Remedy, RemedyKind, Result, UndeliveredRecord};
 pub use event::Event;
 pub use interceptor::Interceptor;
-pub use membership::{GroupProtocol, Membership};
+pub use membership::{CommittedOffset, GroupProtocol, Membership};
 pub use message::{Message, MessageRef, TimestampType};
 pub use net::{Sasl, Tls};
 pub use processing::{
     Checkpoint, Commit, DeadLetter, ExactlyOnceKafka, ExactlyOnceStore, Failure, OffsetStore, OnFailure,
     Output, Run, ShareGroup, StateHandler,
 };
-pub use producer::{
-    Acks, Delivery, Producer, ProducerBuilder, Purge, Stored, Transaction, TransactionalProducer,
-};
+#[doc(hidden)]
+pub use producer::Purge;
+pub use producer::{Acks, Delivery, Producer, ProducerBuilder, Stored, Transaction, TransactionalProducer};
 pub use properties::Properties;
 pub use record::{Header, Payload, Record};
 pub use topic::TopicPartition;

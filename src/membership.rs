@@ -1,4 +1,4 @@
-//! Group protocols, and a consumer's identity in its group.
+//! Group protocols, a group's committed offsets, and a consumer's identity in its group.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,6 +19,38 @@ pub enum GroupProtocol {
     /// KIP-932: the members of a share group read the same partitions, and acknowledge each record. The admin
     /// reports it, and a [`Consumer`](crate::Consumer) cannot use it. Needs Kafka 4.2.
     Share,
+}
+
+/// What a group stores for one partition.
+#[doc(alias = "OffsetAndMetadata")]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct CommittedOffset {
+    /// The next offset to read.
+    pub offset: i64,
+    /// The leader epoch of the record before that offset. With it, the next reader notices a truncated log.
+    pub leader_epoch: Option<i32>,
+    /// Text of the committer's choice, or empty.
+    pub metadata: String,
+}
+
+impl CommittedOffset {
+    /// An offset without a leader epoch or metadata.
+    pub fn new(offset: i64) -> Self {
+        Self { offset, leader_epoch: None, metadata: String::new() }
+    }
+
+    /// Sets the leader epoch. Take it from the [message](crate::Message::leader_epoch) before the offset.
+    #[must_use]
+    pub fn with_leader_epoch(self, leader_epoch: impl Into<Option<i32>>) -> Self {
+        Self { leader_epoch: leader_epoch.into(), ..self }
+    }
+
+    /// Sets the metadata.
+    #[must_use]
+    pub fn with_metadata(self, metadata: impl Into<String>) -> Self {
+        Self { metadata: metadata.into(), ..self }
+    }
 }
 
 /// A consumer's group, member id and generation at one moment.

@@ -78,7 +78,7 @@ const _: fn(Consumer, Control, PartitionStreams, PartitionStream) =
         spawnable(control.caught_up());
         spawnable(control.lags([("", 0)]));
         spawnable(control.committed_offsets([("", 0)]));
-        spawnable(control.commit_with_metadata([(("", 0), CommittedOffset::new(0))]));
+        spawnable(control.commit_offsets_with_metadata([(("", 0), CommittedOffset::new(0))]));
         spawnable(streams.next());
         spawnable(streams.close());
         spawnable(stream.recv());

@@ -16,10 +16,11 @@ const ONLY_BLOCKING: &str = "ClientBuilder::build ConsumerBuilder::build Partiti
 /// What the macro `reads!` gives a type, apart from `iter` and the forms with a timeout.
 const READS: [&str; 3] = ["recv", "recv_batch", "recv_item"];
 
-/// `Type::method` for each public method in the folder. A macro's list has them without `pub`.
+/// `Type::method` for each public method in the folder that is not hidden. A macro's list has them without `pub`.
 fn add_methods(folder: &Path, methods: &mut BTreeSet<String>) {
     let block = Regex::new(r"(?ms)^impl(?:<[^\n]*?>)? ([A-Za-z]+)(?:<[^\n]*>)? \{$(.*?)^\}").unwrap();
-    let method = Regex::new(r"(?m)^    (?:pub (?:async )?|    )fn ([a-z_0-9]+)").unwrap();
+    let method =
+        Regex::new(r"(?m)(#\[doc\(hidden\)\]\n)?^    (?:pub (?:async )?|    )fn ([a-z_0-9]+)").unwrap();
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         if path.is_dir() {
             add_methods(&path, methods);
@@ -30,9 +31,8 @@ fn add_methods(folder: &Path, methods: &mut BTreeSet<String>) {
                 methods.extend(READS.map(|name| format!("{}::{name}", &found[1])));
             }
             if TYPES.split(' ').any(|name| name == &found[1]) {
-                methods.extend(
-                    method.captures_iter(&found[2]).map(|name| format!("{}::{}", &found[1], &name[1])),
-                );
+                let shown = method.captures_iter(&found[2]).filter(|name| name.get(1).is_none());
+                methods.extend(shown.map(|name| format!("{}::{}", &found[1], &name[2])));
             }
         }
     }

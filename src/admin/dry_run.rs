@@ -7,6 +7,7 @@ use super::{
 /// The calls that Kafka can validate without carrying them out. Each returns the errors that the same call of
 /// [`Admin`] would, and changes nothing, even if it is cancelled.
 #[derive(Clone, Debug)]
+#[must_use = "only the calls of this handle are dry runs"]
 pub struct DryRun(Admin);
 
 impl Admin {
@@ -31,14 +32,15 @@ impl DryRun {
         self.0.add_partitions(super::topics::growth_items(totals), None, true).await
     }
 
-    /// Validates [`Admin::grow_topic_onto`].
-    pub async fn grow_topic_onto(
+    /// Validates [`Admin::grow_topic_with_replicas`].
+    pub async fn grow_topic_with_replicas(
         &self,
         name: &str,
         total: u32,
-        replicas: Vec<Vec<i32>>,
+        replicas: impl IntoIterator<Item = impl Into<Vec<i32>>>,
     ) -> crate::Result<()> {
         let items = super::topics::growth_items([(name, total)]);
+        let replicas = replicas.into_iter().map(Into::into).collect();
         self.0.add_partitions(items, Some(replicas), true).await.into_single()
     }
 

@@ -7,6 +7,9 @@ use crate::wire::messages::{MetadataRequest, MetadataRequestTopic};
 use crate::{Error, Result};
 
 /// Which topics [`Admin::metadata`] asks about.
+///
+/// No part of the API: it is only for `ottla-rdkafka`.
+#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum MetadataTopics {
@@ -20,6 +23,9 @@ pub enum MetadataTopics {
 }
 
 /// What one broker knows of the cluster.
+///
+/// No part of the API: it is only for `ottla-rdkafka`.
+#[doc(hidden)]
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Metadata {
@@ -36,6 +42,9 @@ impl Admin {
     /// not retry a topic that has an error.
     ///
     /// If the call is cancelled, a topic that it asks to have created may be created anyway.
+    ///
+    /// No part of the API: it is only for `ottla-rdkafka`.
+    #[doc(hidden)]
     pub async fn metadata(&self, topics: MetadataTopics) -> Result<Metadata> {
         let (names, may_create) = match topics {
             MetadataTopics::All => (None, false),

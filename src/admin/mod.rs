@@ -45,14 +45,13 @@ pub use cluster::{BrokerDescription, ClusterDescription, ControllerDescription};
 pub use configs::{Config, ConfigChange, ConfigEntry, ConfigResource, ConfigResourceKind, ConfigSource};
 pub use dry_run::DryRun;
 pub use features::{FeatureUpdate, Features};
-pub use groups::{
-    GroupDescription, GroupListing, GroupMember, GroupOffset, GroupPartition, GroupState, ShareGroupOffset,
-};
+pub use groups::{GroupDescription, GroupListing, GroupMember, GroupPartition, GroupState, ShareGroupOffset};
 pub use leadership::{Elected, Election, Reassignment};
 pub use log_dirs::{LogDir, Replica, ReplicaLog, ReplicaLogDirs};
+#[doc(hidden)]
 pub use metadata::{Metadata, MetadataTopics};
 pub use offsets::{ListedOffset, OffsetSpec};
-pub use quorum::{QuorumDescription, QuorumMember};
+pub use quorum::{QuorumDescription, QuorumNode};
 pub use quotas::{QuotaChange, QuotaEntity, QuotaFilter, QuotaName, Quotas};
 pub use results::Results;
 pub use scram::{ScramChange, ScramCredential, ScramMechanism};

@@ -24,15 +24,15 @@ pub struct QuorumDescription {
     /// The offset up to which the metadata log is committed.
     pub high_watermark: i64,
     /// The controllers that vote, by id.
-    pub voters: Vec<QuorumMember>,
+    pub voters: Vec<QuorumNode>,
     /// The brokers, and the controllers that do not vote, by id.
-    pub observers: Vec<QuorumMember>,
+    pub observers: Vec<QuorumNode>,
 }
 
 /// A voter or an observer of a [`QuorumDescription`]. Its timestamps are in milliseconds since 1970.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct QuorumMember {
+pub struct QuorumNode {
     /// Its node id.
     pub id: i32,
     /// The id of its metadata directory, as in its `meta.properties`. The voters of a static quorum have none.
@@ -57,7 +57,7 @@ impl Admin {
     }
 
     /// Makes a controller a voter of a dynamic quorum. It must be running, and among the quorum's observers,
-    /// where its [`directory_id`](QuorumMember::directory_id) is listed. Write each of its listeners like
+    /// where its [`directory_id`](QuorumNode::directory_id) is listed. Write each of its listeners like
     /// `CONTROLLER://host:9093`.
     ///
     /// If the call is cancelled, the voter may be added anyway.
@@ -160,7 +160,7 @@ fn quorum_in(response: DescribeQuorumResponse) -> Result<QuorumDescription> {
         for replica in replicas {
             let listeners = nodes.remove(&replica.replica_id).unwrap_or_default().into_iter();
             let format = |QuorumListener { name, host, port }| format!("{name}://{}", Address { host, port });
-            members.push(QuorumMember {
+            members.push(QuorumNode {
                 id: replica.replica_id,
                 directory_id: format_directory_id(replica.replica_directory_id),
                 listeners: listeners.map(format).collect(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::wait::{wait, wait_unchecked};
 use crate::admin::*;
-use crate::{Result, TopicPartition};
+use crate::{CommittedOffset, Result, TopicPartition};
 
 /// The blocking form of [`crate::Admin`]. It is cheap to clone and to share.
 #[derive(Clone, Debug)]
@@ -40,13 +40,14 @@ impl Admin {
         fn list_topics() -> Result<Vec<TopicDescription>>;
         fn describe_topic(name: &str) -> Result<TopicDescription>;
         fn grow_topic(name: &str, total: u32) -> Result<()>;
-        fn grow_topic_onto(name: &str, total: u32, replicas: Vec<Vec<i32>>) -> Result<()>;
-        fn metadata(topics: MetadataTopics) -> Result<Metadata>;
+        fn grow_topic_with_replicas(
+            name: &str, total: u32, replicas: impl IntoIterator<Item = impl Into<Vec<i32>>>
+        ) -> Result<()>;
         fn delete_topic(name: &str) -> Result<()>;
         fn list_config_resources(
             kinds: impl IntoIterator<Item = ConfigResourceKind>
         ) -> Result<Vec<ConfigResource>>;
-        fn list_group_offsets(id: &str) -> Result<BTreeMap<TopicPartition, GroupOffset>>;
+        fn list_group_offsets(id: &str) -> Result<BTreeMap<TopicPartition, CommittedOffset>>;
         fn remove_all_group_members(group: &str) -> Result<Results<String, ()>>;
         fn list_transactions(filter: TransactionFilter) -> Result<Vec<TransactionListing>>;
         fn describe_transaction(id: &str) -> Result<TransactionDescription>;
@@ -151,11 +152,14 @@ impl Admin {
 
 /// The blocking form of [`crate::admin::DryRun`].
 #[derive(Clone, Debug)]
+#[must_use = "only the calls of this handle are dry runs"]
 pub struct DryRun(crate::admin::DryRun);
 
 impl DryRun {
     methods! { Admin, wait:
-        fn grow_topic_onto(name: &str, total: u32, replicas: Vec<Vec<i32>>) -> Result<()>;
+        fn grow_topic_with_replicas(
+            name: &str, total: u32, replicas: impl IntoIterator<Item = impl Into<Vec<i32>>>
+        ) -> Result<()>;
     }
     methods! { Admin, wait_unchecked:
         fn create_topics(topics: impl IntoIterator<Item = NewTopic>) -> Results<String, ()>;

@@ -19,12 +19,14 @@ impl Control {
         fn health() -> Health;
         fn pause_all();
         fn resume_all();
-        fn is_paused() -> bool;
+        fn is_all_paused() -> bool;
         fn pause(partition: impl Into<TopicPartition>) -> Result<()>;
         fn resume(partition: impl Into<TopicPartition>) -> Result<()>;
         fn seek(partition: impl Into<TopicPartition>, to: StartAt) -> Result<()>;
-        fn seek_committed(partition: impl Into<TopicPartition>, committed: &CommittedOffset) -> Result<()>;
-        fn membership() -> Option<Membership>;
+        fn seek_with_leader_epoch(
+            partition: impl Into<TopicPartition>, offset: i64, leader_epoch: Option<i32>
+        ) -> Result<()>;
+        fn membership() -> Result<Membership>;
         fn rewind() -> Result<()>;
         fn pause_partitions(partitions: impl IntoIterator<Item = impl Into<TopicPartition>>) -> Result<()>;
         fn resume_partitions(partitions: impl IntoIterator<Item = impl Into<TopicPartition>>) -> Result<()>;
@@ -50,10 +52,7 @@ impl Control {
         fn committed_offsets(
             partitions: impl IntoIterator<Item = impl Into<TopicPartition>>
         ) -> Result<BTreeMap<TopicPartition, CommittedOffset>>;
-        fn commit_any_partitions(
-            offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, CommittedOffset)>
-        ) -> Result<BTreeMap<TopicPartition, Result<()>>>;
-        fn commit_with_metadata(
+        fn commit_offsets_with_metadata(
             offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, CommittedOffset)>
         ) -> Result<()>;
     }

@@ -23,11 +23,6 @@ pub trait RebalanceListener: Send + Sync + 'static {
 
     /// See [`crate::RebalanceListener::lost`].
     fn lost(&self, control: &Control, partitions: &[TopicPartition]) {}
-
-    /// See [`crate::RebalanceListener::wants_empty_assignments`]. It is asked once.
-    fn wants_empty_assignments(&self) -> bool {
-        false
-    }
 }
 
 /// So that the listener's state can also be shared with the loop that reads.
@@ -43,24 +38,16 @@ impl<L: RebalanceListener + ?Sized> RebalanceListener for Arc<L> {
     fn lost(&self, control: &Control, partitions: &[TopicPartition]) {
         (**self).lost(control, partitions);
     }
-
-    fn wants_empty_assignments(&self) -> bool {
-        (**self).wants_empty_assignments()
-    }
 }
 
 /// A call that blocks cannot be cancelled, so the lock keeps the next one from starting beside it.
 pub(super) struct OnBlockingThread<L> {
     listener: Arc<Mutex<L>>,
-    wants_empty_assignments: bool,
 }
 
 impl<L: RebalanceListener> OnBlockingThread<L> {
     pub(super) fn new(listener: L) -> Self {
-        Self {
-            wants_empty_assignments: listener.wants_empty_assignments(),
-            listener: Arc::new(Mutex::new(listener)),
-        }
+        Self { listener: Arc::new(Mutex::new(listener)) }
     }
 
     async fn call(
@@ -91,9 +78,5 @@ impl<L: RebalanceListener> crate::RebalanceListener for OnBlockingThread<L> {
 
     async fn lost(&self, control: &crate::Control, partitions: &[TopicPartition]) {
         self.call(L::lost, control, partitions).await;
-    }
-
-    fn wants_empty_assignments(&self) -> bool {
-        self.wants_empty_assignments
     }
 }

@@ -9,7 +9,7 @@ use crate::codec::Encode;
 use crate::partitioner::Partitioner;
 use crate::runtime::BlockingCall;
 use crate::stats::ProducerStats;
-use crate::{Acks, Compression, Error, IntoRecord, Properties, Purge, Record, Result, Stored};
+use crate::{Acks, Compression, Error, IntoRecord, Properties, Record, Result, Stored};
 
 /// The blocking form of [`crate::Producer`]. It is cheap to clone and to share.
 ///
@@ -38,14 +38,6 @@ impl Producer {
         record: impl IntoRecord<'a, Key = impl Encode, Value = impl Encode>,
     ) -> Result<Delivery> {
         self.0.try_send(record).map(Delivery)
-    }
-
-    /// See [`crate::Producer::purge`].
-    pub fn purge(&self, which: Purge) -> Result<()> {
-        wait(async {
-            self.0.purge(which).await;
-            Ok(())
-        })
     }
 
     methods! { Producer, wait:

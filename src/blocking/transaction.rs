@@ -7,7 +7,7 @@ use super::Delivery;
 use super::wait::wait;
 use crate::codec::Encode;
 use crate::stats::ProducerStats;
-use crate::{IntoRecord, Membership, Purge, Result, TopicPartition};
+use crate::{CommittedOffset, IntoRecord, Membership, Result, TopicPartition};
 
 /// The blocking form of [`crate::TransactionalProducer`].
 #[derive(Debug)]
@@ -61,14 +61,6 @@ impl Transaction<'_> {
         self.0.try_send(record).map(Delivery)
     }
 
-    /// See [`crate::Transaction::purge`].
-    pub fn purge(&self, which: Purge) -> Result<()> {
-        wait(async {
-            self.0.purge(which).await;
-            Ok(())
-        })
-    }
-
     /// See [`crate::Transaction::commit`].
     pub fn commit(self) -> Result<()> {
         wait(self.0.commit())
@@ -83,7 +75,7 @@ impl Transaction<'_> {
         fn flush() -> Result<()>;
         fn send_offsets_with_metadata(
             member: &Membership,
-            offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, i64, impl Into<String>)>
+            offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, CommittedOffset)>
         ) -> Result<()>;
         fn send_offsets(
             member: &Membership,

@@ -61,6 +61,8 @@ pub use primitives::{Int16, Int32, Int64, Raw, Utf8};
 pub use protobuf::Protobuf;
 
 /// Turns a key or a value into bytes.
+///
+/// Its hidden items are no part of the API, so do not implement or call them.
 #[doc(alias = "Serializer")]
 pub trait Encode: Send + Sync + 'static {
     /// What it encodes.
@@ -82,7 +84,8 @@ pub trait Encode: Send + Sync + 'static {
         None
     }
 
-    // The built-in codecs implement these two, because a future costs more than encoding a small record does.
+    // These two are no part of the API. The built-in codecs implement them, because a future costs more than
+    // encoding a small record does.
     #[doc(hidden)]
     const HAS_ENCODE_NOW: bool = false;
 
@@ -95,6 +98,8 @@ pub trait Encode: Send + Sync + 'static {
 }
 
 /// Turns the bytes of a key or a value into a type.
+///
+/// Its hidden items are no part of the API, so do not implement or call them.
 #[doc(alias = "Deserializer")]
 pub trait Decode: Send + Sync + 'static {
     /// What it decodes to.
@@ -110,7 +115,8 @@ pub trait Decode: Send + Sync + 'static {
         context: &DecodeContext<'_>,
     ) -> impl Future<Output = Result<Self::Output, CodecError>> + Send;
 
-    // The built-in codecs implement these two, because a future copies each value several times.
+    // These two are no part of the API. The built-in codecs implement them, because a future copies each value
+    // several times.
     #[doc(hidden)]
     const HAS_DECODE_NOW: bool = false;
 

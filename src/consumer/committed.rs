@@ -10,42 +10,12 @@ use crate::collections::SortedMap;
 use crate::decode::Position;
 use crate::setting::{check_range, require};
 use crate::topic::check_name;
-use crate::{Result, TopicPartition};
+use crate::{CommittedOffset, Result, TopicPartition};
 
 /// Kafka's default for `offset.metadata.max.bytes`. Longer metadata would make every commit from acks fail.
 const MAX_STANDING_METADATA_BYTES: usize = 4096;
 
-/// What a group stores for one partition.
-#[doc(alias = "OffsetAndMetadata")]
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct CommittedOffset {
-    /// The next offset to read.
-    pub offset: i64,
-    /// The leader epoch of the record before that offset. With it, the next reader notices a truncated log.
-    pub leader_epoch: Option<i32>,
-    /// Text of the committer's choice, or empty. It never includes ottla's own record of gaps.
-    pub metadata: String,
-}
-
 impl CommittedOffset {
-    /// An offset without a leader epoch or metadata.
-    pub fn new(offset: i64) -> Self {
-        Self { offset, leader_epoch: None, metadata: String::new() }
-    }
-
-    /// Sets the leader epoch. Take it from the [message](crate::Message::leader_epoch) before the offset.
-    #[must_use]
-    pub fn with_leader_epoch(self, leader_epoch: impl Into<Option<i32>>) -> Self {
-        Self { leader_epoch: leader_epoch.into(), ..self }
-    }
-
-    /// Sets the metadata.
-    #[must_use]
-    pub fn with_metadata(self, metadata: impl Into<String>) -> Self {
-        Self { metadata: metadata.into(), ..self }
-    }
-
     pub(super) fn position(&self) -> Position {
         Position { offset: self.offset, epoch: self.leader_epoch.unwrap_or(-1) }
     }
@@ -69,7 +39,7 @@ fn check_metadata(metadata: &str, max_bytes: usize) -> Result<()> {
 
 impl Control {
     /// The group's committed offsets for any partitions, with their metadata, in one request. A partition that
-    /// has none is left out.
+    /// has none is left out. The metadata is the committer's own text, without ottla's record of gaps.
     ///
     /// Cancelling it changes nothing.
     pub async fn committed_offsets(
@@ -100,7 +70,7 @@ impl Control {
     /// clients read the metadata as you wrote it. A broker takes up to 4,096 characters by default.
     ///
     /// If this is cancelled, the commit may still be made.
-    pub async fn commit_with_metadata(
+    pub async fn commit_offsets_with_metadata(
         &self,
         offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, CommittedOffset)>,
     ) -> Result<()> {
@@ -110,20 +80,23 @@ impl Control {
         .await
     }
 
-    /// Like [`commit_with_metadata`](Self::commit_with_metadata), for any partitions, as the Java client and
+    /// Like [`commit_offsets_with_metadata`](Self::commit_offsets_with_metadata), for any partitions, as the Java client and
     /// librdkafka allow. Each partition succeeds or fails by itself. Needs
     /// [`commit_manually`](crate::ConsumerBuilder::commit_manually).
     ///
     /// **Nothing checks that this consumer owns them,** so it can overwrite the offsets of another member.
     ///
     /// If this is cancelled, the commit may still be made.
+    ///
+    /// No part of the API: it is only for `ottla-rdkafka`.
+    #[doc(hidden)]
     pub async fn commit_any_partitions(
         &self,
         offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, CommittedOffset)>,
     ) -> Result<BTreeMap<TopicPartition, Result<()>>> {
         let (group, shared) = (self.require_offsets()?, &*self.shared);
         require(shared.settings.commits_manually, || {
-            ("commit_any_partitions needs commit_manually", "use commit_with_metadata")
+            ("commit_any_partitions needs commit_manually", "use commit_offsets_with_metadata")
         })?;
         shared.with(|state| state.check_open())?;
         let offsets =
@@ -138,17 +111,20 @@ impl Control {
         shared.cluster.retry(shared.cluster.request_timeout, || group.commit_by_name(shared, &offsets)).await
     }
 
-    /// Like [`seek`](Self::seek), to an offset that was committed. If it has a leader epoch, the consumer notices
-    /// a log that has been truncated since, and goes back to where the logs diverge.
-    pub fn seek_committed(
+    /// Like [`seek`](Self::seek), with the [leader epoch](crate::Message::leader_epoch) of the record before
+    /// `offset`. With that, the consumer notices a log that has been truncated since, and goes back to where the logs
+    /// diverge.
+    pub fn seek_with_leader_epoch(
         &self,
         partition: impl Into<TopicPartition>,
-        committed: &CommittedOffset,
+        offset: i64,
+        leader_epoch: Option<i32>,
     ) -> Result<()> {
-        check_range("the leader epoch", committed.leader_epoch.unwrap_or(0), 0..=i32::MAX)?;
-        let partition = partition.into();
-        self.check_seek(StartAt::Offset(committed.offset))?;
-        self.shared.with(|state| state.seek_position(&partition, committed.position()))
+        check_range("the leader epoch", leader_epoch.unwrap_or(0), 0..=i32::MAX)?;
+        self.check_seek(StartAt::Offset(offset))?;
+        let (partition, position) =
+            (partition.into(), Position { offset, epoch: leader_epoch.unwrap_or(-1) });
+        self.shared.with(|state| state.seek_position(&partition, position))
     }
 
     pub(super) async fn commit_chosen(
@@ -177,7 +153,7 @@ impl Control {
     ) -> Result<()> {
         self.require_offsets()?;
         require(!self.shared.settings.commits_manually, || {
-            ("under commit_manually no commit comes from acks", "use commit_with_metadata")
+            ("under commit_manually no commit comes from acks", "use commit_offsets_with_metadata")
         })?;
         require(!self.shared.commit_mode.is_exactly_once(), || {
             ("exactly once needs the commit's metadata for itself", "keep yours with your output")

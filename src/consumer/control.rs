@@ -8,10 +8,10 @@ use tokio::time::timeout;
 use super::commit::{CommitKind, GroupOffsets};
 use super::settings::StartAt;
 use super::shared::Shared;
-use super::{CommittedOffset, health, subscription};
+use super::{health, subscription};
 use crate::setting::require;
 use crate::stats::{ConsumerStats, Health};
-use crate::{Error, ErrorKind, Membership, Result, TopicPartition};
+use crate::{CommittedOffset, Error, ErrorKind, Membership, Result, TopicPartition};
 
 /// Pauses, seeks and commits for a [`Consumer`](crate::Consumer). Cheap to clone and to share.
 ///
@@ -45,13 +45,18 @@ impl Control {
     }
 
     /// Who the consumer is in its group now, for [`Transaction::send_offsets`](crate::Transaction::send_offsets).
-    /// `None` without [`commit_manually`](crate::ConsumerBuilder::commit_manually), and until the consumer has
+    /// It fails without [`commit_manually`](crate::ConsumerBuilder::commit_manually), and until the consumer has
     /// joined, or with `assign` has started.
     ///
     /// Use it with the [streams](crate::Consumer::split) of partitions. Take it before you receive a transaction's
     /// first message, so that the group refuses the offsets if their partitions move after that.
-    pub fn membership(&self) -> Option<Membership> {
-        self.shared.with(|state| state.membership()).filter(|_| self.shared.settings.commits_manually)
+    pub fn membership(&self) -> Result<Membership> {
+        let membership = self.shared.with(|state| state.membership());
+        membership.filter(|_| self.shared.settings.commits_manually).ok_or_else(|| {
+            Error::invalid("there is no membership to commit with").with_remedy(
+                "build the consumer with a group and commit_manually, and wait until it has joined",
+            )
+        })
     }
 
     /// What the consumer has read so far, and where each partition stands. It asks no broker.
@@ -77,7 +82,7 @@ impl Control {
     }
 
     /// Whether [`pause_all`](Self::pause_all) is in effect.
-    pub fn is_paused(&self) -> bool {
+    pub fn is_all_paused(&self) -> bool {
         self.shared.with(|state| state.is_all_paused())
     }
 

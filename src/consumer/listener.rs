@@ -42,6 +42,9 @@ pub trait RebalanceListener: Send + Sync + 'static {
 
     /// Whether [`assigned`](Self::assigned) is also called, with an empty list, when a rebalance of the classic
     /// protocol adds no partition. Default: no.
+    ///
+    /// No part of the API: it is only for `ottla-rdkafka`.
+    #[doc(hidden)]
     fn wants_empty_assignments(&self) -> bool {
         false
     }

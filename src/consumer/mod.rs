@@ -43,7 +43,6 @@ mod task;
 mod until_end;
 
 pub use builder::ConsumerBuilder;
-pub use committed::CommittedOffset;
 pub use control::Control;
 pub use handle::Consumer;
 pub use item::Item;

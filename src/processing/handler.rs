@@ -74,7 +74,8 @@ where
 }
 
 /// An async function or closure that borrows shared state, as [`Consumer::run_with`](crate::Consumer::run_with)
-/// takes it. Every one whose future is `Send` has this trait, so you never implement it.
+/// takes it. Every one whose future is `Send` has this trait, so you never implement it. Its hidden items are no
+/// part of the API.
 ///
 /// `Args` is a tuple of its arguments after the state, and `R` is its result.
 pub trait StateHandler<'a, S: 'a, Args, R>: Send + Sync + 'static {

@@ -255,6 +255,9 @@ impl Producer {
     /// reported like any failed record.
     ///
     /// If this is cancelled, the records may still be failed.
+    ///
+    /// No part of the API: it is only for `ottla-rdkafka`.
+    #[doc(hidden)]
     pub async fn purge(&self, which: Purge) {
         self.shared.purge(which).await;
     }

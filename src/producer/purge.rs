@@ -5,6 +5,9 @@ use tokio::sync::oneshot;
 use crate::{Error, ErrorKind};
 
 /// Which records [`Producer::purge`](crate::Producer::purge) fails.
+///
+/// No part of the API: it is only for `ottla-rdkafka`.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Purge {

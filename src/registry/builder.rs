@@ -24,6 +24,7 @@ use crate::{Error, Result, Tls};
 const MAX_RESPONSE_BYTES: usize = 16 << 20;
 
 /// The settings of a [`Registry`]. `Debug` shows no secret.
+#[derive(Clone)]
 #[must_use]
 pub struct RegistryBuilder {
     urls: String,
@@ -69,13 +70,13 @@ impl Registry {
 
 impl RegistryBuilder {
     /// Logs in with a user and a password, or with an API key and its secret.
-    pub fn basic_auth(self, user: &str, password: &str) -> Self {
-        Self { login: Ok(Login::basic(&format!("{user}:{password}"))), ..self }
+    pub fn basic_auth(self, user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self { login: Ok(Login::basic(&format!("{}:{}", user.into(), password.into()))), ..self }
     }
 
     /// Logs in with a token that does not change.
-    pub fn bearer_token(self, token: &str) -> Self {
-        Self { login: Ok(Login::Fixed(format!("Bearer {token}"))), ..self }
+    pub fn bearer_token(self, token: impl Into<String>) -> Self {
+        Self { login: Ok(Login::Fixed(format!("Bearer {}", token.into()))), ..self }
     }
 
     /// Logs in with tokens that expire. Each is cached, as for [`Sasl::oauth_bearer`](crate::Sasl::oauth_bearer).

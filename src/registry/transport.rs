@@ -32,6 +32,7 @@ pub(super) struct Transport {
     pub(super) current: AtomicUsize,
 }
 
+#[derive(Clone)]
 pub(super) enum Login {
     None,
     /// The value of the `Authorization` header.

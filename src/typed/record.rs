@@ -31,25 +31,31 @@ impl<K: Encode, V: Encode> Topic<K, V> {
 }
 
 /// What [`Topic::record`] takes as a key or a value: a reference to a `T`, or to what borrows as one, such as a
-/// `&String` for `str`; or an `Option<&T>`.
+/// `&String` for `str`; or an `Option<&T>`. Only ottla implements it.
 #[diagnostic::on_unimplemented(
     message = "this topic takes `&{T}` or `None` here, and not `{Self}`",
     label = "expected `&{T}`"
 )]
-pub trait Nullable<'a, T: ?Sized> {
-    #[doc(hidden)]
+#[expect(private_bounds, reason = "it is sealed")]
+pub trait Nullable<'a, T: ?Sized>: IntoOption<'a, T> {}
+
+#[diagnostic::do_not_recommend]
+impl<'a, T: ?Sized, B: Borrow<T> + ?Sized> Nullable<'a, T> for &'a B {}
+
+impl<'a, T: ?Sized> Nullable<'a, T> for Option<&'a T> {}
+
+trait IntoOption<'a, T: ?Sized> {
     fn into_option(self) -> Option<&'a T>;
 }
 
-#[diagnostic::do_not_recommend]
-impl<'a, T: ?Sized, B: Borrow<T> + ?Sized> Nullable<'a, T> for &'a B {
+impl<'a, T: ?Sized, B: Borrow<T> + ?Sized> IntoOption<'a, T> for &'a B {
     #[inline]
     fn into_option(self) -> Option<&'a T> {
         Some(B::borrow(self))
     }
 }
 
-impl<'a, T: ?Sized> Nullable<'a, T> for Option<&'a T> {
+impl<'a, T: ?Sized> IntoOption<'a, T> for Option<&'a T> {
     #[inline]
     fn into_option(self) -> Self {
         self
@@ -199,7 +205,8 @@ impl<K: Encode, V: Encode> fmt::Debug for TypedRecord<'_, K, V> {
     }
 }
 
-/// What `send` takes: a [`Record`], a reference to one, or a [`TypedRecord`]. You never implement it.
+/// What `send` takes: a [`Record`], a reference to one, or a [`TypedRecord`]. Only ottla implements it, and its
+/// hidden items are no part of the API.
 //
 // `send` names the two codecs with `Key = impl Encode`, so that its future holds them and not a projection of this
 // trait. rustc cannot prove such a projection `Send` inside a task, where the lifetime `'a` has been erased.
@@ -207,7 +214,8 @@ impl<K: Encode, V: Encode> fmt::Debug for TypedRecord<'_, K, V> {
     message = "`{Self}` is not a record",
     label = "expected a `Record`, or the result of `Topic::record`"
 )]
-pub trait IntoRecord<'a> {
+#[expect(private_bounds, reason = "it is sealed")]
+pub trait IntoRecord<'a>: Sealed<'a> {
     /// The codec of the key.
     type Key: Encode;
     /// The codec of the value.
@@ -225,6 +233,12 @@ pub trait IntoRecord<'a> {
     #[inline]
     fn keep_buffers(&mut self) {}
 }
+
+trait Sealed<'a> {}
+
+impl<'a, R: Borrow<Record<'a>>> Sealed<'a> for R {}
+
+impl<'a, K: Encode, V: Encode> Sealed<'a> for TypedRecord<'a, K, V> {}
 
 #[diagnostic::do_not_recommend]
 impl<'a, R: Borrow<Record<'a>>> IntoRecord<'a> for R {

@@ -39,6 +39,9 @@ macro_rules! apis {
             pub(crate) const ALL: &[Self] = &[$(Self::$api),*];
 
             /// The API with this key, if ottla has it.
+            ///
+            /// No part of the API: it is only for `ottla-rdkafka`.
+            #[doc(hidden)]
             #[cfg(feature = "testing")]
             pub fn from_number(key: i16) -> Option<Self> {
                 Self::ALL.iter().copied().find(|api| *api as i16 == key)

@@ -101,7 +101,7 @@ async fn list_groups_the_releases_dead_letters_by_error_and_skips_other_records(
     let listed = t.run("list", "--json").await?.exits(0, &["warning: skipped 2 record(s)", "Found 4"]).json();
     let timeouts = json!({
         "original_topic": t.original, "group": "billing", "error": "order * timed out after *", "count": 3,
-        "first_time": START + 1000, "last_time": START + 3000,
+        "first_timestamp": START + 1000, "last_timestamp": START + 3000,
         "example": {
             "partition": 1, "offset": 0, "original_partition": 1, "original_offset": 41, "attempts": 3,
             "error": "order ab-9f timed out after 5s",
@@ -139,7 +139,7 @@ async fn each_flag_chooses_its_dead_letters() -> TestResult {
         ("--error 404 --error timed".into(), "0:1-3,1:0", 3),
         (format!("--original-topic {other}"), "0:2", 1),
         ("--group billing --error timed".into(), "1:0", 1),
-        (format!("--since {} --before {}", START + 1000, START + 3000), "0:1-2", 2),
+        (format!("--since {} --until {}", START + 1000, START + 3000), "0:1-2", 2),
         ("--offsets 1".into(), "1:0", 1),
         ("--offsets 0:1,0:3-99".into(), "0:1,0:3", 2),
     ] {
@@ -331,7 +331,7 @@ async fn wrong_usage_exits_with_2_and_names_the_cause() -> TestResult {
         ("dead-letters list", "TOPIC"),
         ("dead-letters list t --execute", "--execute"),
         ("dead-letters replay t --error=", "empty"),
-        ("dead-letters replay t --before soonish", "15m"),
+        ("dead-letters replay t --until soonish", "15m"),
         ("dead-letters replay t --offsets 0:9-1", "PARTITION:FIRST-LAST"),
         ("dead-letters replay t --offsets 0:1 --offsets 0:2", "multiple times"),
     ] {

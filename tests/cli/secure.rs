@@ -139,7 +139,7 @@ async fn a_token_is_created_renewed_and_expired_and_only_create_prints_its_secre
     assert!(!find().await.unwrap_or_default().to_string().contains(hmac));
 
     let renewed = tokens(&format!("renew {id} --period 1h")).await?.remove(0);
-    assert!(renewed["expiry_time"].as_i64() < created["expiry_time"].as_i64());
+    assert!(renewed["expiry_timestamp"].as_i64() < created["expiry_timestamp"].as_i64());
     assert_eq!(tokens(&format!("expire {id}")).await?[0]["executed"], false);
     tokens(&format!("expire {id} --execute")).await?;
     eventually("the token is gone", async || find().await.is_none()).await;

@@ -140,7 +140,7 @@ async fn json_is_checked_against_its_schema_on_request() -> TestResult {
 #[tokio::test]
 async fn many_records_that_miss_the_cache_together_cause_one_request() -> TestResult {
     let server = TestRegistry::start().await?;
-    server.delay(millis(50));
+    server.set_latency(millis(50));
     let writer = longs(&server.client());
     let records = try_join_all((0..100).map(async |number| encode(&writer, "a", &number).await)).await?;
     // One registers the schema, and one fetches it as the registry has stored it.

@@ -63,7 +63,7 @@ async fn every_failure_of_the_registry_itself_is_transient() -> TestResult {
     assert_transient(&MockRegistry::start(move |_| (409, race.clone())).await?.client, "already exists")
         .await;
 
-    server.delay(Duration::from_secs(600));
+    server.set_latency(Duration::from_secs(600));
     let registry = impatient(server.url()).request_timeout(millis(20)).build()?;
     assert_transient(&registry, "no answer within").await;
     Ok(())

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{
-    GroupDescription, GroupListing, GroupMember, GroupOffset, GroupPartition, GroupState, group_items,
-    unknown_group,
+    GroupDescription, GroupListing, GroupMember, GroupPartition, GroupState, group_items, unknown_group,
 };
 use crate::admin::call::OnMissing;
 use crate::admin::convert::known;
@@ -17,7 +16,7 @@ use crate::setting::check_id;
 use crate::topic::split_by_partition;
 use crate::wire::MAX_DECODED_BYTES;
 use crate::wire::messages::*;
-use crate::{Error, ErrorCode, GroupProtocol, Result, TopicPartition};
+use crate::{CommittedOffset, Error, ErrorCode, GroupProtocol, Result, TopicPartition};
 
 /// A group is often described during an outage, so we wait only this long for the end offsets.
 const END_OFFSETS_TIMEOUT: Duration = Duration::from_secs(5);
@@ -70,8 +69,10 @@ impl Admin {
     /// A group's committed offsets, with their metadata. A group that does not exist has none. Nor has a share
     /// group, whose offsets come from [`list_share_group_offsets`](Self::list_share_group_offsets).
     ///
+    /// The metadata is as the broker stores it, so it includes any acks that ottla has recorded there.
+    ///
     /// Cancelling it changes nothing.
-    pub async fn list_group_offsets(&self, id: &str) -> Result<BTreeMap<TopicPartition, GroupOffset>> {
+    pub async fn list_group_offsets(&self, id: &str) -> Result<BTreeMap<TopicPartition, CommittedOffset>> {
         check_id("group id", id)?;
         let coordinator = self.coordinator(id);
         let offsets = self.cluster.retry(self.timeout, || self.read_commits(&coordinator, id)).await;
@@ -113,7 +114,7 @@ impl Admin {
         group: &GroupDescription,
     ) -> Result<Vec<GroupPartition>> {
         let mut partitions = BTreeMap::new();
-        for (partition, GroupOffset { offset, .. }) in self.read_commits(coordinator, &group.id).await? {
+        for (partition, CommittedOffset { offset, .. }) in self.read_commits(coordinator, &group.id).await? {
             partitions.insert(
                 partition.clone(),
                 GroupPartition { committed: Some(offset), ..GroupPartition::new(partition) },
@@ -142,15 +143,8 @@ impl Admin {
         self.fill_in_topic_names(group.members.iter_mut().map(|member| &mut member.assignment).collect())
             .await?;
         let members = group.members.into_iter().map(|member| {
-            let described = GroupMember {
-                id: member.member_id,
-                instance_id: member.instance_id,
-                client_id: member.client_id,
-                host: host_of(&member.client_host),
-                partitions: Vec::new(),
-                raw_metadata: Default::default(),
-                raw_assignment: Default::default(),
-            };
+            let described =
+                GroupMember::new(member.member_id, member.instance_id, member.client_id, &member.client_host);
             (described, topics_of(member.assignment))
         });
         Ok(Some(GroupDescription {
@@ -209,13 +203,14 @@ impl Admin {
                 topics = assignment.assigned_partitions;
             }
             let described = GroupMember {
-                id: member.member_id,
-                instance_id: member.group_instance_id,
-                client_id: member.client_id,
-                host: host_of(&member.client_host),
-                partitions: Vec::new(),
                 raw_metadata: member.member_metadata,
                 raw_assignment: member.member_assignment,
+                ..GroupMember::new(
+                    member.member_id,
+                    member.group_instance_id,
+                    member.client_id,
+                    &member.client_host,
+                )
             };
             (described, topics)
         });
@@ -235,7 +230,7 @@ impl Admin {
         &self,
         coordinator: &Coordinator,
         id: &str,
-    ) -> Result<Vec<(TopicPartition, GroupOffset)>> {
+    ) -> Result<Vec<(TopicPartition, CommittedOffset)>> {
         let request = OffsetFetchRequest::of_group(id, None);
         let response = coordinator.send(&request, self.timeout, OffsetFetchResponse::group_code).await?;
         // Kafka lists no offsets for a group that it does not know, but some other brokers return this code.
@@ -248,7 +243,7 @@ impl Admin {
         for (partition, stored) in split_by_partition(topics, |stored| (stored.partition_index, stored)) {
             Error::check(stored.error_code)?;
             if stored.committed_offset >= 0 {
-                let offset = GroupOffset {
+                let offset = CommittedOffset {
                     offset: stored.committed_offset,
                     leader_epoch: known(stored.committed_leader_epoch),
                     metadata: stored.metadata.unwrap_or_default(),
@@ -270,11 +265,6 @@ fn listing_of(group: ListedGroup) -> GroupListing {
     };
     let state = GroupState::named(&group.group_state);
     GroupListing { id: group.group_id, state, protocol, protocol_type: group.protocol_type }
-}
-
-/// Java prints an address with a slash before it.
-pub(super) fn host_of(client_host: &str) -> String {
-    client_host.trim_start_matches('/').to_owned()
 }
 
 pub(super) fn topics_of(assignment: DescribedAssignment) -> Vec<MemberTopic> {
@@ -310,16 +300,7 @@ mod tests {
     #[test]
     fn a_long_id_for_each_of_many_partitions_is_refused() {
         let group = |id_length| {
-            let (id, client_id, host) = ("m".repeat(id_length), String::new(), String::new());
-            let member = GroupMember {
-                id,
-                instance_id: None,
-                client_id,
-                host,
-                partitions: Vec::new(),
-                raw_metadata: Default::default(),
-                raw_assignment: Default::default(),
-            };
+            let member = GroupMember::new("m".repeat(id_length), None, String::new(), "");
             vec![(member, vec![MemberTopic { topic: "t".to_owned(), partitions: (0..10_000).collect() }])]
         };
         assert_eq!(with_partitions(group(100)).unwrap()[0].partitions.len(), 10_000);

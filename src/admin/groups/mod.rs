@@ -7,7 +7,7 @@ mod share;
 mod types;
 
 pub use self::types::{
-    GroupDescription, GroupListing, GroupMember, GroupOffset, GroupPartition, GroupState, ShareGroupOffset,
+    GroupDescription, GroupListing, GroupMember, GroupPartition, GroupState, ShareGroupOffset,
 };
 use super::Admin;
 use super::convert::id_items;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::describe::{host_of, topics_of, with_partitions};
+use super::describe::{topics_of, with_partitions};
 use super::{GroupDescription, GroupMember, GroupPartition, GroupState, ShareGroupOffset};
 use crate::admin::call::{BatchedCall, by_topic, keys_of, partition_item};
 use crate::admin::offsets::check_offset;
@@ -150,19 +150,8 @@ impl Admin {
     ) -> Result<Option<GroupDescription>> {
         let Some(group) = coordinator.describe_share_group(id, self.timeout).await? else { return Ok(None) };
         let members = group.members.into_iter().map(|member| {
-            let (id, client_id, host) = (member.member_id, member.client_id, host_of(&member.client_host));
-            (
-                GroupMember {
-                    id,
-                    instance_id: None,
-                    client_id,
-                    host,
-                    partitions: Vec::new(),
-                    raw_metadata: Default::default(),
-                    raw_assignment: Default::default(),
-                },
-                topics_of(member.assignment),
-            )
+            let described = GroupMember::new(member.member_id, None, member.client_id, &member.client_host);
+            (described, topics_of(member.assignment))
         });
         Ok(Some(GroupDescription {
             id: id.to_owned(),

@@ -86,7 +86,7 @@ impl GroupDescription {
 }
 
 /// One member of a [`GroupDescription`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct GroupMember {
     /// The id that it has in the group.
@@ -101,9 +101,43 @@ pub struct GroupMember {
     /// rebalances.
     pub partitions: Vec<TopicPartition>,
     /// What it sent when it joined a classic group, such as its subscription. Empty in any other group.
+    ///
+    /// No part of the API: it is only for `ottla-rdkafka`.
+    #[doc(hidden)]
     pub raw_metadata: Bytes,
     /// What the leader of a classic group has sent it. Empty in any other group.
+    ///
+    /// No part of the API: it is only for `ottla-rdkafka`.
+    #[doc(hidden)]
     pub raw_assignment: Bytes,
+}
+
+impl GroupMember {
+    /// `host` is as the broker gives it. Java prints an address with a slash before it.
+    pub(super) fn new(id: String, instance_id: Option<String>, client_id: String, host: &str) -> Self {
+        Self {
+            id,
+            instance_id,
+            client_id,
+            host: host.trim_start_matches('/').to_owned(),
+            partitions: Vec::new(),
+            raw_metadata: Bytes::new(),
+            raw_assignment: Bytes::new(),
+        }
+    }
+}
+
+/// It leaves out the raw bytes, because another application may keep anything in them.
+impl fmt::Debug for GroupMember {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GroupMember")
+            .field("id", &self.id)
+            .field("instance_id", &self.instance_id)
+            .field("client_id", &self.client_id)
+            .field("host", &self.host)
+            .field("partitions", &self.partitions)
+            .finish()
+    }
 }
 
 /// One partition of a [`GroupDescription`].
@@ -143,16 +177,4 @@ pub struct ShareGroupOffset {
     pub start_offset: Option<i64>,
     /// How many offsets from there to the end of the log are not finished, if the coordinator knows.
     pub lag: Option<u64>,
-}
-
-/// A group's committed offset in one partition.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct GroupOffset {
-    /// The offset of the next record to read.
-    pub offset: i64,
-    /// The leader epoch of the record before it, if the commit had one.
-    pub leader_epoch: Option<i32>,
-    /// The commit's metadata as the broker stores it, including any acks that ottla has recorded there.
-    pub metadata: String,
 }

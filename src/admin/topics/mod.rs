@@ -112,7 +112,13 @@ impl Admin {
     /// Like [`grow_topic`](Self::grow_topic), with the ids of the brokers that hold each new partition.
     ///
     /// If the call is cancelled, the topic may grow anyway.
-    pub async fn grow_topic_onto(&self, name: &str, total: u32, replicas: Vec<Vec<i32>>) -> Result<()> {
+    pub async fn grow_topic_with_replicas(
+        &self,
+        name: &str,
+        total: u32,
+        replicas: impl IntoIterator<Item = impl Into<Vec<i32>>>,
+    ) -> Result<()> {
+        let replicas = replicas.into_iter().map(Into::into).collect();
         self.add_partitions(vec![growth_item(name, total)], Some(replicas), false).await.into_single()
     }
 

@@ -17,7 +17,7 @@ use crate::producer::{Delivery, Producer, Purge};
 use crate::setting::{check_range, require};
 use crate::stats::ProducerStats;
 use crate::topic::check_name;
-use crate::{Error, ErrorKind, IntoRecord, Membership, Result, TopicPartition};
+use crate::{CommittedOffset, Error, ErrorKind, IntoRecord, Membership, Result, TopicPartition};
 
 /// Writes records, and a consumer group's offsets, in atomic transactions.
 ///
@@ -227,6 +227,9 @@ impl Transaction<'_> {
     /// Fails the queued records, as [`Producer::purge`] does. If there are any, the transaction cannot commit.
     ///
     /// If this is cancelled, the records may still be failed.
+    ///
+    /// No part of the API: it is only for `ottla-rdkafka`.
+    #[doc(hidden)]
     pub async fn purge(&self, which: Purge) {
         self.owner.producer.purge(which).await;
     }
@@ -249,17 +252,17 @@ impl Transaction<'_> {
         self.send_offsets_with_epochs(member, offsets).await
     }
 
-    /// Like [`send_offsets`](Self::send_offsets), with metadata for each offset.
+    /// Like [`send_offsets`](Self::send_offsets), with metadata and a leader epoch for each offset.
     ///
     /// If this is cancelled, the offsets may still become part of the transaction.
     pub async fn send_offsets_with_metadata(
         &self,
         member: &Membership,
-        offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, i64, impl Into<String>)>,
+        offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, CommittedOffset)>,
     ) -> Result<()> {
         let offsets = offsets
             .into_iter()
-            .map(|(partition, offset, metadata)| (partition.into(), offset, -1, metadata.into()))
+            .map(|(partition, it)| (partition.into(), it.offset, it.leader_epoch.unwrap_or(-1), it.metadata))
             .collect();
         self.send_offsets_with_epochs(member, offsets).await
     }

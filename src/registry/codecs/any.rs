@@ -49,8 +49,8 @@ impl AnySchema {
     /// Which message of a Protobuf schema to write. The default is the first. The subject strategies take it
     /// as the record's name.
     #[must_use]
-    pub fn message(self, name: &str) -> Self {
-        Self { framer: self.framer.with_format(AnyFormat { message: Some(name.to_owned()) }) }
+    pub fn message(self, name: impl Into<String>) -> Self {
+        Self { framer: self.framer.with_format(AnyFormat { message: Some(name.into()) }) }
     }
 }
 

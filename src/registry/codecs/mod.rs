@@ -14,8 +14,9 @@ macro_rules! framed_codec {
 
             /// Writes with this subject, whatever the strategy.
             #[must_use]
-            pub fn subject(mut self, subject: &str) -> Self {
-                self.framer.configure(|options| options.subject = Some(subject.to_owned()));
+            pub fn subject(mut self, subject: impl Into<String>) -> Self {
+                let subject = subject.into();
+                self.framer.configure(|options| options.subject = Some(subject.clone()));
                 self
             }
 

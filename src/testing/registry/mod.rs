@@ -62,7 +62,7 @@ pub struct TestRegistry {
 #[derive(Default)]
 struct State {
     store: Store,
-    requests: u64,
+    requests: usize,
     failure: Option<u16>,
     delay: Duration,
     authorization: Option<String>,
@@ -99,7 +99,7 @@ impl TestRegistry {
     }
 
     /// How many requests it has received, including those that it failed.
-    pub fn request_count(&self) -> u64 {
+    pub fn request_count(&self) -> usize {
         self.state.lock().requests
     }
 
@@ -109,8 +109,8 @@ impl TestRegistry {
     }
 
     /// Waits this long before each answer.
-    pub fn delay(&self, delay: Duration) {
-        self.state.lock().delay = delay;
+    pub fn set_latency(&self, time: Duration) {
+        self.state.lock().delay = time;
     }
 
     /// Answers 401 unless a request's `Authorization` header has this value, such as `Bearer abc`.

@@ -137,7 +137,7 @@ async fn reset_warns_only_if_an_offset_that_it_replaces_has_metadata() -> TestRe
     let (t, g) = empty_group(&kafka).await?;
     let consumer = kafka.client.consumer(&g).assign([(&t, 1)]).await?;
     let commit = ((&t, 1), ottla::CommittedOffset::new(2).with_metadata("batch 7"));
-    consumer.control().commit_with_metadata([commit]).await?;
+    consumer.control().commit_offsets_with_metadata([commit]).await?;
     consumer.close().await?;
     let run =
         async |flags: &str| Ottla::on(&kafka, &format!("groups reset {g} --to-latest {flags}")).run().await;

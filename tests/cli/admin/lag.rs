@@ -128,10 +128,10 @@ async fn a_static_member_that_has_gone_is_removed() -> TestResult {
     take(&mut consumer, 1).await?.into_iter().for_each(ottla::Received::ack);
     consumer.close().await?;
     let remove = |flags| Ottla::on(&kafka, &format!("groups remove-members {group} --json {flags}")).run();
-    remove("--instance web-2 --execute").await?.exits(1, &["web-2"]);
+    remove("--instance-id web-2 --execute").await?.exits(1, &["web-2"]);
     assert_eq!(remove("--all").await?.json()[0]["instance_id"], "web-1");
     assert_eq!(admin.describe_group(&group).await?.members.len(), 1);
-    remove("--instance web-1 --execute").await?.exits(0, &["Removed 1 member "]);
+    remove("--instance-id web-1 --execute").await?.exits(0, &["Removed 1 member "]);
     eventually("the group is empty", async || admin.describe_group(&group).await.unwrap().members.is_empty())
         .await;
     Ok(())

@@ -36,7 +36,7 @@ async fn wrong_usage_exits_with_2_and_names_the_cause() -> TestResult {
         ("groups reset g --to-offset -1", "-1"),
         ("groups reset g --to-time soonish", "15m"),
         ("groups reset g --to-latest --topic t:x", "TOPIC:0,2"),
-        ("groups remove-members g", "--instance"),
+        ("groups remove-members g", "--instance-id"),
         ("groups delete-offsets g", "--topic"),
         ("topics delete-records t --execute", "--before-offset"),
         ("topics offsets t --at soonish", "max-timestamp"),

@@ -27,12 +27,12 @@ async fn an_open_transaction_is_found_and_aborted_only_with_execute() -> TestRes
         json!(["Ongoing", [format!("{topic}:0")]])
     );
 
-    run(format!("abort-hanging {topic}:0 --start-offset 0 --execute")).await?.exits(1, &["not hanging", &id]);
-    run(format!("abort-hanging {topic}:0 --start-offset 1")).await?.exits(1, &["no open transaction"]);
-    run(format!("abort {id}")).await?.exits(0, &["only the plan"]);
+    run(format!("abort {topic}:0 --start-offset 0 --execute")).await?.exits(1, &["not hanging", &id]);
+    run(format!("abort {topic}:0 --start-offset 1")).await?.exits(1, &["no open transaction"]);
+    run(format!("terminate {id}")).await?.exits(0, &["only the plan"]);
     assert_eq!(run(format!("describe {id}")).await?.json()[0]["state"], "Ongoing");
 
-    run(format!("abort {id} {id}-typo --execute")).await?.exits(1, &["Fenced 1 ", "-typo"]);
+    run(format!("terminate {id} {id}-typo --execute")).await?.exits(1, &["Fenced 1 ", "-typo"]);
     assert_committed(&kafka, &topic, 0..1).await?;
     run(format!("describe {id}-typo")).await?.exits(1, &[]);
     Ok(())

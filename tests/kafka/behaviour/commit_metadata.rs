@@ -17,11 +17,13 @@ async fn metadata_and_leader_epochs_are_read_as_they_were_committed() -> TestRes
         (all[0].clone(), CommittedOffset::new(0).with_metadata("checkpoint é 7").with_leader_epoch(0)),
         (all[2].clone(), CommittedOffset::new(5)),
     ]);
-    control.commit_with_metadata(offsets.clone()).await?;
+    control.commit_offsets_with_metadata(offsets.clone()).await?;
     assert_eq!(control.committed_offsets(&all).await?, offsets);
 
     let commit = async |metadata: String| {
-        control.commit_with_metadata([(&all[0], CommittedOffset::new(1).with_metadata(metadata))]).await
+        control
+            .commit_offsets_with_metadata([(&all[0], CommittedOffset::new(1).with_metadata(metadata))])
+            .await
     };
     let error = assert_fails(wait_for("the refusal", commit("x".repeat(5000))).await, ErrorKind::Broker, &[]);
     assert_eq!(error.code(), Some(ErrorCode::OFFSET_METADATA_TOO_LARGE));
@@ -30,7 +32,7 @@ async fn metadata_and_leader_epochs_are_read_as_they_were_committed() -> TestRes
     assert_fails(
         control.set_commit_metadata(&all[0], "x"),
         ErrorKind::InvalidInput,
-        &["commit_with_metadata"],
+        &["commit_offsets_with_metadata"],
     );
     assert_eq!(control.committed_offsets(&all).await?, offsets);
     Ok(())

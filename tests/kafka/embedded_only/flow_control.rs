@@ -34,7 +34,7 @@ async fn a_pause_stops_retries_and_a_resume_starts_their_count_anew() -> TestRes
             // This is longer than max_poll_interval.
             sleep(seconds(400)).await;
             assert!(
-                control.is_paused() && control.is_member() && calls.len() <= 64 * round,
+                control.is_all_paused() && control.is_member() && calls.len() <= 64 * round,
                 "{} calls",
                 calls.len()
             );
@@ -171,7 +171,7 @@ async fn the_rest_of_a_split_batch_waits_for_a_resume() -> TestResult {
     });
     let running = BackgroundRun::start(run.on_failure(OnFailure::Skip));
     sleep(seconds(60)).await;
-    assert_eq!((control.is_paused(), handled.len()), (true, 0));
+    assert_eq!((control.is_all_paused(), handled.len()), (true, 0));
     control.resume_all();
     eventually("the rest is handled", async || handled.len() >= 9).await;
     running.stop().await?;

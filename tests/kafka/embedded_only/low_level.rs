@@ -54,11 +54,12 @@ async fn a_transaction_takes_records_without_waiting_and_offsets_with_metadata()
 
     let transaction = producer.begin().await?;
     transaction.try_send(numbered(&topic, 2))?;
-    let member = control.membership().expect("a membership");
-    transaction.send_offsets_with_metadata(&member, [((&topic, 0), 7, "mine")]).await?;
+    let offset = CommittedOffset::new(7).with_leader_epoch(0).with_metadata("mine");
+    transaction.send_offsets_with_metadata(&control.membership()?, [((&topic, 0), offset.clone())]).await?;
     transaction.commit().await?;
     let committed = control.committed_offsets([(&topic, 0)]).await?;
-    assert_eq!(Vec::from_iter(committed.into_values()), [CommittedOffset::new(7).with_metadata("mine")]);
+    assert_eq!(committed, kafka.client.admin().list_group_offsets("g").await?);
+    assert_eq!(Vec::from_iter(committed.into_values()), [offset]);
     assert_committed(&kafka, &topic, [2]).await
 }
 
@@ -73,7 +74,7 @@ async fn any_partition_can_be_committed_and_read_from_there() -> TestResult {
         control.commit_any_partitions([0, 5].map(|number| ((&other, number), offset.clone()))).await?;
     assert_eq!(Vec::from_iter(results.values().map(Result::is_ok)), [true, false]);
     assert_eq!(control.committed((&other, 0)).await?, Some(12));
-    control.seek_committed((&topic, 0), &offset)?;
+    control.seek_with_leader_epoch((&topic, 0), offset.offset, offset.leader_epoch)?;
     assert_eq!(ack_offsets(&mut consumer, 1).await?, [12]);
 
     let automatic = kafka.client.consumer("g").assign([(&topic, 0)]).await?;
@@ -112,8 +113,8 @@ async fn metadata_shows_chosen_replicas_and_lasting_failures() -> TestResult {
     let kafka = Kafka::in_memory(5).await?;
     let (admin, cluster) = (kafka.client.admin(), kafka.embedded());
     admin.create_topic(NewTopic::new("t").replicas([[2, 1]])).await?;
-    admin.dry_run().grow_topic_onto("t", 2, vec![vec![1, 2]]).await?;
-    admin.grow_topic_onto("t", 2, vec![vec![3, 2]]).await?;
+    admin.dry_run().grow_topic_with_replicas("t", 2, [[1, 2]]).await?;
+    admin.grow_topic_with_replicas("t", 2, [[3, 2]]).await?;
     cluster.remove_leader(("t", 0))?;
     let look_up = async || admin.metadata(MetadataTopics::Named(vec!["t".to_owned()])).await?.topics.all();
     let partitions = look_up().await?.remove("t").expect("the topic").partitions;

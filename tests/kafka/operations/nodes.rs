@@ -1,6 +1,6 @@
 //! The life of the script's spare node, which is a controller and a broker with two log directories.
 
-use ottla::admin::{ConfigChange, ConfigResource, QuorumMember, Replica};
+use ottla::admin::{ConfigChange, ConfigResource, QuorumNode, Replica};
 use ottla::{Admin, Client, ErrorKind, NewTopic, Record};
 
 use crate::interop::{Tools, assert_has, has_words};
@@ -39,7 +39,7 @@ pub(super) async fn add_and_remove_a_node(client: &Client, tools: &mut Tools) ->
 }
 
 async fn change_voters(admin: &Admin, tools: &mut Tools, settings_file: &str) -> TestResult {
-    let find = |members: Vec<QuorumMember>| members.into_iter().find(|member| member.id == SPARE);
+    let find = |members: Vec<QuorumNode>| members.into_iter().find(|member| member.id == SPARE);
     let replication = format!("{QUORUM} describe --replication");
     let quorum = admin.describe_quorum().await?;
     let lines = tools.run(&format!("{QUORUM} describe --status")).await?;

@@ -132,8 +132,8 @@ impl Growth {
         let result = match (replicas, validate_only) {
             (None, false) => admin.grow_topic(&name, total).await,
             (None, true) => admin.dry_run().grow_topics([(name.clone(), total)]).await.all().map(drop),
-            (Some(replicas), false) => admin.grow_topic_onto(&name, total, replicas).await,
-            (Some(replicas), true) => admin.dry_run().grow_topic_onto(&name, total, replicas).await,
+            (Some(replicas), false) => admin.grow_topic_with_replicas(&name, total, replicas).await,
+            (Some(replicas), true) => admin.dry_run().grow_topic_with_replicas(&name, total, replicas).await,
         };
         (name, result)
     }

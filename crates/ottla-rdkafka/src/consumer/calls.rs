@@ -77,10 +77,10 @@ impl<C: ConsumerContext> Consumer<C> for BaseConsumer<C> {
 
     fn group_metadata(&self) -> Option<ConsumerGroupMetadata> {
         let own = self.shared.with(|state| {
-            let present = state.group.member.as_ref().and_then(ottla::Control::membership);
+            let present = state.group.member.as_ref().and_then(|member| member.membership().ok());
             present.or_else(|| state.group.last_membership.clone())
         });
-        own.or_else(|| self.shared.outsider.as_ref()?.membership()).map(ConsumerGroupMetadata)
+        own.or_else(|| self.shared.outsider.as_ref()?.membership().ok()).map(ConsumerGroupMetadata)
     }
 
     fn subscribe(&self, topics: &[&str]) -> KafkaResult<()> {

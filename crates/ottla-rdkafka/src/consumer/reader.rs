@@ -274,7 +274,9 @@ impl Pump {
         let Some((version, start, is_paused, has_room)) = turn else { return Poll::Ready(None) };
         let sought = match start {
             Some(Start::At(start)) => self.control.seek(&self.name, start),
-            Some(Start::Committed(committed)) => self.control.seek_committed(&self.name, &committed),
+            Some(Start::Committed(committed)) => {
+                self.control.seek_with_leader_epoch(&self.name, committed.offset, committed.leader_epoch)
+            }
             _ => Ok(()),
         };
         if let Err(error) = sought {

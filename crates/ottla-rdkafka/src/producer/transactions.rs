@@ -212,8 +212,7 @@ impl Transactions {
         deadline: Option<Instant>,
     ) -> Outcome {
         let _call = self.enter(&[Phase::InTransaction])?;
-        let offsets = offsets.iter().filter_map(|element| element.to_commit());
-        let offsets = Vec::from_iter(offsets.map(|(name, offset)| (name, offset.offset, offset.metadata)));
+        let offsets = Vec::from_iter(offsets.iter().filter_map(|element| element.to_commit()));
         let sent =
             self.with_open(|open| client.wait(deadline, open.send_offsets_with_metadata(member, offsets)));
         sent.flatten().ok_or_else(timed_out)?.map_err(|error| match Problem::of(&error) {

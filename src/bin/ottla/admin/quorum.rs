@@ -1,7 +1,7 @@
 //! `ottla quorum`.
 
 use clap::{Args, Subcommand};
-use ottla::admin::{QuorumDescription, QuorumMember};
+use ottla::admin::{QuorumDescription, QuorumNode};
 use serde_json::{Value, json};
 
 use super::plan::Plan;
@@ -22,7 +22,7 @@ const COLUMNS: [Column; 7] = [
     Text("ROLE", "role"),
     Text("END", "log_end_offset"),
     Text("LAG", "lag"),
-    Time("CAUGHT-UP", "last_caught_up_time"),
+    Time("CAUGHT-UP", "last_caught_up_timestamp"),
     Text("DIRECTORY", "directory_id"),
     Text("LISTENERS", "listeners"),
 ];
@@ -69,7 +69,7 @@ struct Node {
 
     /// The id of its metadata directory, if the quorum knows several for it
     #[arg(long, value_name = "ID", allow_hyphen_values = true)]
-    directory: Option<String>,
+    directory_id: Option<String>,
 
     #[command(flatten)]
     plan: Plan,
@@ -135,25 +135,25 @@ impl Quorum {
 
 impl Node {
     /// The node among `members`, with its directory's id.
-    fn find<'a>(&self, members: &'a [QuorumMember], role: &str) -> Result<(&'a QuorumMember, &'a str)> {
-        let is_it = |it: &&QuorumMember| {
-            it.id == self.id && (self.directory.is_none() || it.directory_id == self.directory)
+    fn find<'a>(&self, members: &'a [QuorumNode], role: &str) -> Result<(&'a QuorumNode, &'a str)> {
+        let is_it = |it: &&QuorumNode| {
+            it.id == self.id && (self.directory_id.is_none() || it.directory_id == self.directory_id)
         };
         let fault = match Vec::from_iter(members.iter().filter(is_it))[..] {
-            [member @ QuorumMember { directory_id: Some(directory), .. }] => return Ok((member, directory)),
+            [member @ QuorumNode { directory_id: Some(directory), .. }] => return Ok((member, directory)),
             [_] => "has no directory id, so the quorum is static; change controller.quorum.voters instead"
                 .to_owned(),
             [] => format!(
                 "is not among the {role}, which are {}",
                 ids(&Vec::from_iter(members.iter().map(|it| it.id)))
             ),
-            _ => "has several directories; choose one with --directory".to_owned(),
+            _ => "has several directories; choose one with --directory-id".to_owned(),
         };
         Err(Failure::new(format_args!("node {} {fault}", self.id)))
     }
 }
 
-fn to_json(quorum: &QuorumDescription, member: &QuorumMember) -> Value {
+fn to_json(quorum: &QuorumDescription, member: &QuorumNode) -> Value {
     let role = match quorum.voters.contains(member) {
         true if quorum.leader == Some(member.id) => "leader",
         true => "voter",
@@ -164,8 +164,8 @@ fn to_json(quorum: &QuorumDescription, member: &QuorumMember) -> Value {
         "role": role,
         "log_end_offset": member.log_end_offset,
         "lag": member.log_end_offset.map(|end| quorum.high_watermark.saturating_sub(end).max(0)),
-        "last_fetch_time": member.last_fetch_timestamp,
-        "last_caught_up_time": member.last_caught_up_timestamp,
+        "last_fetch_timestamp": member.last_fetch_timestamp,
+        "last_caught_up_timestamp": member.last_caught_up_timestamp,
         "directory_id": member.directory_id,
         "listeners": member.listeners,
     })

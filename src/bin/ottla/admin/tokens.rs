@@ -26,8 +26,8 @@ const COLUMNS: [Column; 5] = [
     Text("TOKEN", "token"),
     Text("OWNER", "owner"),
     Text("RENEWERS", "renewers"),
-    Time("EXPIRES", "expiry_time"),
-    Time("AT-THE-LATEST", "max_time"),
+    Time("EXPIRES", "expiry_timestamp"),
+    Time("AT-THE-LATEST", "max_timestamp"),
 ];
 
 /// List, create, renew and expire delegation tokens. It needs a login with SASL or a certificate
@@ -129,8 +129,8 @@ fn to_json(token: &DelegationToken) -> Value {
         "owner": token.owner,
         "requester": token.requester,
         "renewers": token.renewers,
-        "issue_time": token.issue_timestamp,
-        "expiry_time": token.expiry_timestamp,
-        "max_time": token.max_timestamp,
+        "issue_timestamp": token.issue_timestamp,
+        "expiry_timestamp": token.expiry_timestamp,
+        "max_timestamp": token.max_timestamp,
     })
 }

@@ -22,8 +22,8 @@ const EXAMPLES: &str = "\
 Examples:
   ottla transactions list --open --older-than 15m
   ottla transactions producers orders --open             what holds up its readers
-  ottla transactions abort billing-1 --execute
-  ottla transactions abort-hanging orders:3 --start-offset 1200 --execute";
+  ottla transactions terminate billing-1 --execute
+  ottla transactions abort orders:3 --start-offset 1200 --execute";
 
 const ID: Column = Text("TRANSACTIONAL-ID", "transactional_id");
 const COLUMNS: [Column; 8] = [
@@ -32,7 +32,7 @@ const COLUMNS: [Column; 8] = [
     Text("PRODUCER", "producer_id"),
     Text("EPOCH", "producer_epoch"),
     Text("COORDINATOR", "coordinator"),
-    Time("STARTED", "start_time"),
+    Time("STARTED", "start_timestamp"),
     Span("TIMEOUT", "timeout_ms"),
     Text("PARTITIONS", "partitions"),
 ];
@@ -41,7 +41,7 @@ const PRODUCER_COLUMNS: [Column; 8] = [
     PARTITION,
     Text("PRODUCER", "producer_id"),
     Text("EPOCH", "producer_epoch"),
-    Time("LAST-WRITE", "last_time"),
+    Time("LAST-WRITE", "last_timestamp"),
     Text("OPEN-FROM", "transaction_start_offset"),
     ID,
     Text("HANGING", "hanging"),
@@ -80,7 +80,7 @@ enum Action {
     /// Fence the producers of transactional ids, and abort their open transactions. It shows the plan, and acts
     /// only with --execute
     #[command(after_help = EXAMPLES, visible_alias = "fence")]
-    Abort {
+    Terminate {
         /// The transactional ids
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
@@ -89,7 +89,7 @@ enum Action {
     },
     /// Abort a hanging transaction in one partition. It shows the plan, and acts only with --execute
     #[command(after_help = EXAMPLES)]
-    AbortHanging {
+    Abort {
         /// The partition
         #[arg(value_name = "TOPIC:PARTITION")]
         partition: Scope,
@@ -159,7 +159,7 @@ impl Transactions {
                     if_none,
                 );
             }
-            Action::Abort { ids, plan } => {
+            Action::Terminate { ids, plan } => {
                 // Fencing would create an id that does not exist, so only those that are described are fenced.
                 let mut found = failures.successes(admin.describe_transactions(ids).await);
                 if plan.execute {
@@ -169,7 +169,7 @@ impl Transactions {
                 let done = format!("Fenced {}, and aborted what was open.", count(found.len(), "producer"));
                 plan.report(out, &COLUMNS, found.values().map(to_json).collect(), done)
             }
-            Action::AbortHanging { partition, start_offset, plan } => {
+            Action::Abort { partition, start_offset, plan } => {
                 abort_hanging(admin, partition, start_offset, plan, out).await
             }
         };
@@ -212,7 +212,7 @@ async fn abort_hanging(
              --open` shows those that do"
         ))),
         Some(Some(id)) => Err(Failure::new(format_args!(
-            "that transaction is not hanging, but belongs to {id:?}; let it end, or use `ottla transactions abort`"
+            "that transaction is not hanging, but belongs to {id:?}; let it end, or use `ottla transactions terminate`"
         ))),
         Some(None) => {
             if plan.execute {
@@ -270,7 +270,7 @@ async fn producer_rows(admin: &Admin, producers: &Producers) -> Result<Vec<Value
                 "producer_id": state.producer_id,
                 "producer_epoch": state.producer_epoch,
                 "last_sequence": state.last_sequence,
-                "last_time": state.last_timestamp,
+                "last_timestamp": state.last_timestamp,
                 "transaction_start_offset": state.transaction_start_offset,
                 "transactional_id": owner.and_then(Option::as_ref).map(|owner| &owner.id),
                 "hanging": matches!(owner, Some(None)),
@@ -288,7 +288,7 @@ fn to_json(transaction: &TransactionDescription) -> Value {
         "producer_id": transaction.producer_id,
         "producer_epoch": transaction.producer_epoch,
         "coordinator": transaction.coordinator,
-        "start_time": transaction.start_timestamp,
+        "start_timestamp": transaction.start_timestamp,
         "timeout_ms": transaction.timeout.as_millis() as u64,
         "partitions": Vec::from_iter(transaction.partitions.iter().map(|it| format!("{}:{}", it.topic(), it.partition()))),
     })

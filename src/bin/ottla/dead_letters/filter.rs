@@ -28,7 +28,7 @@ pub(super) struct Filter {
 
     /// It failed before a time
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    before: Option<i64>,
+    until: Option<i64>,
 
     /// Its place in the dead-letter topic: 0 for a partition, 0:17 for an offset, 0:17-40 for a range with
     /// both ends, or several with commas between
@@ -47,7 +47,7 @@ impl Filter {
         (self.original_topic.is_empty() || self.original_topic.iter().any(|name| name == topic))
             && self.group.as_deref().is_none_or(|group| group == letter.group().unwrap_or_default())
             && self.since.is_none_or(|since| time >= since)
-            && self.before.is_none_or(|before| time < before)
+            && self.until.is_none_or(|until| time < until)
             && self.matches_error(letter.error())
     }
 

@@ -128,8 +128,8 @@ impl Summary {
                 "group": key.group,
                 "error": key.error,
                 "count": row.count,
-                "first_time": row.first_time,
-                "last_time": row.last_time,
+                "first_timestamp": row.first_time,
+                "last_timestamp": row.last_time,
                 "example": {
                     "partition": row.example.partition,
                     "offset": row.example.offset,

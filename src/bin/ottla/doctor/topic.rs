@@ -174,13 +174,16 @@ impl Patient {
                 Some(owner) => report.warn(Finding::new(
                     "transactions",
                     format_args!("the transaction of {:?} {effect}", owner.id),
-                    format_args!("wait for its timeout, or run `ottla transactions abort {}`", shell_word(&owner.id)),
+                    format_args!(
+                        "wait for its timeout, or run `ottla transactions terminate {}`",
+                        shell_word(&owner.id)
+                    ),
                 )),
                 None => Err(report.fail(Finding::new(
                     "transactions",
                     format_args!("a transaction that no coordinator shows to this client {effect}"),
                     format_args!(
-                        "have an admin run `ottla transactions abort-hanging {name}:{} --start-offset {offset}`",
+                        "have an admin run `ottla transactions abort {name}:{} --start-offset {offset}`",
                         partition.partition()
                     ),
                 ))),

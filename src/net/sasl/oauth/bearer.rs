@@ -1,16 +1,18 @@
 //! The tokens of a [`TokenProvider`], for an HTTP server.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::OAuthBearer;
 use crate::Result;
 use crate::net::TokenProvider;
 
-pub(crate) struct BearerTokens(OAuthBearer);
+#[derive(Clone)]
+pub(crate) struct BearerTokens(Arc<OAuthBearer>);
 
 impl BearerTokens {
     pub(crate) fn new(provider: impl TokenProvider) -> Self {
-        Self(OAuthBearer::new(provider))
+        Self(Arc::new(OAuthBearer::new(provider)))
     }
 
     /// The value of the `Authorization` header.

@@ -48,7 +48,7 @@ async fn a_groups_offsets_are_listed_with_their_metadata() -> TestResult {
     assert!(admin.list_group_offsets(&group).await?.is_empty());
     let consumer = kafka.client.consumer(&group).assign([&partition]).await?;
     let commit = (&partition, CommittedOffset::new(0).with_metadata("batch 7"));
-    consumer.control().commit_with_metadata([commit]).await?;
+    consumer.control().commit_offsets_with_metadata([commit]).await?;
     let listed = admin.list_group_offsets(&group).await?;
     assert_eq!(
         Vec::from_iter(listed.iter().map(|(p, it)| (p, it.offset, &*it.metadata))),

@@ -4,7 +4,7 @@ use ottla::Control;
 
 async fn circuit_breaker(control: Control, is_service_up: impl AsyncFn() -> bool) {
     while control.health().is_live {
-        match (is_service_up().await, control.is_paused()) {
+        match (is_service_up().await, control.is_all_paused()) {
             (false, false) => control.pause_all(),
             (true, true) => control.resume_all(),
             _ => {}

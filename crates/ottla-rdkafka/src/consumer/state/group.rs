@@ -229,7 +229,7 @@ impl State {
     /// The member has left, and its rebalances are done.
     pub(crate) fn on_left(&mut self) {
         let group = &mut self.group;
-        let membership = group.member.take().and_then(|member| member.membership());
+        let membership = group.member.take().and_then(|member| member.membership().ok());
         group.last_membership = membership.filter(|_| !group.must_leave);
         (group.must_leave, group.has_stalled, group.has_own_assignment) = (false, false, false);
         (group.has_joined, group.has_assignment) = (false, false);

@@ -14,8 +14,8 @@ use crate::output::Output;
 
 const EXAMPLES: &str = "\
 Examples:
-  ottla groups remove-members billing --instance billing-2 --execute
-  ottla groups remove-members billing --all                            shows the plan";
+  ottla groups remove-members billing --instance-id billing-2 --execute
+  ottla groups remove-members billing --all                               shows the plan";
 
 /// Remove members without waiting for their sessions to end. It shows the plan, and acts only with --execute
 ///
@@ -28,7 +28,7 @@ pub(super) struct RemoveMembers {
 
     /// The static member with this instance id; repeat it for more
     #[arg(long, value_name = "ID", group = "members")]
-    instance: Vec<String>,
+    instance_id: Vec<String>,
 
     /// Every member, static or not
     #[arg(long, group = "members")]
@@ -43,11 +43,11 @@ impl RemoveMembers {
         let (id, mut members, mut failures) =
             (&self.group, find(admin, &self.group).await?.members, Failures::default());
         members.retain(|member| {
-            self.all || member.instance_id.as_ref().is_some_and(|it| self.instance.contains(it))
+            self.all || member.instance_id.as_ref().is_some_and(|it| self.instance_id.contains(it))
         });
         let is_missing =
             |wanted: &&String| members.iter().all(|member| member.instance_id.as_ref() != Some(wanted));
-        if let Some(missing) = self.instance.iter().find(is_missing) {
+        if let Some(missing) = self.instance_id.iter().find(is_missing) {
             return Err(Failure::new(format_args!(
                 "no member of {id:?} has the instance id {missing:?}; `ottla groups describe` shows them"
             )));
@@ -56,7 +56,7 @@ impl RemoveMembers {
             let removed = failures.successes(admin.remove_all_group_members(id).await?);
             members.retain(|member| removed.contains_key(&member.id));
         } else if self.plan.execute {
-            let removed = failures.successes(admin.remove_group_members(id, &self.instance).await);
+            let removed = failures.successes(admin.remove_group_members(id, &self.instance_id).await);
             members.retain(|member| member.instance_id.as_ref().is_some_and(|it| removed.contains_key(it)));
         }
         let steps = members.iter().map(|it| {

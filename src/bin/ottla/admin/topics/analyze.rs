@@ -112,7 +112,7 @@ impl Report {
         let (Counts { hot_keys, sizes, without_key, tombstones }, verdict) = (&self.counts, &self.verdict);
         let writers = verdict.writers.iter().map(|writer| {
             let name = writer.name.name();
-            json!({"partitioner": name, "partitions": writer.partitions, "keys": writer.keys, "last_time": writer.last_time})
+            json!({"partitioner": name, "partitions": writer.partitions, "keys": writer.keys, "last_timestamp": writer.last_time})
         });
         let hottest = hot_keys.hottest(self.top).into_iter().map(|hot| {
             json!({"key": Lossless(&hot.key), "cut": hot.is_cut, "records": hot.records, "partition": hot.partition})

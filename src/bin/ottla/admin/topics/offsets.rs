@@ -32,11 +32,11 @@ Examples:
 const PLACES: [(&str, OffsetSpec); 7] = [
     ("earliest", OffsetSpec::Earliest),
     ("latest", OffsetSpec::Latest),
-    ("stable", OffsetSpec::LatestStable),
+    ("latest-stable", OffsetSpec::LatestStable),
     ("max-timestamp", OffsetSpec::MaxTimestamp),
     ("earliest-local", OffsetSpec::EarliestLocal),
     ("latest-tiered", OffsetSpec::LatestTiered),
-    ("pending-upload", OffsetSpec::EarliestPendingUpload),
+    ("earliest-pending-upload", OffsetSpec::EarliestPendingUpload),
 ];
 
 /// Look up one offset in each partition
@@ -47,8 +47,8 @@ pub(super) struct Offsets {
     #[arg(required = true, value_name = "TOPIC")]
     topics: Vec<Scope>,
 
-    /// A time, such as 15m or 2026-03-02T09:00, or earliest, latest, stable, max-timestamp, earliest-local,
-    /// latest-tiered or pending-upload
+    /// A time, such as 15m or 2026-03-02T09:00, or earliest, latest, latest-stable, max-timestamp, earliest-local,
+    /// latest-tiered or earliest-pending-upload
     #[arg(long, value_name = "PLACE", default_value = "latest", value_parser = parse_place)]
     at: OffsetSpec,
 }
