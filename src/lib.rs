@@ -2,6 +2,8 @@
 //!
 //! A [`Client`] connects to one cluster. From it you create a [`Producer`], a [`Consumer`], a [`ShareConsumer`]
 //! or an [`Admin`]. You await each builder, or call its `build_lazy` to start without waiting for the cluster.
+//! [`Consumer::run`] calls your handler with concurrency, retries and dead letters, and a [`Topic`] gives keys and
+//! values your own types. The manual is in the folder `docs` of ottla's source, and the README lists its pages.
 //!
 //! ```
 //! use ottla::{Client, NewTopic, Record};
@@ -37,12 +39,12 @@
 //! | `zstd` | on | The zstd codec. It compiles C. |
 //! | `blocking` | off | `ottla::blocking`, for code that is not async. |
 //! | `json` | off | `ottla::codec::Json`, with serde. |
-//! | `protobuf` | off | `ottla::codec::Protobuf`, with prost. |
+//! | `protobuf` | off | `ottla::codec::Protobuf`, with prost 0.14. |
 //! | `avro` | off | `ottla::codec::Avro`, with serde. |
 //! | `schema-registry` | off | `ottla::registry`: a client of a schema registry, and codecs that use it. |
-//! | `protobuf-reflect` | off | Protobuf whose schema is known only when the program runs. |
-//! | `metrics` | off | Publishes the [statistics](stats) through the `metrics` crate. |
-//! | `opentelemetry` | off | `ottla::otel`: spans for sends and handler calls, whose context travels in headers. |
+//! | `protobuf-reflect` | off | The registry's Protobuf without generated types, in `registry::AnySchema`. |
+//! | `metrics` | off | Publishes the [statistics](stats) through `metrics` 0.25. |
+//! | `opentelemetry` | off | `ottla::otel`: spans for sends and handler calls, with `opentelemetry` 0.33. |
 //! | `testing` | off | `ottla::testing`, a Kafka cluster inside the process. |
 //! | `cli` | off | The `ottla` command. |
 

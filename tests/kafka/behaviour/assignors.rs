@@ -63,7 +63,7 @@ async fn co_partitioning_refuses_other_counts_and_assignors() -> TestResult {
     Ok(())
 }
 
-/// The recipe of `docs/consuming.md`.
+/// The recipe of `docs/recipes.md`.
 #[tokio::test]
 async fn a_table_is_complete_before_the_first_record_is_joined_with_it() -> TestResult {
     let kafka = Kafka::start().await?;

@@ -1,4 +1,4 @@
-//! Copying a topic exactly, with the recipe in `docs/producing.md`.
+//! Copying a topic exactly, with the recipe in `docs/recipes.md`.
 
 use ottla::{Client, Message, Record};
 
@@ -26,7 +26,7 @@ fn content(message: &Message) -> (u32, i64, Record<'_>) {
 #[test]
 fn the_recipe_is_the_one_in_the_manual() {
     let function = |text: &'static str| text.split("async fn mirror").nth(1)?.split("\n}").next();
-    assert_eq!(function(include_str!("../../../docs/producing.md")), function(include_str!("mirror.rs")));
+    assert_eq!(function(include_str!("../../../docs/recipes.md")), function(include_str!("mirror.rs")));
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ mod circuit_breaker;
 mod kubernetes;
 mod long_retries;
 mod replay;
+mod table_join;
 
 #[test]
 fn the_manual_has_the_code_that_is_tested() {
@@ -12,9 +13,12 @@ fn the_manual_has_the_code_that_is_tested() {
         include_str!("circuit_breaker.rs"),
         include_str!("long_retries.rs"),
         include_str!("replay.rs"),
+        include_str!("table_join.rs"),
     ];
     let tested = sources.map(|source| source.split_once("\nmod tests {").unwrap().0);
     let blocks = include_str!("../../../../docs/recipes.md").split("```rust\n").skip(1);
-    let documented: Vec<_> = blocks.map(|block| block.split_once("```").unwrap().0).collect();
+    // The mirror also runs on real Kafka, so `behaviour::mirror` checks it.
+    let blocks = blocks.map(|block| block.split_once("```").unwrap().0);
+    let documented = Vec::from_iter(blocks.filter(|block| !block.contains("async fn mirror")));
     assert_eq!(documented, tested);
 }
