@@ -16,10 +16,12 @@ OTTLA_SINGLE = Client("ottla-single", "ottla, one at a time", "ottla", {"STYLE":
 OTTLA_RUN = Client("ottla-run", "ottla, `run`", "ottla", {"STYLE": "run"})
 OTTLA_CUSTOM = Client("ottla-custom", "ottla, custom partitioner", "ottla", {"STYLE": "custom"})
 OTTLA_TASKS = Client("ottla-tasks", "ottla, 64 tasks", "ottla", {"STYLE": "tasks", "RUNTIME": "multi"})
+OTTLA_MULTI = Client("ottla-multi", "ottla, multi-thread runtime", "ottla", {"RUNTIME": "multi"})
 RDKAFKA = Client("rdkafka", "rdkafka", "rdkafka")
 RDKAFKA_ASYNC = Client("rdkafka-async", "rdkafka, async API", "rdkafka", {"STYLE": "future"})
 DROP_IN = Client("drop-in", "ottla-rdkafka", "drop-in")
 DROP_IN_ASYNC = Client("drop-in-async", "ottla-rdkafka, async API", "drop-in", {"STYLE": "future"})
+BARNABAS_MANY = Client("barnabas-many", "barnabas, many at once", "barnabas", {"STYLE": "many"})
 BARE = Client("bare", "bare loop", "bare")
 FRANZ_GO = Client("franz-go", "franz-go", "franz-go")
 JAVA = Client("java", "Java", "java")
@@ -33,6 +35,12 @@ NATIVE_RUST = (
 RUST_PEERS = (RDKAFKA, RDKAFKA_ASYNC, *NATIVE_RUST)
 PEERS = (*RUST_PEERS, FRANZ_GO, JAVA)
 SHARE_PEERS = (FRANZ_GO, JAVA)
+# The peers whose drivers have every mode but `share`.
+MAIN_PEERS = (RDKAFKA, FRANZ_GO, JAVA)
 # The rows of the table of all clients.
 COMPARED = (OTTLA, *PEERS, BARE)
-CLIENTS = (*COMPARED, OTTLA_SINGLE, OTTLA_RUN, OTTLA_CUSTOM, OTTLA_TASKS, DROP_IN, DROP_IN_ASYNC)
+OTTLA_VARIANTS = (OTTLA_SINGLE, OTTLA_RUN, OTTLA_CUSTOM, OTTLA_TASKS, OTTLA_MULTI)
+DROP_INS = (DROP_IN, DROP_IN_ASYNC)
+# A crash of one of these fails the command.
+OURS = (OTTLA, *OTTLA_VARIANTS, *DROP_INS)
+CLIENTS = (*OURS, *PEERS, BARNABAS_MANY, BARE)

@@ -14,7 +14,13 @@ from . import REPOSITORY, SetupError, wire
 from .workloads import Route
 
 # The routes that one cluster serves. TLS brings an authorizer, which the plain workloads should not pay for.
-LAYOUTS = ((Route.PLAIN,), (Route.TLS, Route.DELAYED), (Route.REPLICATED,))
+LAYOUTS = (
+    (Route.PLAIN,),
+    (Route.TLS, Route.DELAYED),
+    (Route.REPLICATED,),
+    (Route.REPLICATED_TLS,),
+    (Route.RESTARTING,),
+)
 ROUND_TRIP_MS = 20
 # Ports of the first broker, counted from the controller's. The proxy leads to the hidden one.
 PLAIN_PORT, TLS_PORT, HIDDEN_PORT, PROXY_PORT = 1, 11, 61, 71
@@ -25,13 +31,15 @@ SETTINGS = (
     "log.segment.delete.delay.ms=50",
     "log.retention.check.interval.ms=3600000",
     "log.cleaner.backoff.ms=3600000",
+    # This is Kafka's default. The short one of scripts/kafka could end a session during a restart.
+    "group.consumer.session.timeout.ms=45000",
 )
 
 
-def kafka_script(verb: str, **variables: str) -> str:
+def kafka_script(*words: str, **variables: str) -> str:
     script = REPOSITORY / "scripts" / "kafka"
     done = subprocess.run(
-        [script, verb], env=os.environ | variables, stdout=subprocess.PIPE, text=True, check=True
+        [script, *words], env=os.environ | variables, stdout=subprocess.PIPE, text=True, check=True
     )
     return done.stdout.strip()
 
@@ -55,6 +63,8 @@ class Cluster:
     folder: Path
     port: int
     brokers: int
+    # What each call of scripts/kafka needs.
+    variables: dict[str, str]
     topics_made: int = 0
     groups_made: int = 0
 
@@ -63,11 +73,21 @@ class Cluster:
         return range(self.port + PLAIN_PORT, self.port + PLAIN_PORT + self.brokers)
 
     def bootstrap(self, route: Route) -> str:
-        special = {Route.TLS: [self.port + TLS_PORT], Route.DELAYED: [self.port + PROXY_PORT]}
-        return ",".join(f"127.0.0.1:{port}" for port in special.get(route, self.broker_ports))
+        first = TLS_PORT if route.has_tls else PROXY_PORT if route == Route.DELAYED else PLAIN_PORT
+        return ",".join(f"127.0.0.1:{self.port + first + number}" for number in range(self.brokers))
 
     def environment(self, route: Route) -> dict[str, str]:
-        return {"TLS_CA": str(self.folder / "run/tls/ca.pem")} if route == Route.TLS else {}
+        return {"TLS_CA": str(self.folder / "run/tls/ca.pem")} if route.has_tls else {}
+
+    def restart_each_broker(self) -> None:
+        """Stops each cleanly and starts it again. The next one waits until all replicas are in sync."""
+        for broker, port in enumerate(self.broker_ports, 1):
+            for verb in ("stop", "start"):
+                kafka_script(verb, str(broker), **self.variables)
+            self._wait_for_replicas(port)
+
+    def _wait_for_replicas(self, port: int) -> None:
+        _wait_until(lambda: set(wire.in_sync_counts(port)) == {self.brokers}, "all replicas to be in sync")
 
     def create_topic(self, partitions: int) -> Topic:
         """Returns once every partition has a leader."""
@@ -76,6 +96,13 @@ class Cluster:
         wire.create_topic(self.broker_ports[0], topic.name, partitions, self.brokers)
         self.records_in(topic)
         return topic
+
+    @contextmanager
+    def topic(self, partitions: int) -> Iterator[Topic]:
+        """A topic for one run. After an error it is left to go with the cluster."""
+        topic = self.create_topic(partitions)
+        yield topic
+        self.delete_topic(topic)
 
     def create_share_group(self) -> str:
         """Returns the id of a group that will read its topics from their starts."""
@@ -89,16 +116,23 @@ class Cluster:
         wire.delete_topic(self.broker_ports[0], topic.name)
         _wait_until(lambda: not any(self.folder.glob(f"run/data-*/{topic.name}-*")), f"{topic.name} to go")
 
-    def records_in(self, topic: Topic) -> int:
+    def records_in(self, topic: Topic, is_committed: bool = False) -> int:
         ends: dict[int, int] = {}
 
         def all_answered() -> bool:
             for port in self.broker_ports:
-                ends.update(wire.end_offsets(port, topic.name, topic.partitions))
+                ends.update(wire.end_offsets(port, topic.name, topic.partitions, is_committed))
             return len(ends) == topic.partitions
 
         _wait_until(all_answered, f"the leaders of {topic.name}")
         return sum(ends.values())
+
+    def wait_for_markers(self, topic: Topic) -> None:
+        """A transaction's records can be read only a moment after its commit has returned."""
+        _wait_until(
+            lambda: self.records_in(topic, is_committed=True) == self.records_in(topic),
+            f"the transactions in {topic.name} to end",
+        )
 
     def bytes_in(self, topic: Topic) -> int:
         """Of one replica."""
@@ -142,8 +176,8 @@ def _proxy(program: Path, port: int) -> Iterator[None]:
 @contextmanager
 def running(layout: Collection[Route], port: int, proxy: Path) -> Iterator[Cluster]:
     """Starts a cluster with one of `LAYOUTS`. Its log is in memory, because write-back doubles the noise."""
-    brokers, has_network = 3 if Route.REPLICATED in layout else 1, Route.TLS in layout
-    for offset in (*range(brokers + 1), TLS_PORT, HIDDEN_PORT, PROXY_PORT):
+    brokers, has_proxy = max(route.brokers for route in layout), Route.DELAYED in layout
+    for offset in (*range(brokers + 1), *range(TLS_PORT, TLS_PORT + brokers), HIDDEN_PORT, PROXY_PORT):
         _require_free(port + offset)
     with ExitStack() as stack:
         parent = TMPFS if os.access(TMPFS, os.W_OK) else None
@@ -152,11 +186,14 @@ def running(layout: Collection[Route], port: int, proxy: Path) -> Iterator[Clust
             "KAFKA_DIR": folder,
             "KAFKA_PORT": str(port),
             "KAFKA_BROKERS": str(brokers),
-            "KAFKA_SECURE": "1" if has_network else "",
-            "KAFKA_SETTINGS": "\n".join(SETTINGS + (_network_settings(port) if has_network else ())),
+            "KAFKA_SECURE": "1" if any(route.has_tls for route in layout) else "",
+            "KAFKA_SETTINGS": "\n".join(SETTINGS + (_network_settings(port) if has_proxy else ())),
         }
+        if Route.RESTARTING in layout:
+            # The optimizing compiler of a broker that has just started would starve the clients.
+            variables["KAFKA_JAVA_OPTIONS"] = "-XX:TieredStopAtLevel=1"
         stack.callback(kafka_script, "down", **variables)
         kafka_script("up", **variables)
-        if has_network:
+        if has_proxy:
             stack.enter_context(_proxy(proxy, port))
-        yield Cluster(Path(folder), port, brokers)
+        yield Cluster(Path(folder), port, brokers, variables)

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from . import PACKAGE, REPOSITORY, SetupError, baseline, cluster
 from .chart import chart
-from .clients import CLIENTS, OTTLA
-from .drivers import Drivers
+from .clients import CLIENTS, OURS
+from .drivers import DriverError, Drivers
 from .measure import Bench, say
 from .results import Results
 from .tables import report
@@ -108,7 +108,7 @@ def _measure(options: argparse.Namespace) -> Results:
 
 
 def _has_failed(results: Results) -> bool:
-    ours = {client.name for client in CLIENTS if client.driver == OTTLA.driver}
+    ours = {client.name for client in OURS}
     return any(
         run.failed_check or (run.crash and series.client in ours)
         for series in results.series.values()
@@ -130,7 +130,7 @@ def main() -> int:
             print(report(results))
             if drawing := chart(results):
                 options.chart.write_text(drawing)
-    except (SetupError, OSError, subprocess.CalledProcessError) as error:
+    except (SetupError, DriverError, OSError, subprocess.CalledProcessError) as error:
         say(f"error: {error}")
         return 1
     except KeyboardInterrupt:

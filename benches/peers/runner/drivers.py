@@ -1,24 +1,45 @@
 """Builds the drivers, and runs one."""
 
 import os
+import select
 import shutil
 import subprocess
 import sys
-from collections.abc import Collection, Mapping
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from . import PACKAGE, REPOSITORY
 from .clients import Client
 from .cluster import kafka_script
-from .corpus import corpus
+from .corpus import corpus, documents
+from .workloads import Workload
 
 Figures = dict[str, float]
 
 TIMEOUT_SECONDS = 180
+READY_SECONDS = 60
 # What a driver reads from its environment. A value left in the caller's shell would change the workload.
-DRIVER_VARIABLES = ("PARTITIONS", "RDKAFKA_SETTINGS", "RUNTIME", "SHARE_GROUPS", "STYLE", "TLS_CA")
-JAVA_FLAGS = ("-Xms512m", "-Xmx512m", "-XX:+AlwaysPreTouch", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error")
+DRIVER_VARIABLES = (
+    "HEADERS",
+    "PARTITIONS",
+    "RATE",
+    "RDKAFKA_SETTINGS",
+    "RUNTIME",
+    "SHARE_GROUPS",
+    "STYLE",
+    "TLS_CA",
+)
+JAVA_FLAGS = (
+    "-Xms512m",
+    "-Xmx512m",
+    "-XX:+AlwaysPreTouch",
+    "-XX:-UseDynamicNumberOfCompilerThreads",
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+)
 
 
 class DriverError(Exception):
@@ -28,6 +49,43 @@ class DriverError(Exception):
 def jdk_tool(name: str) -> str:
     home = os.environ.get("JAVA_HOME")
     return f"{home}/bin/{name}" if home else name
+
+
+@dataclass(frozen=True)
+class Running:
+    """A driver that has been started."""
+
+    process: subprocess.Popen[str]
+    errors: IO[str]
+
+    def wait_until_ready(self) -> None:
+        """A driver that ends or hangs instead is reported by `finish`."""
+        output = self.process.stdout
+        if output and select.select([output], [], [], READY_SECONDS)[0]:
+            output.readline()
+        else:
+            self.process.kill()
+            print(f"it was not ready after {READY_SECONDS} seconds", file=self.errors, flush=True)
+
+    def finish(self) -> Figures:
+        """Closes the driver's input, and waits for its figures."""
+        try:
+            printed, _ = self.process.communicate(timeout=TIMEOUT_SECONDS)
+        except subprocess.TimeoutExpired as error:
+            raise DriverError(str(error)) from error
+        if self.process.returncode != 0:
+            raise DriverError(f"exit status {self.process.returncode}: {self._last_errors()}")
+        try:
+            figures = {name: float(value) for name, value in (pair.split("=") for pair in printed.split())}
+        except ValueError:
+            figures = {}
+        if not figures.keys() >= {"wall_s", "cpu_s", "rss_mib", "checksum"}:
+            raise DriverError(f"it printed {printed[:300]!r}")
+        return figures
+
+    def _last_errors(self) -> str:
+        self.errors.seek(0)
+        return " ".join(self.errors.read().split())[-300:]
 
 
 @dataclass(frozen=True)
@@ -54,7 +112,7 @@ class Drivers:
             call("go", "build", "-o", self.target / "peer-franz-go", ".", folder=PACKAGE / "go")
         if "java" in names:
             flags = ("--release", "17", "-proc:none", "-cp", kafka_script("classpath"))
-            call(jdk_tool("javac"), *flags, "-d", self.target / "java", "java/Peer.java")
+            call(jdk_tool("javac"), *flags, "-d", self.target / "java", *(PACKAGE / "java").glob("*.java"))
 
     def build_baseline(self, revision: str) -> None:
         """Builds ottla's driver as it was at `revision`."""
@@ -69,30 +127,39 @@ class Drivers:
 
     def write_corpus(self) -> None:
         (self.target / "corpus").write_bytes(corpus())
+        (self.target / "documents").write_bytes(documents())
+
+    def environment(self, workload: Workload) -> dict[str, str]:
+        source = self.target / ("documents" if workload.is_service else "corpus")
+        return workload.environment | {"CORPUS": str(source)}
 
     def run(self, client: Client, arguments: list[str], environment: Mapping[str, str]) -> Figures:
+        with self.start(client, arguments, environment) as driver:
+            return driver.finish()
+
+    @contextmanager
+    def start(
+        self, client: Client, arguments: list[str], environment: Mapping[str, str]
+    ) -> Iterator[Running]:
         inherited = {name: value for name, value in os.environ.items() if name not in DRIVER_VARIABLES}
-        try:
-            done = subprocess.run(
-                [*self._command(client.driver), *arguments],
-                env={**inherited, "CORPUS": str(self.target / "corpus"), **environment, **client.environment},
-                capture_output=True,
-                text=True,
-                timeout=TIMEOUT_SECONDS,
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise DriverError(str(error)) from error
-        if done.returncode != 0:
-            raise DriverError(f"exit status {done.returncode}: {' '.join(done.stderr.split())[-300:]}")
-        try:
-            figures = {
-                name: float(value) for name, value in (pair.split("=") for pair in done.stdout.split())
-            }
-        except ValueError:
-            figures = {}
-        if not figures.keys() >= {"wall_s", "cpu_s", "rss_mib", "checksum"}:
-            raise DriverError(f"it printed {done.stdout[:300]!r}")
-        return figures
+        # A pipe that nobody reads could fill with a client's log, and stop it.
+        with tempfile.TemporaryFile("w+", errors="replace") as errors:
+            try:
+                process = subprocess.Popen(
+                    [*self._command(client.driver), *arguments],
+                    env={**inherited, **environment, **client.environment},
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=errors,
+                    text=True,
+                )
+            except OSError as error:
+                raise DriverError(str(error)) from error
+            with process:
+                try:
+                    yield Running(process, errors)
+                finally:
+                    process.kill()
 
     def _command(self, driver: str) -> list[str]:
         if driver == "java":

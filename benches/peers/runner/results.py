@@ -1,6 +1,9 @@
 """The raw runs, their medians, and the file that keeps them."""
 
 import json
+import os
+import platform
+import re
 import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -34,6 +37,12 @@ class Series:
     # When the command that measured them started.
     started: str
     runs: list[Run] = field(default_factory=list)
+    processor: str = "an unknown processor"
+
+
+def _processor() -> str:
+    model = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}"
 
 
 class Results:
@@ -60,7 +69,7 @@ class Results:
         """The first run of a command replaces the series of an earlier one."""
         key = workload, client.name
         if key not in self.series or self.series[key].started != started:
-            self.series[key] = Series(*key, started)
+            self.series[key] = Series(*key, started, processor=_processor())
         self.series[key].runs.append(run)
 
     def runs(self, workload: str, client: Client) -> list[Run]:

@@ -2,10 +2,21 @@
 
 from collections.abc import Iterable, Sequence
 
-from .clients import COMPARED, OTTLA, Client
+from .clients import CLIENTS, COMPARED, OTTLA, Client
 from .results import Results
-from .targets import ENOUGH_ROUNDS, TARGETS, Target
-from .workloads import LATENCY, SHARE, THROUGHPUT
+from .targets import ENOUGH_ROUNDS, TARGETS, Outcome, Target
+from .workloads import (
+    CONSUME,
+    EXACTLY_ONCE,
+    LATENCY,
+    PRODUCE,
+    RESTART,
+    SERVICE,
+    SHARE,
+    STEADY,
+    THROUGHPUT,
+    Workload,
+)
 
 # The name and the format of each figure.
 FIGURES = {
@@ -16,26 +27,44 @@ FIGURES = {
     "p99_us": ("p99, µs", ",.0f"),
     "stored_bytes": ("stored bytes per record", ".1f"),
     "core_percent": ("% of a core", ".2f"),
+    "gap_ms": ("longest gap, ms", ",.0f"),
+    "duplicates": ("duplicates", ",.0f"),
 }
+STORED = ("produce-100", "produce-100-lz4", "produce-100-zstd", "produce-service")
 
 
 def report(results: Results) -> str:
-    throughput = [workload.name for workload in THROUGHPUT]
+    def across(figure: str, workloads: Sequence[Workload], clients: Sequence[Client] = COMPARED) -> str:
+        columns = {_title(workload.name): (workload.name, figure) for workload in workloads}
+        return _clients_table(results, columns, clients)
 
-    def across(figure: str, workloads: Sequence[str]) -> str:
-        return _clients_table(results, {name.replace("-", " "): (name, figure) for name in workloads})
+    def of(workloads: Sequence[Workload], *figures: str) -> str:
+        columns = {
+            (f"{_title(workload.name)}: " if len(workloads) > 1 else "") + FIGURES[figure][0]: (
+                workload.name,
+                figure,
+            )
+            for workload in workloads
+            for figure in figures
+        }
+        return _clients_table(results, columns, CLIENTS)
 
-    latency = {FIGURES[figure][0]: (LATENCY.name, figure) for figure in ("p50_us", "p99_us", "rss_mib")}
-    share = {FIGURES[figure][0]: (SHARE.name, figure) for figure in ("cpu_ns", "million_per_s", "rss_mib")}
+    stored = [workload for workload in (*THROUGHPUT, *SERVICE) if workload.name in STORED]
+    variants = [client for client in CLIENTS if client not in COMPARED]
     sections = {
-        "CPU per record, in nanoseconds": across("cpu_ns", throughput),
-        "Million records a second": across("million_per_s", throughput),
-        "Peak memory, in MiB": across("rss_mib", throughput),
-        "Stored bytes per record": across(
-            "stored_bytes", ["produce-100", "produce-100-lz4", "produce-100-zstd"]
+        "CPU per record, in nanoseconds": across("cpu_ns", THROUGHPUT),
+        "Million records a second": across("million_per_s", THROUGHPUT),
+        "Peak memory, in MiB": across("rss_mib", THROUGHPUT),
+        "Stored bytes per record": across("stored_bytes", stored),
+        "Other ways to call a client: CPU per record, in nanoseconds": across(
+            "cpu_ns", (PRODUCE, CONSUME), variants
         ),
-        "A share group": _clients_table(results, share),
-        "One send at a time": _clients_table(results, latency),
+        "A steady load, from send to handler": of(STEADY, "cpu_ns", "p50_us", "p99_us"),
+        "A realistic service": of(SERVICE, "cpu_ns", "million_per_s", "rss_mib"),
+        "Exactly once": of([EXACTLY_ONCE], "cpu_ns", "million_per_s", "rss_mib"),
+        "A rolling restart": of([RESTART], "gap_ms", "duplicates"),
+        "A share group": of([SHARE], "cpu_ns", "million_per_s", "rss_mib"),
+        "One send at a time": of([LATENCY], "p50_us", "p99_us", "rss_mib"),
         "Targets": _targets_table(results),
         "Failed runs": _failures(results),
     }
@@ -44,13 +73,19 @@ def report(results: Results) -> str:
     )
 
 
+def _title(workload: str) -> str:
+    return workload.replace("-", " ")
+
+
 def _summary(results: Results) -> str:
     rounds = sorted({len(series.runs) for series in results.series.values()})
     starts = sorted({series.started for series in results.series.values()})
+    processors = sorted({series.processor for series in results.series.values()})
     text = (
-        f"Medians of {' or '.join(map(str, rounds))} round(s), from the run(s) started {', '.join(starts)}."
+        f"Medians of {' or '.join(map(str, rounds))} round(s) on {' or '.join(processors)}, "
+        f"from the run(s) started {', '.join(starts)}."
     )
-    if not all(target.is_settled(results) for target in TARGETS):
+    if not all(target.is_settled(results) for target in TARGETS if target.outcome(results)):
         text += f" A verdict is provisional unless each client has {ENOUGH_ROUNDS} good rounds from one run."
     return text
 
@@ -68,26 +103,25 @@ def _cell(results: Results, workload: str, client: Client, figure: str) -> str:
     return format(median, FIGURES[figure][1]) + (f" ({failures} failed)" if failures else "")
 
 
-def _clients_table(results: Results, columns: dict[str, tuple[str, str]]) -> str:
+def _clients_table(results: Results, columns: dict[str, tuple[str, str]], clients: Sequence[Client]) -> str:
     rows = []
-    for client in COMPARED:
+    for client in clients:
         cells = [_cell(results, workload, client, figure) for workload, figure in columns.values()]
         if set(cells) != {"-"}:
             rows.append([client.label, *cells])
     return _table(["", *columns], ["---", *["--:"] * len(columns)], rows)
 
 
-def _target_row(results: Results, target: Target) -> list[str]:
+def _target_row(results: Results, target: Target, outcome: Outcome) -> list[str]:
     name, style = FIGURES[target.figure]
-    subject = target.workload.replace("-", " ") + target.client.label.removeprefix(OTTLA.label)
+    subject = _title(target.workload)
+    if target.client != OTTLA:
+        subject += ", " + target.client.label.removeprefix(f"{OTTLA.label}, ")
     ours = _cell(results, target.workload, target.client, target.figure)
     limit = f"{target.relation} {target.limit:g}"
-    outcome = target.outcome(results)
-    if outcome is None:
-        return [subject, name, ours, "-", "-", limit, "not measured"]
     base = "-"
     if outcome.base:
-        where = f", {target.base_workload.replace('-', ' ')}" if target.base_workload else ""
+        where = f", {_title(target.base_workload)}" if target.base_workload else ""
         base = f"{outcome.base[0]:{style}} ({outcome.base[1].label}{where})"
     return [
         subject,
@@ -103,7 +137,10 @@ def _target_row(results: Results, target: Target) -> list[str]:
 def _targets_table(results: Results) -> str:
     head = ["Workload", "Figure", "ottla", "Beside", "Reached", "Target", ""]
     rules = ["---", "---", "--:", "---", "--:", "---", "---"]
-    return _table(head, rules, (_target_row(results, target) for target in TARGETS))
+    rows = (
+        _target_row(results, target, outcome) for target in TARGETS if (outcome := target.outcome(results))
+    )
+    return _table(head, rules, rows)
 
 
 def _failures(results: Results) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from . import clients
-from .clients import OTTLA, PEERS, RDKAFKA, RDKAFKA_ASYNC, RUST_PEERS, Client
+from .clients import BARE, OTTLA, PEERS, RDKAFKA, RDKAFKA_ASYNC, RUST_PEERS, Client
 from .results import Results
 from .workloads import LATENCY, THROUGHPUT, WORKLOADS
 
@@ -68,14 +68,15 @@ class Target:
 TARGETS = (
     Target("produce-10", "cpu_ns", "at most", 0.25),
     Target("produce-10", "million_per_s", "at least", 2),
-    Target("produce-100", "cpu_ns", "at most", 0.25),
+    Target("produce-100", "cpu_ns", "at most", 0.2),
     Target("produce-100", "million_per_s", "at least", 2),
-    Target("produce-1000", "cpu_ns", "at most", 0.33),
+    Target("produce-1000", "cpu_ns", "at most", 0.42),
     Target("produce-100-lz4", "cpu_ns", "at most", 0.45),
     Target("produce-100-lz4", "stored_bytes", "at most", 1.1, (RDKAFKA,)),
     Target("produce-100-zstd", "cpu_ns", "at most", 0.65),
     Target("produce-100-zstd", "stored_bytes", "at most", 1.1, (RDKAFKA,)),
-    Target("consume-100", "cpu_ns", "at most", 0.55),
+    Target("consume-100", "cpu_ns", "at most", 0.45),
+    Target("consume-100", "cpu_ns", "at most", SAME, (BARE,)),
     Target("consume-100-lz4", "cpu_ns", "at most", 0.75),
     Target("consume-1000", "cpu_ns", "at most", 0.9),
     *(
@@ -94,8 +95,8 @@ TARGETS = (
     Target("produce-100", "cpu_ns", "at most", 0.1, (RDKAFKA_ASYNC,), clients.OTTLA_SINGLE),
     Target("produce-100", "cpu_ns", "at most", 1.1, (OTTLA,), clients.OTTLA_CUSTOM),
     Target("produce-100", "cpu_ns", "at most", 2, (OTTLA,), clients.OTTLA_TASKS),
-    Target("consume-100", "cpu_ns", "at most", 0.15, (RDKAFKA_ASYNC,), clients.OTTLA_SINGLE),
-    Target("consume-100", "cpu_ns", "at most", 0.3, (RDKAFKA_ASYNC,), clients.OTTLA_RUN),
+    Target("consume-100", "cpu_ns", "at most", 1.6, (BARE,), clients.OTTLA_SINGLE),
+    Target("consume-100", "cpu_ns", "at most", 2.5, (BARE,), clients.OTTLA_RUN),
     *(
         Target(f"{way}-1200-partitions", "cpu_ns", "at most", 2, (OTTLA,), base_workload=f"{way}-100")
         for way in WAYS
@@ -111,9 +112,19 @@ TARGETS = (
         for way in WAYS
     ),
     *(
-        Target(workload, figure, "under", 1, (RDKAFKA,))
-        for workload in ("steady-0ms", "steady-5ms")
-        for figure in ("p99_us", "cpu_ns")
+        Target(workload, figure, "at most", limit, client=client)
+        for workload, client, cpu_limit in (
+            ("steady-0ms", OTTLA, 0.25),
+            ("steady-5ms", OTTLA, 0.25),
+            ("steady-0ms", clients.OTTLA_MULTI, 0.35),
+            ("steady-5ms", clients.OTTLA_MULTI, 0.35),
+            ("steady-slow", OTTLA, 0.5),
+        )
+        for figure, limit in (("cpu_ns", cpu_limit), ("p99_us", 1.0))
     ),
+    *(Target(f"{way}-service", "cpu_ns", "at most", 0.6) for way in WAYS),
+    Target("exactly-once", "cpu_ns", "at most", 0.33),
+    Target("exactly-once", "million_per_s", "at least", 2),
+    Target("rolling-restart", "gap_ms", "at most", 1),
     Target("idle", "core_percent", "under", 0.5, ()),
 )

@@ -1,11 +1,12 @@
-"""Four Kafka requests, written out. A check then trusts none of the clients, and starts no JVM."""
+"""Five Kafka requests, written out. A check then trusts none of the clients, and starts no JVM."""
 
+import io
 import socket
 import struct
 
 from . import SetupError
 
-LIST_OFFSETS, CREATE_TOPICS, DELETE_TOPICS = (2, 1), (19, 2), (20, 1)
+LIST_OFFSETS, METADATA, CREATE_TOPICS, DELETE_TOPICS = (2, 2), (3, 0), (19, 2), (20, 1)
 INCREMENTAL_ALTER_CONFIGS = (44, 0)
 GROUP_RESOURCE, SET_OPERATION = 32, 0
 TIMEOUT_SECONDS = 60
@@ -61,9 +62,35 @@ def set_group_config(port: int, group: str, name: str, value: str) -> None:
         raise SetupError(f"Kafka refused {name} for group {group} with error {code}")
 
 
-def end_offsets(port: int, topic: str, partitions: int) -> dict[int, int]:
-    """Of the partitions that this broker leads."""
-    head = struct.pack(">ii", -1, 1) + _string(topic) + struct.pack(">i", partitions)
+def end_offsets(port: int, topic: str, partitions: int, is_committed: bool) -> dict[int, int]:
+    """Of the partitions that this broker leads. The committed end is the first open transaction."""
+    head = struct.pack(">i?i", -1, is_committed, 1) + _string(topic) + struct.pack(">i", partitions)
     wanted = b"".join(struct.pack(">iq", partition, LATEST) for partition in range(partitions))
-    answers = _ask(port, LIST_OFFSETS, head + wanted)[8 + len(_string(topic)) :]
+    answers = _ask(port, LIST_OFFSETS, head + wanted)[12 + len(_string(topic)) :]
     return {index: offset for index, code, _, offset in struct.iter_unpack(">ihqq", answers) if code == 0}
+
+
+def in_sync_counts(port: int) -> list[int]:
+    """How many replicas are in sync, for every partition of every topic."""
+    # In this version, an empty list asks for all topics.
+    response = io.BytesIO(_ask(port, METADATA, struct.pack(">i", 0)))
+
+    def number(size: int = 4) -> int:
+        return int.from_bytes(response.read(size))
+
+    counts = []
+    for _ in range(number()):
+        # A broker's id, host and port.
+        response.read(4)
+        response.read(number(2) + 4)
+    for _ in range(number()):
+        # A topic's error code and name.
+        response.read(2)
+        response.read(number(2))
+        for _ in range(number()):
+            # A partition's error code, index and leader, and then its replicas.
+            response.read(10)
+            response.read(4 * number())
+            counts.append(number())
+            response.read(4 * counts[-1])
+    return counts

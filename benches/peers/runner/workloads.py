@@ -5,7 +5,8 @@ from enum import Enum, auto
 from typing import Literal
 
 from . import clients
-from .clients import BARE, OTTLA, RDKAFKA, RDKAFKA_ASYNC, Client
+from .clients import BARE, DROP_INS, OTTLA, RDKAFKA, RDKAFKA_ASYNC, Client
+from .corpus import DOCUMENT_BYTES
 
 
 class Route(Enum):
@@ -15,13 +16,23 @@ class Route(Enum):
     TLS = auto()
     DELAYED = auto()
     REPLICATED = auto()
+    REPLICATED_TLS = auto()
+    RESTARTING = auto()
+
+    @property
+    def has_tls(self) -> bool:
+        return self in (Route.TLS, Route.REPLICATED_TLS)
+
+    @property
+    def brokers(self) -> int:
+        return 3 if self in (Route.REPLICATED, Route.REPLICATED_TLS, Route.RESTARTING) else 1
 
 
 @dataclass(frozen=True)
 class Workload:
     name: str
-    mode: Literal["produce", "consume", "share", "latency", "steady", "idle"]
-    # Records, or seconds when idle. It is the same for every client.
+    mode: Literal["produce", "consume", "share", "latency", "steady", "idle", "transform", "restart"]
+    # Records, or seconds for `idle` and `restart`. It is the same for every client.
     count: int
     clients: tuple[Client, ...]
     value_bytes: int = 100
@@ -29,12 +40,24 @@ class Workload:
     partitions: int = 12
     route: Route = Route.PLAIN
     linger_ms: int = 0
+    # Records a second, for `steady`.
+    rate: int = 10_000
+    # Whole JSON documents with three headers, on the multi-thread runtime.
+    is_service: bool = False
     # On top of the driver's own tuning.
     rdkafka_settings: str = ""
 
     @property
     def reads_filled_topic(self) -> bool:
-        return self.mode in ("consume", "share")
+        return self.mode in ("consume", "share", "transform")
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {
+            "PARTITIONS": str(self.partitions),
+            "RATE": str(self.rate),
+            "RDKAFKA_SETTINGS": self.rdkafka_settings,
+        } | ({"HEADERS": "1", "RUNTIME": "multi"} if self.is_service else {})
 
     def arguments(self, bootstrap: str, topic: str) -> list[str]:
         more = {"produce": [str(self.value_bytes), self.codec], "steady": [str(self.linger_ms)]}
@@ -45,8 +68,16 @@ class Workload:
 REAL = (OTTLA, *(peer for peer in clients.PEERS if peer != RDKAFKA_ASYNC))
 ALL = (*REAL, BARE)
 PAIR = (OTTLA, RDKAFKA)
-DROP_INS = (clients.DROP_IN, clients.DROP_IN_ASYNC)
-PRODUCERS = (clients.OTTLA_CUSTOM, clients.OTTLA_TASKS, clients.OTTLA_SINGLE, *ALL, RDKAFKA_ASYNC, *DROP_INS)
+FOUR = (OTTLA, *clients.MAIN_PEERS)
+PRODUCERS = (
+    clients.OTTLA_CUSTOM,
+    clients.OTTLA_TASKS,
+    clients.OTTLA_SINGLE,
+    *ALL,
+    clients.BARNABAS_MANY,
+    RDKAFKA_ASYNC,
+    *DROP_INS,
+)
 CONSUMERS = (clients.OTTLA_SINGLE, clients.OTTLA_RUN, *ALL, RDKAFKA_ASYNC, *DROP_INS)
 
 PRODUCE = Workload("produce-100", "produce", 2_000_000, PRODUCERS)
@@ -55,6 +86,32 @@ SHARE = Workload(
     "share-100", "share", 2_000_000, (clients.OTTLA_SINGLE, clients.OTTLA_RUN, OTTLA, *clients.SHARE_PEERS)
 )
 LATENCY = Workload("latency", "latency", 4000, (*ALL, RDKAFKA_ASYNC))
+
+_STEADY = Workload("steady-0ms", "steady", 20_000, (clients.OTTLA_MULTI, *FOUR, BARE))
+STEADY = (
+    _STEADY,
+    replace(_STEADY, name="steady-5ms", linger_ms=5),
+    replace(_STEADY, name="steady-slow", count=500, rate=100),
+)
+_SERVICE = Workload(
+    "produce-service",
+    "produce",
+    150_000,
+    FOUR,
+    DOCUMENT_BYTES,
+    "zstd",
+    route=Route.REPLICATED_TLS,
+    is_service=True,
+)
+SERVICE = (
+    _SERVICE,
+    replace(
+        _SERVICE, name="consume-service", mode="consume", count=400_000, clients=(clients.OTTLA_RUN, *FOUR)
+    ),
+)
+EXACTLY_ONCE = Workload("exactly-once", "transform", 1_000_000, FOUR)
+# Its count only limits how long a driver waits for the restarts to end.
+RESTART = Workload("rolling-restart", "restart", 300, FOUR, partitions=6, route=Route.RESTARTING)
 
 # Where a request takes long, rdkafka is faster with larger ones.
 LARGE_BATCHES = "linger.ms=50 queue.buffering.max.messages=1000000"
@@ -81,8 +138,8 @@ WORKLOADS = (
     replace(CONSUME, name="consume-1200-partitions", clients=(OTTLA,), partitions=1200),
     replace(PRODUCE, name="produce-tenfold", clients=(OTTLA,), count=10 * PRODUCE.count),
     replace(CONSUME, name="consume-tenfold", clients=(OTTLA,), count=10 * CONSUME.count),
-    Workload("steady-0ms", "steady", 20_000, PAIR),
-    Workload("steady-5ms", "steady", 20_000, PAIR, linger_ms=5),
+    *STEADY,
+    EXACTLY_ONCE,
     Workload("idle", "idle", 5, (OTTLA,), partitions=1200),
     Workload("produce-tls", "produce", 1_500_000, PAIR, route=Route.TLS),
     Workload("consume-tls", "consume", 3_000_000, PAIR, route=Route.TLS),
@@ -94,4 +151,6 @@ WORKLOADS = (
     ),
     Workload("produce-replicated", "produce", 1_000_000, PAIR, route=Route.REPLICATED),
     Workload("consume-replicated", "consume", 3_000_000, PAIR, route=Route.REPLICATED),
+    *SERVICE,
+    RESTART,
 )

@@ -8,6 +8,7 @@ use rustix::time::{ClockId, clock_gettime};
 use crate::Result;
 
 /// Wall and processor time since its start.
+#[derive(Clone, Copy)]
 pub struct Meter {
     cpu: Duration,
     wall: Instant,

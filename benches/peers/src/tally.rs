@@ -11,6 +11,12 @@ pub fn checksum(key: Option<&[u8]>, value: Option<&[u8]>) -> u64 {
     (key.len() + value.len()) as u64 + u64::from(value.first().copied().unwrap_or(0))
 }
 
+/// What one header adds to the checksum of a run.
+#[inline]
+pub fn header_checksum(name: &[u8], value: Option<&[u8]>) -> u64 {
+    checksum(Some(name), value)
+}
+
 /// The meter and checksum of a consume run. Start it before anything can fetch a record.
 pub struct Tally {
     meter: Meter,
@@ -38,6 +44,11 @@ impl Tally {
             self.checksum += checksum(key, value);
             self.left -= 1;
         }
+    }
+
+    #[inline]
+    pub fn add_header(&mut self, name: &[u8], value: Option<&[u8]>) {
+        self.checksum += header_checksum(name, value);
     }
 
     /// Whether records are still due. Ends the process when none has come for too long.

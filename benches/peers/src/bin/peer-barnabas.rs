@@ -1,5 +1,6 @@
 //! barnabas: `produce`, and `poll`. It has no background task and no buffer limit: a call that
-//! finds a batch due sends everything and waits for the answer.
+//! finds a batch due sends everything and waits for the answer. With `STYLE=many` it produces with
+//! `send_keyed`, which takes many records at once.
 
 use std::time::Duration;
 
@@ -7,13 +8,16 @@ use barnabas_client::producer::CompressionCodec;
 use barnabas_tokio::{Consumer, EARLIEST, IsolationLevel, Partitioner, Producer, ProducerRecord, Tokio};
 use peers::{Args, Meter, Mode, Records, Result, Tally};
 
+/// For each call of `send_keyed`. Both fewer and more cost more CPU.
+const MANY_RECORDS: usize = 10_000;
+
 fn main() {
     peers::run(async |args| {
         let brokers: Vec<_> = args.bootstrap.split(',').map(String::from).collect();
         match args.mode {
             Mode::Consume => consume(&brokers, args).await,
             Mode::Produce | Mode::Latency => produce(&brokers, args).await,
-            Mode::Share | Mode::Steady | Mode::Idle => Err(peers::UNSUPPORTED.into()),
+            _ => Err(peers::UNSUPPORTED.into()),
         }
     });
 }
@@ -43,8 +47,21 @@ async fn produce(brokers: &[String], args: &Args) -> Result {
     }
     round_trip(0).await?;
     let meter = Meter::start();
-    for i in 0..args.count {
-        producer.produce(&args.topic, record(i)).await?;
+    match args.style.as_deref() {
+        None => {
+            for i in 0..args.count {
+                producer.produce(&args.topic, record(i)).await?;
+            }
+        }
+        Some("many") => {
+            let mut many = Vec::with_capacity(MANY_RECORDS);
+            for first in (0..args.count).step_by(MANY_RECORDS) {
+                many.clear();
+                many.extend((first..args.count.min(first + MANY_RECORDS)).map(record));
+                producer.send_keyed(&args.topic, &many).await?;
+            }
+        }
+        Some(_) => return Err(peers::UNSUPPORTED.into()),
     }
     producer.flush().await?;
     meter.finish()

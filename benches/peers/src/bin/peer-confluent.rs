@@ -10,7 +10,7 @@ fn main() {
     peers::run(async |args| match args.mode {
         Mode::Consume => consume(args).await,
         Mode::Produce | Mode::Latency => produce(args).await,
-        Mode::Share | Mode::Steady | Mode::Idle => Err(peers::UNSUPPORTED.into()),
+        _ => Err(peers::UNSUPPORTED.into()),
     });
 }
 

@@ -13,7 +13,7 @@ fn main() {
         match args.mode {
             Mode::Consume => consume(&kafka, args).await,
             Mode::Produce | Mode::Latency => produce(&kafka, args).await,
-            Mode::Share | Mode::Steady | Mode::Idle => Err(peers::UNSUPPORTED.into()),
+            _ => Err(peers::UNSUPPORTED.into()),
         }
     });
 }
