@@ -25,6 +25,7 @@ const _: fn() = || {
     shared::<(blocking::Consumer, blocking::Delivery, blocking::TransactionalProducer)>();
     shared::<(blocking::PartitionStreams, blocking::PartitionStream)>();
     shared::<(Transaction<'static>, partitioner::Partitions<'static>)>();
+    cloned::<(admin::DryRun, blocking::DryRun, DeadLetter, Remedy, UndeliveredRecord)>();
     cloned::<(ShareConsumerBuilder, ShareControl, blocking::ShareConsumerBuilder)>();
     shared::<(ShareConsumer, ShareMessage, ShareAck, ShareBatch, ShareBatchMessages, blocking::ShareConsumer)>(
     );
@@ -102,6 +103,19 @@ const _: fn(Producer, Transaction<'_>, Topic<codec::Utf8, codec::Int64>, Consume
             consumer.recv_batch(1).await
         });
     };
+
+/// Programs that were written before there were typed topics name none of the type parameters that came with them.
+const _: fn(Client, Producer, Record<'static>) = |client, producer, record| {
+    let _: fn(Received) = Received::ack;
+    spawnable(async move {
+        producer.send(std::sync::Arc::new(record.clone())).await?;
+        producer.send(std::borrow::Cow::Borrowed(&record)).await?;
+        let builder: ConsumerBuilder<_> = client.consumer("");
+        let mut consumer: Consumer<_> = ConsumerBuilder::until_end(builder).await?;
+        let received = Consumer::recv(&mut consumer).await?;
+        Result::<_>::Ok(received.map(Received::into_parts).map(|(message, _)| message.offset()))
+    });
+};
 
 /// A caller that is generic over what `send` took before there were typed records.
 fn _forward<'a, R: std::borrow::Borrow<Record<'a>> + Send>(producer: &Producer, record: R) {
