@@ -189,6 +189,6 @@ pub(crate) fn mark_control(batch: &mut [u8]) {
 /// The checksum covers the sequence, so this is the last step in writing a batch.
 pub(crate) fn set_sequence_and_crc(batch: &mut [u8], sequence: Sequence) {
     put_sequence(&mut &mut batch[PRODUCER_AT..], sequence);
-    let crc = crc32c::crc32c(&batch[ATTRIBUTES_AT..]);
+    let crc = crc_fast::crc32_iscsi(&batch[ATTRIBUTES_AT..]);
     batch[CRC_AT..ATTRIBUTES_AT].copy_from_slice(&crc.to_be_bytes());
 }

@@ -131,7 +131,7 @@ impl<'a> RawBatch<'a> {
         let computed = if self.header.is_legacy() {
             legacy::checksum(self.bytes)
         } else {
-            crc32c::crc32c(&self.bytes[ATTRIBUTES_AT..])
+            crc_fast::crc32_iscsi(&self.bytes[ATTRIBUTES_AT..])
         };
         if stored == computed { Ok(()) } else { Err(BatchError::Checksum { stored, computed }) }
     }

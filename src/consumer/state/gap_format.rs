@@ -37,7 +37,7 @@ impl CommitKey<'_> {
             &self.offset.to_be_bytes(),
             payload,
         ];
-        parts.into_iter().fold(0, crc32c::crc32c_append).to_be_bytes()
+        crc_fast::crc32_iscsi(&parts.concat()).to_be_bytes()
     }
 }
 

@@ -182,6 +182,6 @@ impl Group {
 }
 
 pub(crate) fn choose_coordinator(group: &str, running: &[i32]) -> Option<i32> {
-    let index = (crc32c::crc32c(group.as_bytes()) as usize).checked_rem(running.len())?;
+    let index = (crc_fast::crc32_iscsi(group.as_bytes()) as usize).checked_rem(running.len())?;
     Some(running[index])
 }
