@@ -139,8 +139,8 @@ impl ProducerBuilder {
         self
     }
 
-    /// How long a batch waits for more records. It is sent earlier when it is full, on a flush, and when
-    /// the buffer is full.
+    /// How long a batch waits for more records. It is sent earlier when it is full, on a flush, when the buffer is
+    /// full, and together with another batch for its broker that has waited this long.
     ///
     /// By default a batch is sent at once if no request is in flight to its broker. Otherwise it waits for
     /// 5 ms, and until the broker can take another request.

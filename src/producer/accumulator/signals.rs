@@ -31,8 +31,14 @@ pub(crate) struct PendingSignals {
 
 impl SenderSignals {
     pub(super) fn buffer_changed(&self, buffer: Arc<PartitionBuffer>) {
-        self.pending.lock().changed_buffers.push(buffer);
-        self.wake();
+        let mut pending = self.pending.lock();
+        pending.changed_buffers.push(buffer);
+        let is_first = pending.changed_buffers.len() == 1;
+        drop(pending);
+        // A second wake-up would make the sender take one more turn, for nothing.
+        if is_first {
+            self.wake();
+        }
     }
 
     pub(super) fn skip_linger_below(&self, batch_number: u64) {

@@ -192,9 +192,11 @@ impl BrokerSender {
     ) {
         let shared = context.shared.clone();
         let settings = &shared.settings;
-        // A request is being sent anyway, so it takes every open batch along, unless the user has set a
-        // linger.
-        let linger = settings.linger.unwrap_or_default();
+        // A request is being sent anyway, so it takes every open batch along. If the user has set a linger, it does
+        // so only once that has passed for some batch, or a busy partition would keep the others' batches small.
+        let has_lingered =
+            |linger| self.partition_ids.iter().any(|id| partitions[id].has_lingered(now, linger, context));
+        let linger = settings.linger.filter(|linger| !has_lingered(*linger)).unwrap_or_default();
         let max_bytes = settings.max_request_bytes().min(self.bandwidth.transfer_bytes());
         let mut builder = RequestBuilder::new(max_bytes, context);
         let first = self.first_partition_id;

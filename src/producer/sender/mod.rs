@@ -48,6 +48,7 @@ use super::purge::{Purge, purged_error};
 use super::shared::Shared;
 use super::transaction::TransactionState;
 use crate::client::{Broker, HintFields, LeaderHints};
+use crate::collections::SortedMap;
 use crate::sync::{DeadlineTimer, keep_earliest};
 use crate::topic::Uuid;
 use crate::wire::messages::{ProduceResponse, ProducedPartition};
@@ -339,16 +340,19 @@ impl Sender {
             transaction.on_produce_finished();
         }
         // A response names each topic either by id or by name, and leaves the other field empty.
-        let mut by_partition = BTreeMap::new();
+        let mut by_partition = Vec::with_capacity(batches.len());
         let (mut hints, mut node_endpoints) = (LeaderHints::default(), None);
         if let Ok(Some(response)) = response {
             node_endpoints = response.node_endpoints.as_deref();
             for topic in &response.topics {
+                // Comparing empty strings is slow on some processors.
+                let name = Some(&*topic.name).filter(|name| !name.is_empty());
                 for partition in &topic.partitions {
-                    by_partition.insert((&*topic.name, topic.topic_id, partition.index), partition);
+                    by_partition.push(((partition.index, topic.topic_id, name), partition));
                 }
             }
         }
+        let by_partition = SortedMap::from(by_partition);
         // With `acks=0` there is no response, and a batch counts as stored at an unknown offset.
         let stored_without_ack = ProducedPartition::default();
         for SentBatch { buffer_id, topic_id, attempt } in batches {
@@ -357,8 +361,8 @@ impl Sender {
             let result = match response {
                 Ok(None) => Ok(&stored_without_ack),
                 Ok(Some(_)) => {
-                    let by_id = by_partition.get(&("", topic_id, name.partition()));
-                    let by_name = || by_partition.get(&(name.topic(), Uuid::NONE, name.partition()));
+                    let by_id = by_partition.get(&(name.partition(), topic_id, None));
+                    let by_name = || by_partition.get(&(name.partition(), Uuid::NONE, Some(name.topic())));
                     by_id.or_else(by_name).copied().ok_or_else(|| {
                         Error::new(ErrorKind::Protocol, "the broker's response leaves this partition out")
                     })

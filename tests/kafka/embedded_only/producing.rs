@@ -1,5 +1,5 @@
-use ottla::testing::{ApiKey, Fault};
-use ottla::{Acks, ErrorCode, ErrorKind, Event, Producer, Record};
+use ottla::testing::{ApiKey, Fault, TestCluster};
+use ottla::{Acks, ErrorCode, ErrorKind, Event, NewTopic, Producer, Record};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::support::*;
@@ -489,5 +489,24 @@ async fn a_batch_that_was_appended_despite_an_error_is_not_sent_again_to_a_recre
     kafka.embedded().clear_faults();
     assert!(delivery.await.is_err_and(|error| error.may_be_written()));
     assert_eq!(kafka.embedded().end_offset((&topic, 0)), Some(0));
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_that_has_lingered_takes_its_brokers_other_batches_along_but_a_full_one_does_not()
+-> TestResult {
+    let cluster = TestCluster::builder().brokers(1).in_memory(1).await?;
+    let (client, topic) = (cluster.client().await?, "orders");
+    client.admin().create_topic(NewTopic::new(topic).partitions(2)).await?;
+    let producer = client.producer().linger(seconds(10)).batch_bytes(1000).await?;
+    let record = |partition| Record::new(topic).with_value(&[0; 600]).with_partition(partition);
+    let first = producer.send(record(0)).await?;
+    let started = Instant::now();
+    sleep(seconds(6)).await;
+    let (full, last) = (producer.send(record(1)).await?, producer.send(record(1)).await?);
+    for (delivery, stored_after) in [(full, 6), (first, 10), (last, 10)] {
+        delivery.await?;
+        assert_eq!(started.elapsed().as_secs(), stored_after);
+    }
     Ok(())
 }

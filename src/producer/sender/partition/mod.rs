@@ -267,6 +267,12 @@ impl PartitionSender {
         }
     }
 
+    /// Whether a batch that has waited for all of `linger` can be sent now.
+    pub(super) fn has_lingered(&self, now: Instant, linger: Duration, context: &SenderContext) -> bool {
+        self.buffer.oldest().is_some_and(|batch| batch.opened_at + linger <= now)
+            && self.ready_at(now, linger, context).is_some_and(|ready_at| ready_at <= now)
+    }
+
     fn has_leader_changed_since_send(&self) -> bool {
         self.last_send.zip(self.leader()).is_some_and(|(last, leader)| last.broker_id != leader.id)
     }
