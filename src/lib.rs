@@ -115,7 +115,9 @@ pub use processing::{
 };
 #[doc(hidden)]
 pub use producer::Purge;
-pub use producer::{Acks, Delivery, Producer, ProducerBuilder, Stored, Transaction, TransactionalProducer};
+pub use producer::{
+    Acks, Deliveries, Delivery, Producer, ProducerBuilder, Stored, Transaction, TransactionalProducer,
+};
 pub use properties::Properties;
 pub use record::{Header, Payload, Record};
 pub use topic::TopicPartition;

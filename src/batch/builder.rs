@@ -27,7 +27,7 @@ fn put_field(out: &mut Vec<u8>, field: Option<&[u8]>) {
 }
 
 /// The most bytes that `record` can take, at any position in a batch.
-#[inline]
+#[inline(always)]
 pub(crate) fn record_size_bound(record: &Record<'_>) -> usize {
     let headers = record.headers();
     let header_count = varint::size(headers.len() as i64);
@@ -65,7 +65,7 @@ impl BatchBuilder {
 
     /// Appends a record. `size_bound` must be its [`record_size_bound`], which the caller has already
     /// computed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, record: &Record<'_>, size_bound: usize, timestamp: i64) {
         if self.count == 0 {
             self.base_timestamp = timestamp;

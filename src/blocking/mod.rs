@@ -118,7 +118,7 @@ pub use client::{Client, ClientBuilder};
 pub use consumer::{Consumer, ConsumerBuilder, Polled};
 pub use control::Control;
 pub use listener::RebalanceListener;
-pub use producer::{Delivery, Producer, ProducerBuilder};
+pub use producer::{Deliveries, Delivery, Producer, ProducerBuilder};
 pub use share::{ShareConsumer, ShareConsumerBuilder};
 pub use streams::{PartitionStream, PartitionStreams};
 pub use transaction::{Transaction, TransactionalProducer};

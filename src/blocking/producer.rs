@@ -32,6 +32,11 @@ impl Producer {
         wait_unchecked(self.0.send(record)).map(Delivery)
     }
 
+    /// See [`crate::Producer::send_all`]. It returns once the records are queued.
+    pub fn send_all(&self, records: &[Record<'_>]) -> Result<Deliveries> {
+        wait(self.0.send_all(records)).map(Deliveries)
+    }
+
     /// See [`crate::Producer::try_send`].
     pub fn try_send<'a>(
         &self,
@@ -62,6 +67,22 @@ impl Delivery {
 
     /// Like [`wait`](Self::wait), but returns `None` if the record is still on its way after `timeout`.
     pub fn wait_timeout(&mut self, timeout: Duration) -> Result<Option<Stored>> {
+        wait_timeout(timeout, &mut self.0)
+    }
+}
+
+/// The blocking form of [`crate::Deliveries`]. Waiting for it is optional, and dropping it cancels nothing.
+#[derive(Debug)]
+pub struct Deliveries(pub(super) crate::Deliveries);
+
+impl Deliveries {
+    /// Waits until each record is stored, or has failed.
+    pub fn wait(self) -> Result<()> {
+        wait(self.0)
+    }
+
+    /// Like [`wait`](Self::wait), but returns `None` if a record is still on its way after `timeout`.
+    pub fn wait_timeout(&mut self, timeout: Duration) -> Result<Option<()>> {
         wait_timeout(timeout, &mut self.0)
     }
 }

@@ -3,11 +3,11 @@
 use std::convert::identity;
 use std::time::Duration;
 
-use super::Delivery;
 use super::wait::wait;
+use super::{Deliveries, Delivery};
 use crate::codec::Encode;
 use crate::stats::ProducerStats;
-use crate::{CommittedOffset, IntoRecord, Membership, Result, TopicPartition};
+use crate::{CommittedOffset, IntoRecord, Membership, Record, Result, TopicPartition};
 
 /// The blocking form of [`crate::TransactionalProducer`].
 #[derive(Debug)]
@@ -51,6 +51,11 @@ impl Transaction<'_> {
         record: impl IntoRecord<'r, Key = impl Encode, Value = impl Encode>,
     ) -> Result<Delivery> {
         wait(self.0.send(record)).map(Delivery)
+    }
+
+    /// See [`crate::Transaction::send_all`].
+    pub fn send_all(&self, records: &[Record<'_>]) -> Result<Deliveries> {
+        wait(self.0.send_all(records)).map(Deliveries)
     }
 
     /// See [`crate::Transaction::try_send`].

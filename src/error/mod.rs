@@ -166,7 +166,8 @@ impl Error {
     }
 
     /// For an error of [`Producer::close_within`](crate::Producer::close_within), the records that failed
-    /// during that call. Those of one partition are in the order in which they were queued. Otherwise empty.
+    /// during that call. For one of [`Producer::send_all`](crate::Producer::send_all), those that it did not queue.
+    /// Those of one partition are in order. Otherwise empty.
     pub fn undelivered_records(&self) -> &[UndeliveredRecord] {
         self.0.undelivered_records.as_deref().unwrap_or_default()
     }

@@ -3,6 +3,7 @@
 //! All records of a batch share one outcome, which the sender sets through a [`BatchPromise`]. A [`Delivery`]
 //! is a pointer to that outcome and the record's index, so it needs no allocation.
 
+use std::ops::Range;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
@@ -61,6 +62,14 @@ impl RecordIndexes {
         }
     }
 
+    fn count_within(&self, range: &Range<u32>) -> u32 {
+        let count_below = |end: u32| match self {
+            Self::First(count) => end.min(*count),
+            Self::Listed(indexes) => indexes.partition_point(|index| *index < end) as u32,
+        };
+        count_below(range.end) - count_below(range.start)
+    }
+
     /// How many records of the set come before the one at `index`. `None` if that one is not in the set.
     fn offset_delta(&self, index: u32) -> Option<u32> {
         match self {
@@ -83,6 +92,19 @@ struct BatchOutcomeState {
     wakers: Vec<Option<Waker>>,
     /// The spans of the traced records that are not complete, each with its record's index.
     spans: Vec<(u32, Box<dyn SendSpan>)>,
+}
+
+impl BatchOutcomeState {
+    fn register(&mut self, slot: &mut u32, context: &Context<'_>) {
+        let waker = Some(context.waker().clone());
+        match self.wakers.get_mut(*slot as usize) {
+            Some(own) => *own = waker,
+            None => {
+                *slot = self.wakers.len() as u32;
+                self.wakers.push(waker);
+            }
+        }
+    }
 }
 
 impl BatchOutcome {
@@ -109,13 +131,19 @@ impl BatchPromise {
         Self { outcome, records: RecordIndexes::First(0), tags: Vec::new(), pending, was_sent: false }
     }
 
+    /// Returns the record's index.
     #[inline]
-    pub(super) fn add_record(&mut self, timestamp: i64, tag: u64) -> RecordHandle {
+    pub(super) fn add_record(&mut self, tag: u64) -> u32 {
         let index = self.records.len();
         if tag != 0 {
             self.set_tag(index, tag);
         }
         self.records = RecordIndexes::First(index + 1);
+        index
+    }
+
+    #[inline]
+    pub(super) fn handle(&self, index: u32, timestamp: i64) -> RecordHandle {
         RecordHandle { outcome: self.outcome.clone(), index, timestamp, waker_slot: u32::MAX }
     }
 
@@ -213,6 +241,7 @@ impl RecordHandle {
         drop(state);
         self.outcome.end_span(span, offset_delta, &result);
     }
+
     fn poll(&mut self, context: &Context<'_>) -> Poll<Result<Stored>> {
         let mut state = self.outcome.state.lock();
         for (records, result) in &state.results {
@@ -222,15 +251,22 @@ impl RecordHandle {
                 return Poll::Ready(result.clone().map(stored));
             }
         }
-        let waker = Some(context.waker().clone());
-        match state.wakers.get_mut(self.waker_slot as usize) {
-            Some(slot) => *slot = waker,
-            None => {
-                self.waker_slot = state.wakers.len() as u32;
-                state.wakers.push(waker);
-            }
-        }
+        state.register(&mut self.waker_slot, context);
         Poll::Pending
+    }
+
+    fn poll_failures(&mut self, count: u32, context: &Context<'_>) -> Poll<Vec<(u32, Error)>> {
+        let mut state = self.outcome.state.lock();
+        let indexes = self.index..self.index + count;
+        let counts = state.results.iter().map(|(records, result)| (records.count_within(&indexes), result));
+        if counts.clone().map(|(count, _)| count).sum::<u32>() < count {
+            state.register(&mut self.waker_slot, context);
+            return Poll::Pending;
+        }
+        let failures = counts
+            .filter(|(count, _)| *count > 0)
+            .filter_map(|(count, result)| Some((count, result.clone().err()?)));
+        Poll::Ready(failures.collect())
     }
 }
 
@@ -257,6 +293,17 @@ impl Delivery {
 
     pub(super) fn deferred(handle: oneshot::Receiver<Result<RecordHandle>>) -> Self {
         Self(DeliveryState::Deferred(handle))
+    }
+
+    /// Waits for `count` neighbouring records of a batch, of which this is the first. Returns each error, with the
+    /// number of those records that it applies to.
+    pub(super) fn poll_failures(&mut self, count: u32, context: &mut Context<'_>) -> Poll<Vec<(u32, Error)>> {
+        match &mut self.0 {
+            DeliveryState::Batched(handle) => handle.poll_failures(count, context),
+            _ => Pin::new(self)
+                .poll(context)
+                .map(|result| Vec::from_iter(result.err().map(|error| (1, error)))),
+        }
     }
 
     /// The record's handle, or for a deferred record, a future that gives it.

@@ -9,7 +9,7 @@ use futures_core::future::BoxFuture;
 use tokio::sync::TryAcquireError;
 use tokio::time::{Instant, timeout_at};
 
-use super::accumulator::{AppendError, PartitionBuffer, Reservation, SizedRecord};
+use super::accumulator::{AppendError, KeptRoutes, PartitionBuffer, Reservation, SizedRecord};
 use super::delivery::{Delivery, RecordHandle};
 use super::encode::{encode, try_encode};
 use super::flush::FailureCursor;
@@ -27,7 +27,7 @@ use crate::sync::Mutex;
 use crate::{Error, ErrorKind, IntoRecord, Record, RemedyKind, Result, setting};
 
 /// A loop of sends yields to other tasks after this many bytes.
-const BYTES_BETWEEN_YIELDS: usize = 256 << 10;
+pub(super) const BYTES_BETWEEN_YIELDS: usize = 256 << 10;
 /// Each record counts for this much more than its size, so that a loop of tiny records yields too.
 const YIELD_BYTES_PER_RECORD: usize = 128;
 /// The memory that a record takes beyond its own bytes, while it waits for its topic's metadata.
@@ -52,7 +52,7 @@ const DEFERRED_OVERHEAD_BYTES: usize = 512;
 /// End with [`close`](Self::close). If the last clone is dropped instead, queued records are still
 /// sent, but only for as long as the runtime lives.
 pub struct Producer {
-    shared: Arc<Shared>,
+    pub(super) shared: Arc<Shared>,
     close_on_last_drop: Arc<CloseOnDrop>,
     /// The point up to which this handle's flushes have reported failures.
     reported: Mutex<FailureCursor>,
@@ -68,7 +68,7 @@ impl Drop for CloseOnDrop {
 }
 
 /// Why a record could not be queued without waiting.
-enum EnqueueError {
+pub(super) enum EnqueueError {
     /// We have no metadata for the topic.
     NoRoute,
     /// The record names a partition that our metadata lacks. Newer metadata may have it.
@@ -83,7 +83,7 @@ enum EnqueueError {
 
 impl EnqueueError {
     #[cold]
-    fn from_append(buffer: &Arc<PartitionBuffer>, error: AppendError) -> Self {
+    pub(super) fn from_append(buffer: &Arc<PartitionBuffer>, error: AppendError) -> Self {
         match error {
             AppendError::NeedsMemory(bytes) => Self::NeedsMemory(buffer.clone(), bytes),
             AppendError::Backpressure => Self::Backpressure(buffer.clone()),
@@ -119,8 +119,7 @@ impl Producer {
     ) -> impl Future<Output = Result<Delivery>> {
         async move {
             // The future can be cancelled at a yield, so the yield comes before the record is queued.
-            if self.bytes_since_yield.load(Ordering::Relaxed) >= BYTES_BETWEEN_YIELDS {
-                self.bytes_since_yield.store(0, Ordering::Relaxed);
+            if self.is_yield_due() {
                 yield_to_runtime().await;
             }
             if let Some(typed) = record.as_typed()
@@ -170,11 +169,24 @@ impl Producer {
         })
     }
 
+    /// If it is, the count starts again.
     #[inline(always)]
-    fn count_toward_yield(&self, sized: SizedRecord<'_>) {
+    pub(super) fn is_yield_due(&self) -> bool {
+        let is_due = self.bytes_since_yield.load(Ordering::Relaxed) >= BYTES_BETWEEN_YIELDS;
+        if is_due {
+            self.bytes_since_yield.store(0, Ordering::Relaxed);
+        }
+        is_due
+    }
+
+    /// Returns what the record counts for.
+    #[inline(always)]
+    pub(super) fn count_toward_yield(&self, sized: SizedRecord<'_>) -> usize {
+        let bytes = sized.size + YIELD_BYTES_PER_RECORD;
         // A load and a store cost less than an atomic add. Losing another thread's update does no harm.
-        let bytes = self.bytes_since_yield.load(Ordering::Relaxed) + sized.size + YIELD_BYTES_PER_RECORD;
-        self.bytes_since_yield.store(bytes, Ordering::Relaxed);
+        self.bytes_since_yield
+            .store(self.bytes_since_yield.load(Ordering::Relaxed) + bytes, Ordering::Relaxed);
+        bytes
     }
 
     /// Like [`send`](Self::send), without waiting. If the buffer is full, it fails with
@@ -301,8 +313,19 @@ impl Producer {
 
     #[inline(always)]
     fn check_record<'a>(&self, record: &'a Record<'a>) -> Result<SizedRecord<'a>> {
+        self.check_record_at(
+            record,
+            record.timestamp().unwrap_or_else(|| self.shared.cluster.clock.now_millis()),
+        )
+    }
+
+    #[inline(always)]
+    pub(super) fn check_record_at<'a>(
+        &self,
+        record: &'a Record<'a>,
+        timestamp: i64,
+    ) -> Result<SizedRecord<'a>> {
         let size = record_size_bound(record);
-        let timestamp = record.timestamp().unwrap_or_else(|| self.shared.cluster.clock.now_millis());
         let fits = HEADER_BYTES + size <= self.shared.settings.max_record_bytes();
         if fits && timestamp >= Record::NO_TIMESTAMP && !self.shared.accumulator.flush_tracker.is_closed() {
             Ok(SizedRecord { record, size, timestamp })
@@ -339,7 +362,7 @@ impl Producer {
     #[inline(always)]
     fn enqueue(&self, sized: SizedRecord<'_>, pacing: Pacing) -> Result<RecordHandle, EnqueueError> {
         let shared = &*self.shared;
-        let routes = shared.accumulator.routes.load();
+        let mut routes = KeptRoutes::of(&shared.accumulator.routes);
         let Some(route) = routes.get(sized.record.topic()).filter(|route| !route.is_deleted()) else {
             return Err(EnqueueError::NoRoute);
         };
@@ -357,7 +380,7 @@ impl Producer {
 
     /// The slow path of `send`. Once a record has a partition, it waits for that partition: a partitioner
     /// such as round robin would choose another if it were asked again.
-    async fn wait_and_enqueue(
+    pub(super) async fn wait_and_enqueue(
         &self,
         sized: SizedRecord<'_>,
         mut error: EnqueueError,

@@ -2,7 +2,7 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `routes`, `route` | find a record's topic, and choose its partition |
+//! | `routes`, `kept_routes`, `route` | find a record's topic, and choose its partition |
 //! | `sticky` | chooses a partition for the records that may go to any |
 //! | `subsets` | does the same for the records that may go to any of some |
 //! | `partition` | appends the record to that partition's open batch |
@@ -13,6 +13,7 @@
 //! Most records take only their partition's lock. They allocate nothing and wake no task, because those costs
 //! are paid once for each batch, or when it grows.
 
+mod kept_routes;
 mod lookups;
 mod memory;
 mod partition;
@@ -25,6 +26,7 @@ mod subsets;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+pub(super) use kept_routes::KeptRoutes;
 pub(super) use lookups::DeferredRecord;
 use lookups::TopicLookups;
 use memory::BufferMemory;
@@ -39,7 +41,7 @@ use crate::Error;
 
 pub(super) struct Accumulator {
     /// Every send reads this, and only the producer's task replaces it.
-    pub(super) routes: ArcSwap<Routes>,
+    pub(super) routes: Arc<ArcSwap<Routes>>,
     pub(super) lookups: TopicLookups,
     pub(super) memory: BufferMemory,
     pub(super) flush_tracker: Arc<FlushTracker>,
@@ -49,7 +51,7 @@ pub(super) struct Accumulator {
 impl Accumulator {
     pub(super) fn new(settings: &Settings) -> Self {
         Self {
-            routes: ArcSwap::default(),
+            routes: Arc::default(),
             lookups: TopicLookups::default(),
             memory: BufferMemory::new(settings),
             flush_tracker: Arc::default(),

@@ -10,7 +10,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Accumulator;
 use crate::batch::{BatchBuilder, HEADER_BYTES};
-use crate::producer::delivery::{BatchPromise, RecordHandle};
+use crate::producer::deliveries::Deliveries;
+use crate::producer::delivery::{BatchPromise, Delivery, RecordHandle};
 use crate::producer::flush::PendingBatch;
 use crate::producer::settings::Pacing;
 use crate::stats::ProducerPartitionStats;
@@ -73,8 +74,20 @@ pub(crate) struct OpenBatch {
 impl OpenBatch {
     #[inline(always)]
     fn push(&mut self, sized: SizedRecord<'_>) -> RecordHandle {
+        let index = self.push_without_handle(sized);
+        self.promise.handle(index, sized.timestamp)
+    }
+
+    /// Returns the record's index.
+    #[inline(always)]
+    fn push_without_handle(&mut self, sized: SizedRecord<'_>) -> u32 {
         self.builder.push(sized.record, sized.size, sized.timestamp);
-        self.promise.add_record(sized.timestamp, sized.record.tag())
+        self.promise.add_record(sized.record.tag())
+    }
+
+    #[inline(always)]
+    fn has_room_for(&self, sized: SizedRecord<'_>) -> bool {
+        self.builder.size() + sized.size <= self.capacity
     }
 }
 
@@ -176,12 +189,56 @@ impl PartitionBuffer {
         sized: SizedRecord<'_>,
         pacing: Pacing,
     ) -> Result<RecordHandle, AppendError> {
-        let mut queue = self.queue.lock();
+        self.append_locked(&mut self.queue.lock(), accumulator, sized, pacing)
+    }
+
+    #[inline(always)]
+    fn append_locked(
+        self: &Arc<Self>,
+        queue: &mut BatchQueue,
+        accumulator: &Accumulator,
+        sized: SizedRecord<'_>,
+        pacing: Pacing,
+    ) -> Result<RecordHandle, AppendError> {
         let batch = match &mut queue.current {
-            Some(batch) if batch.builder.size() + sized.size <= batch.capacity => batch,
-            _ => self.make_room(&mut queue, accumulator, sized.size, None, pacing)?,
+            Some(batch) if batch.has_room_for(sized) => batch,
+            _ => self.make_room(queue, accumulator, sized.size, None, pacing)?,
         };
         Ok(batch.push(sized))
+    }
+
+    /// Appends each record to the buffer whose index it comes with, and takes it from the front of `records`. An
+    /// error is about the first that is left.
+    pub(crate) fn append_all<'a>(
+        buffers: &'a [Arc<Self>],
+        accumulator: &Accumulator,
+        records: &mut &[(usize, SizedRecord<'_>)],
+        pacing: Pacing,
+        deliveries: &mut Deliveries,
+    ) -> Result<(), AppendError> {
+        let mut is_used = vec![false; buffers.len()];
+        for (index, _) in *records {
+            is_used[*index] = true;
+        }
+        // Whoever holds several of these locks takes them in the order of the partitions, so none deadlocks.
+        let lock = |(buffer, is_used): (&'a Arc<Self>, bool)| is_used.then(|| (buffer.queue.lock(), None));
+        let mut queues = Vec::from_iter(buffers.iter().zip(is_used).map(lock));
+        while let [(index, sized), rest @ ..] = *records
+            && let Some((queue, neighbours)) = &mut queues[*index]
+        {
+            match (&mut queue.current, *neighbours) {
+                (Some(batch), Some(neighbours)) if batch.has_room_for(*sized) => {
+                    batch.push_without_handle(*sized);
+                    deliveries.add_neighbour(neighbours);
+                }
+                _ => {
+                    let handle = buffers[*index].append_locked(queue, accumulator, *sized, pacing)?;
+                    *neighbours = Some(deliveries.push(Delivery::batched(handle)));
+                }
+            }
+            *records = rest;
+        }
+        Ok(())
     }
 
     pub(crate) fn append_reserved(

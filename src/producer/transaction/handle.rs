@@ -17,7 +17,9 @@ use crate::producer::{Delivery, Producer, Purge};
 use crate::setting::{check_range, require};
 use crate::stats::ProducerStats;
 use crate::topic::check_name;
-use crate::{CommittedOffset, Error, ErrorKind, IntoRecord, Membership, Result, TopicPartition};
+use crate::{
+    CommittedOffset, Deliveries, Error, ErrorKind, IntoRecord, Membership, Record, Result, TopicPartition,
+};
 
 /// Writes records, and a consumer group's offsets, in atomic transactions.
 ///
@@ -201,6 +203,15 @@ impl Transaction<'_> {
             .send(record)
             .await
             .inspect_err(|error| self.owner.state.set_abortable_error(error))
+    }
+
+    /// Queues many records, as [`Producer::send_all`] does. After an error, the transaction cannot commit.
+    ///
+    /// If this is cancelled, some of the records may be in the transaction.
+    pub async fn send_all(&self, records: &[Record<'_>]) -> Result<Deliveries> {
+        self.check()?;
+        let queued = self.owner.producer.send_all(records).await;
+        queued.inspect_err(|error| self.owner.state.set_abortable_error(error))
     }
 
     /// Like [`send`](Self::send), without waiting, as [`Producer::try_send`] does.

@@ -89,6 +89,23 @@ async fn a_batch_lingers_until_it_is_full_or_flushed() -> TestResult {
 }
 
 #[tokio::test]
+async fn a_thread_that_sends_with_several_producers_uses_the_routes_of_each() -> TestResult {
+    let kafka = Kafka::start().await?;
+    let topic = kafka.topic(1).await?;
+    let producers = [kafka.client.producer().await?, kafka.client.producer().await?];
+    for number in 0..1000 {
+        // Each has a long turn, and then they alternate.
+        let index = if number < 400 { number / 200 } else { number % 2 };
+        producers[index as usize].send(numbered(&topic, number)).await?;
+    }
+    for producer in producers {
+        producer.close().await?;
+        assert_eq!(producer.stats().records, 500);
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn try_send_works_from_the_first_record_and_refuses_when_the_buffer_is_full() -> TestResult {
     let kafka = Kafka::start().await?;
     let topic = kafka.topic(1).await?;

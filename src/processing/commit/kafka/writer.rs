@@ -200,9 +200,10 @@ impl Writer {
         if !output.is_current() {
             return Ok(());
         }
-        for record in output.records.iter().flatten() {
-            self.bytes += record_size_bound(record);
-            transaction.send(record).await.map_err(|error| {
+        let records = output.records.as_deref().unwrap_or_default();
+        if !records.is_empty() {
+            self.bytes += records.iter().map(record_size_bound).sum::<usize>();
+            transaction.send_all(records).await.map_err(|error| {
                 let input = output.input[0].view(0);
                 let (partition, offset) = (input.topic_partition(), input.offset());
                 error
