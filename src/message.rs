@@ -251,6 +251,12 @@ impl Message {
         Self { records, index_and_attempt: 1 << 32 | index as u64 }
     }
 
+    /// There must be a next record in the same buffer.
+    #[inline]
+    pub(crate) fn move_to_next(&mut self) {
+        self.index_and_attempt += 1;
+    }
+
     #[inline]
     pub(crate) fn into_records(self) -> Arc<Records> {
         self.records

@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::lookahead::Lookahead;
 use super::shared::Shared;
-use super::state::{DecodeJob, DeliveredRange, NextStep, State, Upcoming};
+use super::state::{DecodeJob, DeliveredRange, NextStep, State, UnlockedMessages, Upcoming};
 use super::{Batch, Item, MessageType, Received};
 use crate::runtime::yield_to_runtime;
 use crate::{Error, ErrorKind, Result, TopicPartition};
@@ -23,13 +23,15 @@ pub(super) struct Decoder {
     pub(super) shared: Arc<Shared>,
     /// Set for the `recv` of a typed consumer.
     pub(super) lookahead: Option<Box<Lookahead>>,
+    /// What `recv` may take next without the state's lock.
+    pub(super) unlocked: Option<UnlockedMessages>,
     last_yield_millis: i64,
     decodes: u32,
 }
 
 impl Decoder {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, lookahead: None, last_yield_millis: 0, decodes: 0 }
+        Self { shared, lookahead: None, unlocked: None, last_yield_millis: 0, decodes: 0 }
     }
 
     pub(super) fn for_recv(shared: Arc<Shared>) -> Self {
@@ -52,12 +54,30 @@ impl Decoder {
     #[inline]
     pub(super) async fn yield_if_due(&mut self) {
         if self.should_yield() {
-            self.last_yield_millis = self.shared.cluster.clock.now_millis();
-            self.decodes = 0;
+            // This comes first too, so that a call which is always cancelled at its yield still gets further.
+            self.on_yielded();
             yield_to_runtime().await;
-            // Other tasks may have run for long.
-            self.last_yield_millis = self.shared.cluster.clock.now_millis();
+            self.on_yielded();
         }
+    }
+
+    /// A wait for messages counts as a yield. Another right after it would cost the runtime a system call.
+    #[inline]
+    pub(super) fn on_yielded(&mut self) {
+        self.last_yield_millis = self.shared.cluster.clock.now_millis();
+        self.decodes = 0;
+    }
+
+    #[inline]
+    pub(super) fn take_unlocked(&mut self) -> Option<Received> {
+        let unlocked = self.unlocked.as_mut()?;
+        let is_decoded =
+            |lookahead: &Lookahead| lookahead.has_result_for(&unlocked.records, unlocked.range.start);
+        if !self.lookahead.as_deref().is_none_or(is_decoded) {
+            return None;
+        }
+        let (message, token) = unlocked.take(&self.shared.steps)?;
+        Some(Received::of(&self.shared, message, token))
     }
 
     /// Follows the steps that `next_step` gives, until there are messages, an error or the end. `wake` is the
@@ -70,6 +90,7 @@ impl Decoder {
         mut next_step: impl FnMut(&mut State, usize) -> NextStep,
     ) -> Result<Option<DeliveredRange>> {
         let mut ack_deadline = None;
+        self.unlocked = None;
         loop {
             self.yield_if_due().await;
             let now_millis = self.now_millis();
@@ -92,6 +113,7 @@ impl Decoder {
                 NextStep::Wait => {
                     ack_deadline = None;
                     Box::pin(woken(&self.shared, wake)).await;
+                    self.on_yielded();
                 }
                 NextStep::WaitForAck => {
                     let deadline = *ack_deadline

@@ -152,22 +152,39 @@ impl<M: MessageType> Consumer<Guarantee, M> {
         if self.decoder.should_yield() {
             return None;
         }
-        let now_millis = self.decoder.now_millis();
-        let (shared, lookahead) = (&self.decoder.shared, &mut self.decoder.lookahead);
-        if let Some(lookahead) = lookahead {
+        if let Some(lookahead) = &mut self.decoder.lookahead {
             lookahead.decode_now(1);
         }
+        let received = match self.decoder.take_unlocked() {
+            Some(received) => received,
+            None => self.take_under_lock()?,
+        };
+        if let Some(lookahead) = &mut self.decoder.lookahead {
+            lookahead.on_delivered(1);
+        }
+        Some(received)
+    }
+
+    #[inline]
+    fn take_under_lock(&mut self) -> Option<Received> {
+        let now_millis = self.decoder.now_millis();
+        let Decoder { shared, lookahead, unlocked, .. } = &mut self.decoder;
+        *unlocked = None;
         shared.with(|state| {
             state.set_now(now_millis);
             if lookahead.as_ref().is_some_and(|lookahead| !lookahead.has_next_of(state)) {
                 return None;
             }
-            let delivered = state.take_decoded(1)?;
-            if let Some(lookahead) = lookahead {
-                lookahead.on_delivered(1);
-            }
+            *unlocked = state.unlock_messages(&shared.steps);
+            let received = match unlocked {
+                Some(unlocked) => {
+                    let (message, token) = unlocked.take(&shared.steps)?;
+                    Received::of(shared, message, token)
+                }
+                None => Received::new(shared, state.take_decoded(1)?),
+            };
             note_membership(&mut self.membership, state);
-            Some(Received::new(shared, delivered))
+            Some(received)
         })
     }
 

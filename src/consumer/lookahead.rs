@@ -57,6 +57,12 @@ impl Lookahead {
         self.ahead > 0 && self.upcoming.as_ref().is_some_and(|upcoming| state.is_next(upcoming))
     }
 
+    /// Whether the message at `index` is the next one, and has a result.
+    #[inline]
+    pub(super) fn has_result_for(&self, records: &Arc<Records>, index: usize) -> bool {
+        self.ahead > 0 && self.upcoming.as_ref().is_some_and(|upcoming| upcoming.starts_at(records, index))
+    }
+
     /// Runs `next_step` so that it delivers only messages that have a result.
     #[inline]
     pub(super) fn step(&mut self, limit: usize, mut next_step: impl FnMut(usize) -> NextStep) -> NextStep {

@@ -26,7 +26,9 @@ impl Ack {
     #[doc(alias("commit_message", "store_offset"))]
     #[inline]
     pub fn ack(mut self) {
-        if let Some((shared, token)) = self.0.take() {
+        if let Some((shared, token)) = self.0.take()
+            && !shared.steps.try_ack(token)
+        {
             ack(&shared, token);
         }
     }
@@ -67,8 +69,12 @@ pub struct Received<T = Message> {
 impl Received {
     #[inline]
     pub(super) fn new(shared: &Arc<Shared>, delivered: DeliveredRange) -> Self {
-        let ack = Ack(delivered.token.map(|token| (shared.clone(), token)));
-        Self { message: Message::at(delivered.records, delivered.range.start), ack }
+        Self::of(shared, Message::at(delivered.records, delivered.range.start), delivered.token)
+    }
+
+    #[inline]
+    pub(super) fn of(shared: &Arc<Shared>, message: Message, token: Option<AckToken>) -> Self {
+        Self { message, ack: Ack(token.map(|token| (shared.clone(), token))) }
     }
 
     #[inline]

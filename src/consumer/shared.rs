@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
 use super::settings::{CommitMode, Settings};
-use super::state::{MemoryMeter, State, SubscribedTopics, Wake};
+use super::state::{MemoryMeter, State, StepCounter, SubscribedTopics, Wake};
 use crate::buffer_pool::RecordBufferPool;
 use crate::client::{Cluster, Refresher};
 use crate::monitoring::ConsumerMeters;
@@ -63,6 +63,7 @@ pub(super) struct Shared {
     /// Set while a consumer from `build_lazy` has yet to subscribe.
     pub(super) is_starting: AtomicBool,
     state: Mutex<State>,
+    pub(super) steps: StepCounter,
     /// The state's activity count, and when it was last seen to change.
     last_activity: Mutex<(u64, Instant)>,
     is_recv_waiting: AtomicBool,
@@ -81,6 +82,7 @@ impl Shared {
     ) -> Self {
         Self {
             state: Mutex::new(State::new(&settings)),
+            steps: StepCounter::default(),
             meters: ConsumerMeters::new(cluster.meters(), settings.group.as_deref()),
             commit_mode: settings.commit_mode(),
             cluster,
@@ -106,6 +108,7 @@ impl Shared {
     #[inline(always)]
     pub(super) fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
+        state.catch_up(&self.steps);
         let result = work(&mut state);
         let wake = state.take_wake();
         drop(state);

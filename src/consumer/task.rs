@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use futures_core::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -112,19 +114,26 @@ async fn run(
     let control = &guard.0;
     let shared = &*control.shared;
     let mut fetcher = Fetcher::new(shared);
-    // Only the first three futures ever end.
+    // `FuturesUnordered` polls each of these only when it is woken, and not for each fetch. Only the first ever ends.
+    let mut housekeeping = FuturesUnordered::from_iter([
+        lazy::subscribe_when_reachable(shared, late_subscription).boxed(),
+        shared.after_start(subscription::follow_metadata(shared)).map(Ok).boxed(),
+        publish_gauges(|| shared.meters.publish(&shared.stats())).map(Ok).boxed(),
+    ]);
+    if shared.settings.until_end {
+        housekeeping.push(shared.after_start(until_end::watch(control)).map(Ok).boxed());
+    }
+    if !shared.settings.co_partitioned.is_empty() {
+        housekeeping.push(shared.after_start(subscription::watch_co_partitioning(shared)).map(Ok).boxed());
+    }
     let outcome = tokio::select! {
         biased;
         outcome = run_group(control.clone(), listener) => outcome,
         outcome = close_timed_out(control) => outcome,
-        outcome = lazy::subscribe_when_reachable(shared, late_subscription) => outcome,
+        Some(outcome) = housekeeping.next() => outcome,
         () = fetcher.run() => Ok(()),
-        () = shared.after_start(subscription::follow_metadata(shared)) => Ok(()),
-        () = shared.after_start(until_end::watch(control)), if shared.settings.until_end => Ok(()),
-        () = shared.after_start(subscription::watch_co_partitioning(shared)),
-            if !shared.settings.co_partitioned.is_empty() => Ok(()),
-        () = publish_gauges(|| shared.meters.publish(&shared.stats())) => Ok(()),
     };
+    drop(housekeeping);
     shared.with(|state| state.stop(outcome.clone().err().filter(|_| !state.is_closing())));
     match shared.with(|state| state.close_deadline()) {
         Some(deadline) => drop(timeout_at(deadline, fetcher.close()).await),

@@ -47,6 +47,18 @@ impl HandlerMeters {
         }
     }
 
+    /// For first calls that succeeded. All but the last took no measurable time.
+    #[inline]
+    pub(crate) fn on_quick_calls(&self, count: usize, last_duration: Duration) {
+        if count > 1 {
+            self.calls.add(count as u64 - 1);
+            self.durations.record_many(0.0, count - 1);
+        }
+        if count > 0 {
+            self.on_call(last_duration, false, false);
+        }
+    }
+
     pub(super) fn snapshot(&self) -> HandlerStats {
         HandlerStats {
             calls: self.calls.get(),

@@ -98,6 +98,11 @@ impl Histogram {
         #[cfg(feature = "metrics")]
         self.metric.record(value);
     }
+
+    pub(super) fn record_many(&self, value: f64, count: usize) {
+        #[cfg(feature = "metrics")]
+        self.metric.record_many(value, count);
+    }
 }
 
 /// Without the `metrics` feature there is nothing to publish, so this only waits until it is dropped.

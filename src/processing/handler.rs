@@ -1,12 +1,13 @@
 //! Calls the user's async code, and turns a panic or a timeout in it into a failure.
 
-use std::panic::AssertUnwindSafe;
-use std::pin::pin;
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_core::future::BoxFuture;
-use futures_util::FutureExt;
 use futures_util::future::poll_immediate;
 use tokio::time::timeout;
 
@@ -16,7 +17,8 @@ use crate::typed::DecodeQueue;
 use crate::{Message, MessageType};
 
 /// Any form of handler, with its type erased. It takes the output to write to, and returns that output.
-pub(super) type Handler<O> = Box<dyn Fn(Call<'_>, O) -> BoxFuture<'static, Result<O, Failure>> + Send + Sync>;
+pub(super) type Handler<O> = Box<dyn Fn(Call<'_>, O) -> HandlerFuture<O> + Send + Sync>;
+pub(super) type HandlerFuture<O> = BoxFuture<'static, Result<O, Failure>>;
 
 /// The messages for one call of a handler.
 pub(super) struct Call<'a> {
@@ -138,14 +140,22 @@ pub(super) async fn call_guarded<T>(
     on_wait: impl FnOnce(),
     call: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
-    let mut call = pin!(AssertUnwindSafe(call).catch_unwind());
+    let mut call = pin!(call);
+    let mut guarded = poll_fn(|task| poll_guarded(call.as_mut(), task));
     // A timer costs more than a quick handler does.
-    let outcome = match poll_immediate(&mut call).await {
-        Some(outcome) => outcome,
-        None => {
-            on_wait();
-            timeout(limit, call).await.map_err(|_| format!("timed out after {limit:?}"))?
-        }
-    };
-    outcome.unwrap_or_else(|panic| Err(format!("panicked: {}", panic_text(&*panic)).into()))
+    if let Some(outcome) = poll_immediate(&mut guarded).await {
+        return outcome;
+    }
+    on_wait();
+    timeout(limit, guarded).await.map_err(|_| format!("timed out after {limit:?}"))?
+}
+
+/// Turns a panic into a failure.
+#[inline]
+pub(super) fn poll_guarded<T>(
+    call: Pin<&mut (impl Future<Output = Result<T, Failure>> + ?Sized)>,
+    task: &mut Context<'_>,
+) -> Poll<Result<T, Failure>> {
+    catch_unwind(AssertUnwindSafe(|| call.poll(task)))
+        .unwrap_or_else(|panic| Poll::Ready(Err(format!("panicked: {}", panic_text(&*panic)).into())))
 }

@@ -19,6 +19,19 @@ impl PendingMessages {
     }
 
     #[inline]
+    pub(super) fn first_mut(&mut self) -> Option<&mut MessageSlice> {
+        self.0.front_mut()
+    }
+
+    /// Call it after acks through [`first_mut`](Self::first_mut).
+    #[inline]
+    pub(super) fn remove_empty(&mut self) {
+        if self.0.front().is_some_and(|slice| slice.len() == 0) {
+            self.0.pop_front();
+        }
+    }
+
+    #[inline]
     pub(super) fn len(&self) -> usize {
         self.0.iter().map(MessageSlice::len).sum()
     }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::consumer::RunConsumer;
 use super::failure::FailureKind;
 use super::failure_headers::{self, DEAD_LETTER_PREFIX, RETRY_PREFIX};
-use super::handler::{Call, Handler, call_guarded};
+use super::handler::{Call, Handler, HandlerFuture, call_guarded};
 use super::limits::{Limits, RetrySlot};
 use super::settings::RunSettings;
 use super::strategy::{CommitStrategy, WorkerError};
@@ -66,11 +66,23 @@ impl<S: CommitStrategy, C: RunConsumer> RunContext<S, C> {
         has_waited: &mut bool,
     ) -> Result<CallOutcome<S::Output>, WorkerError> {
         let output = self.strategy.begin().await?;
+        let call = (self.handler)(Call { messages, decoded, earlier_calls: attempts.calls }, output);
+        self.finish_call(call, messages, attempts, has_waited).await
+    }
+
+    /// The part of [`call`](Self::call) that polls the handler.
+    #[inline]
+    pub(super) async fn finish_call(
+        &self,
+        call: HandlerFuture<S::Output>,
+        messages: &[Message],
+        attempts: &mut Attempts,
+        has_waited: &mut bool,
+    ) -> Result<CallOutcome<S::Output>, WorkerError> {
         let clock = self.consumer.cluster().clock;
         // The precise clock costs as much as a quick handler, so it is read only once the handler waits.
         let started = attempts.start_millis.take().unwrap_or_else(|| clock.now_millis());
         let mut first_wait = None;
-        let call = (self.handler)(Call { messages, decoded, earlier_calls: attempts.calls }, output);
         let outcome = call_guarded(
             self.settings.timeout,
             || first_wait = Some((clock.now_millis(), Instant::now())),

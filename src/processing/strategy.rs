@@ -21,6 +21,12 @@ pub(super) trait CommitStrategy: Send + Sync + 'static {
     const MAY_WAIT: bool = true;
     const NEEDS_WORKER_PER_PARTITION: bool = false;
 
+    /// `None` unless an output holds nothing, and an ack is all that follows a call that succeeds.
+    #[inline]
+    fn empty_output() -> Option<Self::Output> {
+        None
+    }
+
     /// Called when a worker starts, and after a [`WorkerError::Retry`].
     fn restart(
         &self,

@@ -113,6 +113,14 @@ impl DecodeQueue {
         self.poll_call(&mut || first.take().unwrap_or_else(&mut message), task)
     }
 
+    /// Empties the queue, and adds the result for `message` if that needs no future and is no error.
+    #[inline]
+    pub(crate) fn replace_now(&mut self, message: &Message) -> bool {
+        self.truncate(0);
+        self.len = usize::from(self.slot.get_mut().push_now(message.clone()).is_none());
+        self.len == 1
+    }
+
     fn poll_call(
         &mut self,
         mut message: &mut dyn FnMut() -> Message,

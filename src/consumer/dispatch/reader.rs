@@ -76,6 +76,11 @@ impl MessageReader {
         self.decoder.yield_if_due().await;
     }
 
+    /// Call it after a wait for messages.
+    pub(crate) fn on_yielded(&mut self) {
+        self.decoder.on_yielded();
+    }
+
     /// The time as of the latest [`yield_if_due`](Self::yield_if_due).
     #[inline]
     pub(crate) fn now_millis(&self) -> i64 {

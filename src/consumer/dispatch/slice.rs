@@ -149,6 +149,20 @@ impl MessageSlice {
         self.range.start += count;
     }
 
+    /// Acks the first message, and returns whether there is a next one that may be started. It takes the lock once.
+    #[inline]
+    pub(crate) fn ack_one_and_check(&mut self) -> bool {
+        let (Some(token), Some(at)) = (self.token, self.split_point(1)) else {
+            self.ack_first(1);
+            return false;
+        };
+        self.range.start += 1;
+        self.shared.with(|state| {
+            let rest = *self.token.insert(state.ack_front(token, at));
+            state.may_process(rest)
+        })
+    }
+
     /// Moves the first `count` messages into a slice of their own.
     pub(crate) fn split_first(&mut self, count: usize) -> Self {
         let shared = self.shared.clone();

@@ -17,8 +17,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_core::future::BoxFuture;
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, timeout};
 
 use self::broker::BrokerFetchState;
@@ -65,7 +65,9 @@ impl<'a> Fetcher<'a> {
             shared,
             connections: Arc::new(Pool::single()),
             brokers: SortedMap::new(),
-            in_flight: FuturesUnordered::new(),
+            // The set wakes its own task whenever it has polled all of its futures, which would cost a turn for each
+            // fetch, and wake another thread. One future that is never polled again prevents that.
+            in_flight: FuturesUnordered::from_iter([std::future::pending().boxed()]),
             response_count: 0,
             largest_batch: 0,
             leaders_only_until: None,

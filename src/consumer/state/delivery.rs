@@ -101,16 +101,21 @@ impl State {
     pub(crate) fn set_now(&mut self, now_millis: i64) {
         self.now_millis = now_millis;
     }
+
     /// The fast path of [`next_step`](Self::next_step), for messages that are decoded and need no precommit.
     #[inline(always)]
     pub(crate) fn take_decoded(&mut self, limit: usize) -> Option<DeliveredRange> {
-        let slot = *self.ready.front()?;
-        let is_simple = self.fatal.is_none() && self.errors.is_empty() && !self.commit_mode.is_at_most_once();
-        if !is_simple || !self.get(slot)?.is_ready() {
-            return None;
-        }
+        let slot = self.next_simple_slot()?;
         self.activity += 1;
         self.deliver(slot, limit)
+    }
+
+    /// The partition whose turn it is, unless an error or a precommit may have to come first.
+    #[inline(always)]
+    pub(super) fn next_simple_slot(&self) -> Option<Slot> {
+        let slot = *self.ready.front()?;
+        let is_simple = self.fatal.is_none() && self.errors.is_empty() && !self.commit_mode.is_at_most_once();
+        (is_simple && self.get(slot)?.is_ready()).then_some(slot)
     }
 
     /// Whether [`take_decoded`](Self::take_decoded) would start with the first of `upcoming`.
@@ -248,7 +253,7 @@ impl State {
 
     // Without inlining, moving the result from frame to frame costs more than making it.
     #[inline(always)]
-    fn deliver(&mut self, slot: Slot, limit: usize) -> Option<DeliveredRange> {
+    pub(super) fn deliver(&mut self, slot: Slot, limit: usize) -> Option<DeliveredRange> {
         let serial = self.next_serial();
         let needs_acks = self.needs_acks;
         let partition = self.get(slot)?;

@@ -8,7 +8,7 @@
 //! | `assignment` | the group, as partitions come and go |
 //! | `positions` | the user's seeks, and the responses that say where to read from |
 //! | `fetching` | the fetcher |
-//! | `delivery` | `recv`, and acks |
+//! | `delivery`, `unlocked` | `recv`, and acks |
 //! | `readers` | `dispatch` |
 //! | `streams` | the stream of each partition |
 //! | `ends` | `recv_item` and `caught_up` |
@@ -42,6 +42,7 @@ mod tests;
 mod topic_ids;
 mod topics;
 mod unacked;
+mod unlocked;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -62,6 +63,7 @@ pub(crate) use readers::{MessageStatus, ReaderId, ReaderOptions, UnackedMessages
 use topic_ids::TopicIds;
 pub(super) use topics::SubscribedTopics;
 pub(super) use unacked::SplitPoint;
+pub(super) use unlocked::{StepCounter, UnlockedMessages};
 
 use super::settings::{CommitMode, Settings};
 use crate::stats::PartitionStats;
@@ -97,6 +99,8 @@ pub(super) struct State {
     slots: BTreeMap<TopicPartition, Slot>,
     /// The partitions that may have something to deliver, in the order of their turns.
     ready: VecDeque<Slot>,
+    /// The partition whose messages `recv` is taking without the lock.
+    unlocked_slot: Option<Slot>,
     /// The sum over all partitions.
     at_risk_count: usize,
     /// The sum over all partitions.
@@ -151,6 +155,7 @@ impl State {
             free_slots: Vec::new(),
             slots: BTreeMap::new(),
             ready: VecDeque::new(),
+            unlocked_slot: None,
             at_risk_count: 0,
             decoded_bytes: 0,
             group: GroupStatus::default(),

@@ -132,6 +132,11 @@ impl CommitStrategy for AckStrategy {
     const MAY_WAIT: bool = false;
 
     #[inline]
+    fn empty_output() -> Option<()> {
+        Some(())
+    }
+
+    #[inline]
     async fn begin(&self) -> Result<(), WorkerError> {
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod key_queue;
 mod keyed;
 mod ordered;
+mod quick;
 mod source;
 mod undecoded;
 

@@ -1,15 +1,19 @@
 //! A worker that handles its messages, or batches of them, one after another.
 
+use std::future::poll_fn;
 use std::ops::Range;
 use std::sync::Arc;
+use std::task::Poll;
 
 use futures_util::future::poll_immediate;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
+use super::quick::{QuickOutcome, handle_quickly};
 use super::source::MessageSource;
 use crate::consumer::dispatch::{MessageReader, Next};
 use crate::processing::consumer::RunConsumer;
 use crate::processing::decode::Poison;
+use crate::processing::handler::HandlerFuture;
 use crate::processing::limits::Permit;
 use crate::processing::pending::PendingMessages;
 use crate::processing::retry::{Attempts, CallOutcome, FinalFailure, RunContext};
@@ -33,6 +37,8 @@ struct OrderedWorker<S: CommitStrategy> {
     has_waited: bool,
     /// The present time, if the worker has awaited nothing since it read the clock.
     now_millis: Option<i64>,
+    /// A call for the batch that [`handle_quickly`] has begun.
+    begun_call: Option<HandlerFuture<S::Output>>,
 }
 
 /// What is left to do for a part of the batch.
@@ -51,6 +57,7 @@ pub(super) async fn run<S: CommitStrategy>(context: Arc<RunContext<S>>, source: 
         batch: Vec::new(),
         has_waited: true,
         now_millis: None,
+        begun_call: None,
     };
     let error = worker.run().await;
     worker.context.consumer.fail(error);
@@ -86,6 +93,26 @@ impl<S: CommitStrategy> OrderedWorker<S> {
             self.now_millis = None;
             self.fill_batch().await?;
         }
+        let is_plain =
+            max_messages == 1 && self.source.retry_stage.is_none() && self.context.limits.is_unlimited();
+        if is_plain && !self.has_waited && !S::MAY_WAIT {
+            let now_millis =
+                self.now_millis.unwrap_or_else(|| self.context.consumer.cluster().clock.now_millis());
+            let Self { context, pending, decoded, .. } = self;
+            match poll_fn(|task| {
+                Poll::Ready(handle_quickly(context, pending, decoded.as_mut(), now_millis, task))
+            })
+            .await
+            {
+                QuickOutcome::NotStarted => {}
+                QuickOutcome::Done => return Ok(()),
+                QuickOutcome::Unfinished(message, call) => {
+                    self.batch.push(message);
+                    (self.begun_call, self.now_millis) = (Some(call), Some(now_millis));
+                    return self.process_batch(None).await;
+                }
+            }
+        }
         let mut permit = None;
         if self.has_waited || S::MAY_WAIT || !self.context.limits.is_unlimited() {
             self.now_millis = None;
@@ -112,6 +139,11 @@ impl<S: CommitStrategy> OrderedWorker<S> {
         if self.source.retry_stage.is_some() {
             self.batch = self.batch.drain(..).map(|message| self.source.original(message)).collect();
         }
+        self.process_batch(permit).await
+    }
+
+    #[inline]
+    async fn process_batch(&mut self, mut permit: Permit) -> Result<(), WorkerError> {
         self.has_waited = false;
         // This stack stays empty, and allocates nothing, unless a failure splits the batch.
         let mut later_steps = Vec::new();
@@ -188,6 +220,7 @@ impl<S: CommitStrategy> OrderedWorker<S> {
                         .on_idle(&mut self.state, &self.source.reader, &self.context.limits)
                         .await?;
                     self.source.changed().await;
+                    self.source.reader.on_yielded();
                 }
             }
         }
@@ -212,7 +245,7 @@ impl<S: CommitStrategy> OrderedWorker<S> {
                 let mut attempts = Attempts::default();
                 attempts.start_millis = self.now_millis.take();
                 loop {
-                    if self.decoded.is_some() {
+                    if self.decoded.is_some() && self.begun_call.is_none() {
                         match self.decode(range.clone(), &mut attempts).await {
                             Some(Ok(())) => {}
                             Some(Err(Poison { index, error })) => {
@@ -227,16 +260,15 @@ impl<S: CommitStrategy> OrderedWorker<S> {
                         }
                     }
                     self.context.limits.count_toward_rate(range.len() - 1);
-                    match self
-                        .context
-                        .call(
-                            &self.batch[range.clone()],
-                            self.decoded.as_mut(),
-                            &mut attempts,
-                            &mut self.has_waited,
-                        )
-                        .await?
-                    {
+                    let (context, messages, has_waited) =
+                        (&self.context, &self.batch[range.clone()], &mut self.has_waited);
+                    let outcome = match self.begun_call.take() {
+                        Some(call) => context.finish_call(call, messages, &mut attempts, has_waited).await,
+                        None => {
+                            context.call(messages, self.decoded.as_mut(), &mut attempts, has_waited).await
+                        }
+                    };
+                    match outcome? {
                         CallOutcome::Done(output) => break (range.len(), output),
                         CallOutcome::Failed(failed) => {
                             // Under at most once, the handler may not see the other messages again.
