@@ -34,6 +34,7 @@
 //! | | `single`: await every `Delivery`; `recv` and `ack` or `accept` one at a time |
 //! | | `run`: consume with `run` |
 //! | | `custom`: produce with a user's partitioner that does what the default does |
+//! | | `many`: produce with `send_all`, 1,000 records a call |
 //! | | `tasks`: produce from 64 tasks; set `RUNTIME=multi` too |
 
 mod args;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use ottla::{Client, Consumer, Header, Message, ShareConsumer};
 use peers::{Args, Meter, Mode, PATIENCE, Result, checksum, header_checksum};
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
@@ -94,16 +95,25 @@ pub async fn share(client: &Client, args: &Args, style: Style) -> Result {
 }
 
 pub async fn with_run(client: &Client, args: &Args) -> Result {
-    static SEEN: AtomicUsize = AtomicUsize::new(0);
+    static SEEN: AtomicU64 = AtomicU64::new(0);
     static SUM: AtomicU64 = AtomicU64::new(0);
     static ALL_CAME: Notify = Notify::const_new();
     let (count, has_headers) = (args.count, args.has_headers);
+    // The other drivers count in plain variables. On one thread, a load and a store cost as little.
+    let is_one_thread = Handle::current().runtime_flavor() == RuntimeFlavor::CurrentThread;
+    let add = move |total: &AtomicU64, amount| {
+        if !is_one_thread {
+            return total.fetch_add(amount, Relaxed) + amount;
+        }
+        total.store(total.load(Relaxed) + amount, Relaxed);
+        total.load(Relaxed)
+    };
     let meter = Meter::start();
     let handler = async move |message: Message| {
-        let seen = SEEN.fetch_add(1, Relaxed) + 1;
+        let seen = add(&SEEN, 1) as usize;
         if seen <= count {
             let headers = if has_headers { checksum_of_headers(message.headers()) } else { 0 };
-            SUM.fetch_add(checksum(message.key(), message.value()) + headers, Relaxed);
+            add(&SUM, checksum(message.key(), message.value()) + headers);
         }
         if seen == count {
             ALL_CAME.notify_one();
@@ -118,7 +128,7 @@ pub async fn with_run(client: &Client, args: &Args) -> Result {
     };
     tokio::select! {
         ended = run => ended?,
-        error = stall(|| count.saturating_sub(SEEN.load(Relaxed))) => return Err(error.into()),
+        error = stall(|| count.saturating_sub(SEEN.load(Relaxed) as usize)) => return Err(error.into()),
     }
     println!("{}", meter.stop(SUM.load(Relaxed))?);
     Ok(())

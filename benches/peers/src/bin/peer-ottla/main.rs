@@ -16,6 +16,7 @@ enum Style {
     Run,
     Custom,
     Tasks,
+    Many,
 }
 
 impl Style {
@@ -26,6 +27,7 @@ impl Style {
             ("run", Mode::Consume | Mode::Share) => Ok(Self::Run),
             ("custom", Mode::Produce) => Ok(Self::Custom),
             ("tasks", Mode::Produce) => Ok(Self::Tasks),
+            ("many", Mode::Produce) => Ok(Self::Many),
             (other, _) => Err(format!("this mode has no STYLE {other:?}").into()),
         }
     }

@@ -12,6 +12,7 @@ use crate::Style;
 /// The most deliveries that wait to be awaited, as for rdkafka.
 const PENDING_DELIVERIES: usize = 100_000;
 const TASKS: usize = 64;
+const RECORDS_PER_CALL: usize = 1000;
 
 /// The default's formula, as a user would write it.
 struct ByMurmur2;
@@ -51,6 +52,7 @@ pub async fn produce(client: &Client, args: &'static Args, style: Style) -> Resu
     match style {
         Style::Single => send_and_await(&producer, args, records).await?,
         Style::Tasks => send_from_tasks(&producer, args, records).await?,
+        Style::Many => send_all(&producer, args, records).await?,
         _ if args.has_headers => send_with_headers(&producer, args, records).await?,
         _ => send(&producer, args, records, 0..args.count).await?,
     }
@@ -68,6 +70,18 @@ async fn send(
 ) -> ottla::Result<()> {
     for i in numbers {
         producer.send(record(args, records.slices(i))).await?;
+    }
+    Ok(())
+}
+
+async fn send_all(producer: &Producer, args: &Args, records: Records) -> Result {
+    let mut many = Vec::new();
+    for first in (0..args.count).step_by(RECORDS_PER_CALL) {
+        many.clear();
+        many.extend(
+            (first..args.count.min(first + RECORDS_PER_CALL)).map(|i| record(args, records.slices(i))),
+        );
+        producer.send_all(&many).await?;
     }
     Ok(())
 }
