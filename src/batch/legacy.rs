@@ -14,7 +14,7 @@ use twox_hash::XxHash32;
 use super::header::{CODEC_MASK, LENGTH_END, LOG_APPEND_TIME, MAGIC_AT};
 use super::records::FieldRange;
 use super::{
-    BatchError, BatchHeader, Compression, MAX_BATCH_RECORDS, RawBatch, RecordEntry, Sequence, compression,
+    BatchError, BatchHeader, Compression, MAX_BATCH_RECORDS, RawBatch, RecordEntry, Sequence, decompression,
 };
 use crate::Record;
 
@@ -154,9 +154,9 @@ fn decompress(wrapper: &RawBatch<'_>, out: &mut Vec<u8>, limit: usize) -> Result
     let value = &wrapper.bytes[value.ok_or(BatchError::Malformed("a wrapper has no value"))?];
     match (wrapper.header.compression()?, wrapper.header.magic) {
         (Compression::Lz4, 0) => {
-            compression::decompress(Compression::Lz4, &with_right_lz4_checksum(value), out, limit)
+            decompression::decompress(Compression::Lz4, &with_right_lz4_checksum(value), out, limit)
         }
-        (codec, _) => compression::decompress(codec, value, out, limit),
+        (codec, _) => decompression::decompress(codec, value, out, limit),
     }
 }
 

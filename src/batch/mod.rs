@@ -3,7 +3,8 @@
 //! It writes message format 2, and also reads the `legacy` formats 0 and 1.
 
 mod builder;
-pub(crate) mod compression;
+mod compression;
+pub(crate) mod decompression;
 #[cfg(feature = "testing")]
 mod filter;
 mod header;

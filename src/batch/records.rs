@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::header::ATTRIBUTES_AT;
 use super::{
-    BatchError, BatchHeader, HEADER_BYTES, MAX_BATCH_BYTES, MAX_BATCH_RECORDS, compression, legacy, varint,
+    BatchError, BatchHeader, HEADER_BYTES, MAX_BATCH_BYTES, MAX_BATCH_RECORDS, decompression, legacy, varint,
 };
 use crate::{Header, Record};
 
@@ -152,7 +152,7 @@ impl<'a> RawBatch<'a> {
             return legacy::unpack(self, out, entries, limit);
         }
         let start = out.len();
-        compression::decompress(self.header.compression()?, &self.bytes[HEADER_BYTES..], out, limit)?;
+        decompression::decompress(self.header.compression()?, &self.bytes[HEADER_BYTES..], out, limit)?;
         self.index(out, start, entries)
     }
 

@@ -119,12 +119,25 @@ fn decompression_stops_at_the_limit() {
         let compressed = Compressor::new(codec).compress(&[0; 100_000]).unwrap().to_vec();
         let mut out = vec![1];
         assert_eq!(
-            compression::decompress(codec, &compressed, &mut out, 99_999),
+            decompression::decompress(codec, &compressed, &mut out, 99_999),
             Err(BatchError::TooLarge(99_999))
         );
         out.truncate(1);
-        assert_eq!(compression::decompress(codec, &compressed, &mut out, 100_000), Ok(()));
+        assert_eq!(decompression::decompress(codec, &compressed, &mut out, 100_000), Ok(()));
         assert_eq!(out.len(), 100_001);
+    }
+}
+
+#[test]
+fn a_batch_that_is_cut_short_leaves_nothing_behind_for_the_next() {
+    let plain = b"some text, some text, some more text".repeat(10_000);
+    for codec in codecs().skip(1) {
+        let compressed = Compressor::new(codec).compress(&plain).unwrap().to_vec();
+        let half = &compressed[..compressed.len() / 2];
+        assert!(decompression::decompress(codec, half, &mut Vec::new(), plain.len()).is_err());
+        let mut out = Vec::new();
+        decompression::decompress(codec, &compressed, &mut out, plain.len()).unwrap();
+        assert!(out == plain, "{codec:?}");
     }
 }
 
@@ -137,9 +150,11 @@ fn snappy_in_xerial_chunks_is_read() {
         input.extend(block);
     }
     let mut out = Vec::new();
-    compression::decompress(Compression::Snappy, &input, &mut out, 100).unwrap();
+    decompression::decompress(Compression::Snappy, &input, &mut out, 100).unwrap();
     assert_eq!(out, b"one two");
-    assert!(compression::decompress(Compression::Snappy, &input[..input.len() - 1], &mut out, 100).is_err());
+    assert!(
+        decompression::decompress(Compression::Snappy, &input[..input.len() - 1], &mut out, 100).is_err()
+    );
 }
 
 #[test]

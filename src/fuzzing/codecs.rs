@@ -2,7 +2,7 @@
 
 use super::samples::codecs;
 use super::{Codecs, Target};
-use crate::batch::compression::decompress;
+use crate::batch::decompression::decompress;
 use crate::batch::{BatchError, Compression, Compressor};
 
 /// What the buffer holds from an earlier batch.
