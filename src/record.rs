@@ -32,7 +32,7 @@ impl Payload<'_> {
         }
     }
 
-    fn into_owned(self) -> Payload<'static> {
+    pub(crate) fn into_owned(self) -> Payload<'static> {
         Payload(match self.0 {
             Storage::Borrowed(bytes) => Storage::Owned(bytes.to_vec()),
             Storage::Owned(bytes) => Storage::Owned(bytes),
@@ -143,13 +143,13 @@ impl fmt::Debug for Header<'_> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Record<'a> {
-    topic: Cow<'a, str>,
+    pub(crate) topic: Cow<'a, str>,
     pub(crate) key: Option<Payload<'a>>,
     pub(crate) value: Option<Payload<'a>>,
-    headers: Vec<(Payload<'a>, Option<Payload<'a>>)>,
-    partition: Option<u32>,
-    timestamp: Option<i64>,
-    tag: u64,
+    pub(crate) headers: Vec<(Payload<'a>, Option<Payload<'a>>)>,
+    pub(crate) partition: Option<u32>,
+    pub(crate) timestamp: Option<i64>,
+    pub(crate) tag: u64,
     pub(crate) partitioner: OwnPartitioner,
 }
 

@@ -35,9 +35,7 @@ pub(super) fn intercept<S: CommitStrategy>(
             })
             .await;
             if let Ok(output) = &mut outcome {
-                for record in S::records_of(output) {
-                    span.inject(record);
-                }
+                S::change_records(output, |record| span.inject(record));
             }
             span.end(outcome.as_ref().err().map(ToString::to_string));
             outcome

@@ -76,10 +76,8 @@ pub(super) trait CommitStrategy: Send + Sync + 'static {
         async { Ok(()) }
     }
 
-    /// The records in a handler's output.
-    fn records_of(_: &mut Self::Output) -> &mut [Record<'static>] {
-        &mut []
-    }
+    /// Calls `change` for each record in a handler's output.
+    fn change_records(_: &mut Self::Output, _change: impl FnMut(&mut Record<'_>)) {}
 
     /// Gives back unfinished messages. A strategy that acks later than `finish` must wait for those acks
     /// first. The default drops the slices, which gives them back at once.

@@ -1,5 +1,6 @@
 //! Exactly once from Kafka to Kafka: the public API.
 
+mod output;
 mod strategy;
 mod writer;
 
@@ -7,13 +8,14 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::output::Output;
 use self::strategy::TransactionStrategy;
 use crate::consumer::{CommitMode, Sealed};
 use crate::processing::Failure;
 use crate::processing::handler::{Handler, HandlerInput, StateHandler, erase, erase_with_state};
 use crate::processing::run::{Run, order_by};
 use crate::processing::setup::RunSetup;
-use crate::{AnyGuarantee, Consumer, Guarantee, MessageType, Record};
+use crate::{AnyGuarantee, Consumer, Guarantee, MessageType};
 
 /// The guarantee that [`Guarantee::exactly_once_kafka`] makes.
 #[derive(Clone, Debug)]
@@ -63,32 +65,6 @@ impl AnyGuarantee for ExactlyOnceKafka {}
 impl Sealed for ExactlyOnceKafka {
     fn commit_mode(&self) -> CommitMode {
         CommitMode::InTransactions
-    }
-}
-
-/// The records that one call of a transform makes. They are sent only if it returns them.
-#[derive(Clone, Debug, Default)]
-#[must_use = "return it from the transform"]
-pub struct Output {
-    records: Vec<Record<'static>>,
-}
-
-impl Output {
-    /// Adds a record, and copies whatever that borrows. For a typed topic, give it
-    /// `topic.record(key, value).encode().await?`.
-    pub fn push(&mut self, record: Record<'_>) {
-        self.records.push(record.into_owned());
-    }
-
-    /// What has been pushed, for testing a transform.
-    pub fn records(&self) -> &[Record<'static>] {
-        &self.records
-    }
-}
-
-impl<'a> Extend<Record<'a>> for Output {
-    fn extend<I: IntoIterator<Item = Record<'a>>>(&mut self, records: I) {
-        self.records.extend(records.into_iter().map(Record::into_owned));
     }
 }
 

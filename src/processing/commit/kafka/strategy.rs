@@ -6,7 +6,6 @@ use tokio::sync::{Semaphore, mpsc};
 
 use super::Output;
 use super::writer::{self, ReadyOutput};
-use crate::batch::record_size_bound;
 use crate::consumer::dispatch::{ConsumerView, MessageSlice};
 use crate::error::Text;
 use crate::processing::pending::PendingMessages;
@@ -66,7 +65,9 @@ impl CommitStrategy for TransactionStrategy {
     }
 
     async fn output_for_failed(&self, records: Vec<Record<'static>>) -> Result<Output, WorkerError> {
-        Ok(Output { records })
+        let mut output = Output::default();
+        output.extend(records);
+        Ok(output)
     }
 
     async fn finish(
@@ -81,8 +82,7 @@ impl CommitStrategy for TransactionStrategy {
         let bytes =
             (size_of::<ReadyOutput>() + input_bytes + Self::output_bytes(&output)).min(self.max_bytes);
         let permit = self.memory.clone().acquire_many_owned(bytes as u32).await.ok();
-        let ready =
-            ReadyOutput { input: pending.split_first(count), records: Some(output.records), _memory: permit };
+        let ready = ReadyOutput { input: pending.split_first(count), records: Some(output), _memory: permit };
         self.writer.send(ready).map_err(|_| WorkerError::Stop(Error::closed("transactional producer")))
     }
 
@@ -92,12 +92,14 @@ impl CommitStrategy for TransactionStrategy {
         let _ = self.writer.send(ReadyOutput { input, records: None, _memory: None });
     }
 
-    fn records_of(output: &mut Output) -> &mut [Record<'static>] {
-        &mut output.records
+    fn change_records(output: &mut Output, mut change: impl FnMut(&mut Record<'_>)) {
+        for mut record in std::mem::take(output).iter() {
+            change(&mut record);
+            output.push(record);
+        }
     }
 
     fn output_bytes(output: &Output) -> usize {
-        let payloads = output.records.iter().map(|record| record.topic().len() + record_size_bound(record));
-        output.records.capacity() * size_of::<Record<'_>>() + payloads.sum::<usize>()
+        output.size()
     }
 }

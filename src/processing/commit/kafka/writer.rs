@@ -8,12 +8,13 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::time::{Instant, sleep};
 
+use super::Output;
 use crate::batch::record_size_bound;
 use crate::client::Bandwidth;
 use crate::consumer::dispatch::{ConsumerView, MessageSlice, TxnCommitRequest, TxnOffsets};
 use crate::processing::strategy::RetryBudget;
 use crate::runtime::Runtime;
-use crate::{Error, ErrorCode, ErrorKind, Record, Result, Transaction, TransactionalProducer};
+use crate::{Error, ErrorCode, ErrorKind, Result, Transaction, TransactionalProducer};
 
 /// How much output a transaction takes before the link has been measured.
 const FIRST_TRANSACTION_BYTES: usize = 64 << 10;
@@ -22,7 +23,7 @@ const FIRST_TRANSACTION_BYTES: usize = 64 << 10;
 pub(super) struct ReadyOutput {
     pub(super) input: Vec<MessageSlice>,
     /// `None` if the input is given back, and not acked.
-    pub(super) records: Option<Vec<Record<'static>>>,
+    pub(super) records: Option<Output>,
     pub(super) _memory: Option<OwnedSemaphorePermit>,
 }
 
@@ -200,10 +201,11 @@ impl Writer {
         if !output.is_current() {
             return Ok(());
         }
-        let records = output.records.as_deref().unwrap_or_default();
+        let records =
+            output.records.as_ref().map(|records| Vec::from_iter(records.iter())).unwrap_or_default();
         if !records.is_empty() {
             self.bytes += records.iter().map(record_size_bound).sum::<usize>();
-            transaction.send_all(records).await.map_err(|error| {
+            transaction.send_all(&records).await.map_err(|error| {
                 let input = output.input[0].view(0);
                 let (partition, offset) = (input.topic_partition(), input.offset());
                 error
