@@ -40,6 +40,7 @@ pub(crate) struct BatchStamp {
     timestamp_type: TimestampType,
     /// It is not in the header. A share consumer sets it, and it is 0 otherwise.
     pub(crate) delivery_count: u16,
+    pub(crate) is_last_delivery: bool,
 }
 
 impl BatchStamp {
@@ -54,6 +55,7 @@ impl BatchStamp {
             leader_epoch: (header.leader_epoch >= 0).then_some(header.leader_epoch),
             timestamp_type,
             delivery_count: 0,
+            is_last_delivery: false,
         }
     }
 }
@@ -157,6 +159,13 @@ macro_rules! accessors {
         #[inline]
         pub fn delivery_count(&$this) -> Option<u16> {
             Some($view.records.stamp.delivery_count).filter(|count| *count > 0)
+        }
+
+        /// Whether a [share group](crate::ShareConsumer) will not deliver it again, because it has reached the
+        /// group's delivery limit. The broker drops it if it is released, so finish it or keep it elsewhere.
+        #[inline]
+        pub fn is_last_delivery(&$this) -> bool {
+            $view.records.stamp.is_last_delivery
         }
 
         /// The key, if there is one.

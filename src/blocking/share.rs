@@ -41,6 +41,11 @@ impl<M: MessageType> ShareConsumer<M> {
         })
     }
 
+    /// See [`crate::ShareConsumer::take_last_deliveries`].
+    pub fn take_last_deliveries(&mut self) -> Result<Vec<ShareMessage>> {
+        wait(self.0.take_last_deliveries())
+    }
+
     /// See [`crate::ShareConsumer::close`].
     pub fn close(self) -> Result<()> {
         wait(self.0.close())

@@ -55,8 +55,5 @@ pub use share::{
     Acknowledgement, ShareAck, ShareBatch, ShareBatchMessages, ShareConsumer, ShareConsumerBuilder,
     ShareControl, ShareMessage,
 };
-pub(crate) use share::{
-    DELIVERY_LIMIT_CONFIG, HeldMessages, LastDeliveries, ShareReader, ShareView, at_delivery_limit,
-    dropped_at_delivery_limit,
-};
+pub(crate) use share::{HeldMessages, LastDeliveries, ShareReader, ShareView, at_delivery_limit};
 pub use streams::{PartitionStream, PartitionStreams};

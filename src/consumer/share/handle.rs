@@ -12,7 +12,7 @@ use super::acknowledgement::{Acknowledgement, Held};
 use super::shared::Shared;
 use super::state::Taken;
 use super::undecoded::Undecoded;
-use super::{ShareAck, ShareBatch, ShareControl, ShareMessage, ShareReader};
+use super::{LastDeliveries, ShareAck, ShareBatch, ShareControl, ShareMessage, ShareReader};
 use crate::setting::check_range;
 use crate::stats::ShareConsumerStats;
 use crate::{Decoded, Error, MaybeDecoded, Message, MessageType, Result};
@@ -142,9 +142,31 @@ impl<M: MessageType> ShareConsumer<M> {
         ShareControl(self.reader.shared.clone())
     }
 
+    /// Stops the consumer, and returns the records in their [last delivery](Message::is_last_delivery) that it has
+    /// acquired and not yet delivered. Call it before [`close`](Self::close), which would release them, so that the
+    /// broker would drop them. Finish each, or keep it elsewhere and reject it.
+    ///
+    /// It waits up to a second for a fetch that is in flight, and starts the close timeout. A typed consumer does
+    /// not decode these messages. If this is cancelled, the next call returns them.
+    pub async fn take_last_deliveries(&mut self) -> Result<Vec<ShareMessage>> {
+        let shared = &self.reader.shared;
+        let stop = async { Ok(LastDeliveries::at_stop(shared).await) };
+        let (mut last, mut batch) = (shared.cluster.runtime.run_in_context(stop).await?, ShareBatch::new());
+        while let Some(taken) = last.take_queued() {
+            batch.push(taken);
+        }
+        shared.state.lock().delivered += batch.len() as u64;
+        if let Some(hooks) = shared.cluster.hooks.as_ref().filter(|_| !batch.is_empty()) {
+            hooks.on_receive(&batch);
+        }
+        let undecoded = self.undecoded.iter_mut().flat_map(|undecoded| undecoded.take_all());
+        Ok(undecoded.filter(|message| message.is_last_delivery()).chain(batch).collect())
+    }
+
     /// Releases the records that have not been delivered, and leaves the group, both at once. Then it waits for
     /// the messages that you hold, and stores their acknowledgements. All of it takes
-    /// [`close_timeout`](crate::ShareConsumerBuilder::close_timeout) at most.
+    /// [`close_timeout`](crate::ShareConsumerBuilder::close_timeout) at most. To lose no record at the delivery
+    /// limit, call [`take_last_deliveries`](Self::take_last_deliveries) first.
     ///
     /// Fails with [`ErrorKind::Unacked`](crate::ErrorKind::Unacked) if it had to release a message that you held,
     /// or as [`commit`](Self::commit) does if one of these last acknowledgements fails. If this is cancelled,

@@ -1,16 +1,16 @@
-//! The records that have reached the group's delivery limit, under a run with a dead-letter topic.
+//! The records that have reached the group's delivery limit.
 //!
-//! The broker drops such a record unless it is accepted, so a stop or a crash would lose it. They have a queue of
-//! their own, so that they never wait for a handler that is busy. No handler starts until they are stored, because
-//! it might crash the process.
+//! The broker drops such a record unless it is accepted, so a stop or a crash would lose it. Under a run with a
+//! dead-letter topic they have a queue of their own, so that they never wait for a handler that is busy. No handler
+//! starts until they are stored, because it might crash the process. A `recv` loop can take them before it closes.
 
 use std::sync::Arc;
 
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::fetch::CLOSE_TIMEOUT;
 use super::shared::Shared;
-use super::state::{Fetched, Queue};
+use super::state::{Fetched, Queue, Taken};
 use super::{HeldMessages, ShareView};
 
 pub(crate) struct LastDeliveries {
@@ -19,35 +19,46 @@ pub(crate) struct LastDeliveries {
 }
 
 impl ShareView {
-    /// From now on, records at the [delivery limit](Self::set_delivery_limit) come only from the result.
+    /// From now on, records at the delivery limit come only from the result.
     pub(crate) fn set_aside_last_deliveries(&self) -> LastDeliveries {
         self.0.state.lock().sets_aside_last_deliveries = true;
         LastDeliveries { shared: self.0.clone(), queue: Queue::default() }
-    }
-
-    pub(crate) fn set_delivery_limit(&self, limit: u16) {
-        self.0.state.lock().delivery_limit = Some(limit);
-    }
-
-    pub(crate) fn delivery_limit(&self) -> Option<u16> {
-        self.0.state.lock().delivery_limit
     }
 }
 
 impl LastDeliveries {
     /// Call it only when the earlier messages are stored. `None` once the consumer has stopped fetching.
     pub(crate) async fn next(&mut self) -> Option<HeldMessages> {
-        let Self { shared, queue } = self;
         loop {
-            if let Some(taken) = queue.take(usize::MAX, true) {
+            if let Some(taken) = self.take_queued() {
                 let mut held = HeldMessages::default();
                 held.push(taken);
                 return Some(held);
             }
-            let mut fetched = match queue.fetched.pop_front() {
-                Some(fetched) => fetched,
-                None => next_fetched(shared).await?,
-            };
+            let fetched = next_fetched(&self.shared).await?;
+            self.queue.fetched.push_back(fetched);
+        }
+    }
+
+    /// Stops the consumer, and takes over the last deliveries that no reader has taken.
+    pub(super) async fn at_stop(shared: &Arc<Shared>) -> Self {
+        shared.state.lock().sets_aside_last_deliveries = true;
+        shared.stop(false);
+        let _ = timeout(CLOSE_TIMEOUT, shared.wait_for(|state| (!state.is_fetching).then_some(()))).await;
+        let mut state = shared.state.lock();
+        let mut queue = std::mem::take(&mut state.queue);
+        queue.retain_last_deliveries();
+        queue.fetched.append(&mut state.last_deliveries);
+        Self { shared: shared.clone(), queue }
+    }
+
+    pub(super) fn take_queued(&mut self) -> Option<Taken> {
+        let Self { shared, queue } = self;
+        loop {
+            if let Some(taken) = queue.take(usize::MAX, true) {
+                return Some(taken);
+            }
+            let mut fetched = queue.fetched.pop_front()?;
             match fetched.decode(&shared.buffer_pool, &shared.memory) {
                 Ok(decoded) => queue.decoded.extend(decoded),
                 Err(error) => shared.report(error),

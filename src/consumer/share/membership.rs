@@ -148,7 +148,9 @@ impl Member<'_> {
         }
         let mut state = self.shared.state.lock();
         state.contact.heartbeat.on_success();
-        state.is_member = true;
+        if !std::mem::replace(&mut state.is_member, true) {
+            self.shared.wake_watchers.notify_waiters();
+        }
         Ok(Duration::from_millis(response.heartbeat_interval_ms.max(0) as u64)
             .clamp(MIN_INTERVAL, MAX_INTERVAL))
     }

@@ -26,8 +26,8 @@ impl ShareAck {
         self.acknowledge(AckType::Accept)
     }
 
-    /// The message is delivered again, to any member. The broker drops it instead once it has been delivered as
-    /// often as the group allows, which is five times by default.
+    /// The message is delivered again, to any member. In its [last delivery](Message::is_last_delivery) the broker
+    /// drops it instead, and you get [`Event::Skipped`](crate::Event::Skipped).
     #[doc(alias = "nack")]
     pub fn release(mut self) -> Acknowledgement {
         self.acknowledge(AckType::Release)
@@ -44,11 +44,6 @@ impl ShareAck {
             held.acquisition.renew(&held.offsets);
         }
         Acknowledgement::of_one(self.0.clone(), true)
-    }
-
-    #[inline]
-    pub(super) fn is_used(&self) -> bool {
-        self.0.is_none()
     }
 
     pub(super) fn has_lock(&self) -> bool {

@@ -21,7 +21,8 @@
 //! | `state` | the assignment, the records that wait for a reader, and how many to acquire. It does no I/O |
 //! | `reader` | decodes and takes messages, on the user's task |
 //! | `undecoded` | in a typed consumer, the messages whose keys and values are being decoded |
-//! | `last_deliveries` | the records at the delivery limit, which a run sends to its dead-letter topic |
+//! | `delivery_limit` | reads the limit from the group's configs |
+//! | `last_deliveries` | the records at that limit, for a run's dead-letter topic or for the user before a close |
 //! | `fetch` | the share sessions, which carry fetches and acknowledgements |
 //! | `membership` | heartbeats and metadata |
 //! | `view` | what `run` sees |
@@ -33,6 +34,7 @@ mod acquisition;
 mod batch;
 mod builder;
 mod control;
+mod delivery_limit;
 mod fetch;
 mod handle;
 mod last_deliveries;
@@ -51,9 +53,9 @@ pub use acknowledgement::Acknowledgement;
 pub use batch::{ShareBatch, ShareBatchMessages};
 pub use builder::ShareConsumerBuilder;
 pub use control::ShareControl;
+pub(crate) use delivery_limit::at_delivery_limit;
 pub use handle::ShareConsumer;
 pub(crate) use last_deliveries::LastDeliveries;
 pub use message::{ShareAck, ShareMessage};
 pub(crate) use reader::ShareReader;
-pub(crate) use state::{DELIVERY_LIMIT_CONFIG, at_delivery_limit, dropped_at_delivery_limit};
 pub(crate) use view::{HeldMessages, ShareView};

@@ -4,7 +4,7 @@ use tokio::sync::Notify;
 
 use crate::monitoring::ShareMeters;
 use crate::sync::Mutex;
-use crate::{Error, Result};
+use crate::{Error, Result, TopicPartition};
 
 pub(super) struct Signals {
     pub(super) wake_fetcher: Notify,
@@ -15,6 +15,8 @@ pub(super) struct Signals {
     unannounced: Mutex<Option<(u64, Error)>>,
     /// For the next `commit` or `close`.
     unreported: Mutex<Option<Error>>,
+    /// For the next events: the records whose last delivery has ended unfinished.
+    dropped: Mutex<Vec<(TopicPartition, i64)>>,
 }
 
 impl Signals {
@@ -25,6 +27,7 @@ impl Signals {
             meters,
             unannounced: Mutex::default(),
             unreported: Mutex::default(),
+            dropped: Mutex::default(),
         }
     }
 
@@ -33,6 +36,15 @@ impl Signals {
         self.unreported.lock().get_or_insert_with(|| error.clone());
         self.unannounced.lock().get_or_insert((0, error)).0 += messages;
         self.wake_fetcher.notify_one();
+    }
+
+    pub(super) fn on_dropped(&self, partition: &TopicPartition, offset: i64) {
+        self.dropped.lock().push((partition.clone(), offset));
+        self.wake_fetcher.notify_one();
+    }
+
+    pub(super) fn take_dropped(&self) -> Vec<(TopicPartition, i64)> {
+        std::mem::take(&mut self.dropped.lock())
     }
 
     pub(super) fn take_unannounced(&self) -> Option<(u64, Error)> {

@@ -9,7 +9,7 @@ use tracing::Instrument;
 use super::fetch::Fetcher;
 use super::settings::Settings;
 use super::shared::Shared;
-use super::{ShareConsumer, ShareReader, membership};
+use super::{ShareConsumer, ShareReader, delivery_limit, membership};
 use crate::client::Cluster;
 use crate::monitoring::{publish_gauges, trace};
 use crate::{Error, ErrorKind, Event, Result, runtime};
@@ -54,6 +54,7 @@ async fn run(guard: StopOnDrop, cluster: Arc<Cluster>, is_checked: bool, reply: 
         () = work => {}
         () = close_timed_out => {}
         () = membership::follow_metadata(&shared, &cluster) => {}
+        () = delivery_limit::follow(&shared, &cluster) => {}
         () = publish_gauges(publish) => {}
     }
     super::fetch::announce_failures(&shared);

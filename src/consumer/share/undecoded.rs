@@ -74,6 +74,13 @@ impl Undecoded {
         Poll::Ready(())
     }
 
+    /// Gives up decoding.
+    pub(super) fn take_all(&mut self) -> VecDeque<ShareMessage> {
+        self.queue.truncate(0);
+        self.keep_locks = None;
+        std::mem::take(&mut self.messages)
+    }
+
     /// The next message that is decoded. It passes over one that has lost its lock during a wait, because the
     /// group delivers that again.
     pub(super) fn pop<M: MessageType>(&mut self) -> Option<ShareMessage<M::Received>> {

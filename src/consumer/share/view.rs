@@ -132,11 +132,6 @@ impl HeldMessages {
         &self.messages
     }
 
-    #[inline]
-    pub(crate) fn unacknowledged(&self) -> impl Iterator<Item = &Message> {
-        self.messages.iter().zip(&self.acks).filter(|(_, ack)| !ack.is_used()).map(|(message, _)| message)
-    }
-
     pub(crate) fn accept(&mut self, range: Range<usize>) {
         self.acks[range].iter_mut().for_each(|ack| drop(ack.acknowledge(AckType::Accept)));
     }

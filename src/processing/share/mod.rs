@@ -161,19 +161,11 @@ async fn run(consumer: ShareConsumer, handler: Handler<()>, mut options: RunOpti
     if matches!(context.settings.on_failure, OnFailure::DeadLetter { .. }) {
         tasks.spawn(delivery_limit::send_dead_letters(context.clone(), view.set_aside_last_deliveries()));
     }
-    let handle_all = async {
-        let next_lookup = delivery_limit::look_up(&view).await;
-        tokio::select! {
-            biased;
-            error = start_handlers(&context, &mut tasks) => error,
-            never = delivery_limit::follow(&view, next_lookup) => never,
-        }
-    };
     let mut error = tokio::select! {
         biased;
         () = until => None,
         error = view.failed() => Some(error),
-        error = handle_all => Some(error),
+        error = start_handlers(&context, &mut tasks) => Some(error),
         () = stuck::watch(&view, context.settings.stuck_after) => None,
     };
     let limit = view.start_close_timeout();
@@ -245,9 +237,7 @@ async fn work(context: Arc<Context>, mut held: HeldMessages, _place: OwnedSemaph
     let mut decoded = context.decode_queue();
     let may_go_on = context.limits.is_unlimited() && context.settings.max_messages == 1;
     loop {
-        let outcome = handle(&context, &mut held, &mut decoded).await;
-        delivery_limit::report_dropped(&context.consumer, &held);
-        if let Err(error) = outcome {
+        if let Err(error) = handle(&context, &mut held, &mut decoded).await {
             return context.consumer.fail(error.into_error());
         }
         held.clear();

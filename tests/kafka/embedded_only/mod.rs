@@ -16,6 +16,7 @@ mod gaps;
 mod groups;
 mod health;
 mod kip848;
+mod last_deliveries;
 mod links;
 mod low_level;
 mod metadata;

@@ -237,7 +237,7 @@ async fn an_idle_member_sends_two_fetches_a_second_and_a_busy_one_acknowledges_w
 }
 
 /// A queue whose limit is two deliveries, and a member that holds its first record.
-async fn with_one_delivery_left() -> TestResult<(Queue, ShareConsumer, ShareMessage)> {
+pub(super) async fn with_one_delivery_left() -> TestResult<(Queue, ShareConsumer, ShareMessage)> {
     let queue =
         Queue::new(Kafka::in_memory(1).await?, 1, 0..1, &[("share.delivery.count.limit", "2")]).await?;
     let mut holder = queue.member().await?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ottla::admin::{ConfigChange, ConfigResource};
-use ottla::{ErrorKind, ShareConsumer, ShareConsumerBuilder, ShareMessage};
+use ottla::{ErrorKind, Event, ShareConsumer, ShareConsumerBuilder, ShareMessage};
 
 use super::{Kafka, TestResult, assert_fails, eventually, number_of, numbered, unique, wait_for};
 
@@ -71,6 +71,12 @@ impl Queue {
 
     pub(crate) fn member(&self) -> ShareConsumerBuilder {
         self.kafka.client.share_consumer(&self.group).subscribe([&self.topic])
+    }
+
+    /// The offsets that members have reported as dropped at the delivery limit.
+    pub(crate) fn dropped_offsets(&self) -> Vec<i64> {
+        let offset_of = |event| if let Event::Skipped { error, .. } = event { error.offset() } else { None };
+        self.kafka.events.entries().into_iter().filter_map(offset_of).collect()
     }
 
     /// Waits until the cluster has every offset as finished.

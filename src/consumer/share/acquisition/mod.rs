@@ -68,6 +68,8 @@ struct Slot {
     error: u16,
     /// When its lock began, counted from the acquisition.
     locked_millis: u32,
+    /// Whether the user has been told that the broker drops it.
+    is_reported_dropped: bool,
 }
 
 /// Where and when records were acquired.
@@ -86,6 +88,8 @@ pub(super) struct Acquisition {
     pub(super) origin: Origin,
     pub(super) offsets: Range<i64>,
     pub(super) delivery_count: u16,
+    /// Whether the broker drops these records unless we finish them.
+    pub(super) is_last_delivery: bool,
     pub(super) signals: Arc<Signals>,
     ledger: Mutex<Ledger>,
 }
@@ -150,13 +154,21 @@ impl Acquisition {
         origin: Origin,
         offsets: Range<i64>,
         delivery_count: u16,
+        delivery_limit: Option<u16>,
         signals: Arc<Signals>,
     ) -> Self {
-        let slot = Slot { status: Status::Queued, renewal: Renewal::None, error: 0, locked_millis: 0 };
+        let slot = Slot {
+            status: Status::Queued,
+            renewal: Renewal::None,
+            error: 0,
+            locked_millis: 0,
+            is_reported_dropped: false,
+        };
         let count = (offsets.end - offsets.start) as usize;
         let mut ledger = Ledger { slots: vec![slot; count], ..Ledger::default() };
         ledger.counts[QUEUED] = count;
-        Self { origin, offsets, delivery_count, signals, ledger: Mutex::new(ledger) }
+        let is_last_delivery = delivery_limit.is_some_and(|limit| delivery_count >= limit);
+        Self { origin, offsets, delivery_count, is_last_delivery, signals, ledger: Mutex::new(ledger) }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -181,12 +193,12 @@ impl Acquisition {
         self.ledger.lock().counts[QUEUED]
     }
 
-    pub(super) fn queued_offsets(&self) -> Vec<i64> {
-        let ledger = self.ledger.lock();
-        self.offsets
-            .clone()
-            .filter(|offset| ledger.slots[self.index_of(*offset)].status == Status::Queued)
-            .collect()
+    /// Call it for each record that is released, or loses its lock, before anyone has finished it.
+    #[inline]
+    fn on_unfinished(&self, ledger: &mut Ledger, index: usize) {
+        if self.is_last_delivery && !std::mem::replace(&mut ledger.slots[index].is_reported_dropped, true) {
+            self.signals.on_dropped(&self.origin.partition, self.offsets.start + index as i64);
+        }
     }
 
     /// How many have not been acknowledged, and still have their locks.
@@ -230,7 +242,10 @@ impl Acquisition {
             if ledger.slots[index].status == Status::Queued {
                 ledger.set(index, Status::Pending(kind));
                 ledger.newly_finished += usize::from(kind == AckType::Gap);
-                ledger.is_urgent |= kind == AckType::Release;
+                if kind == AckType::Release {
+                    ledger.is_urgent = true;
+                    self.on_unfinished(&mut ledger, index);
+                }
             }
         }
     }
@@ -250,7 +265,10 @@ impl Acquisition {
                     ledger.set(index, Status::Failed);
                     lost.get_or_insert((0, index)).0 += 1;
                 }
-                _ => {}
+                _ => continue,
+            }
+            if kind == AckType::Release {
+                self.on_unfinished(&mut ledger, index);
             }
         }
         // A message that has lost its lock is as good as released.

@@ -206,7 +206,9 @@ impl Acquisition {
     pub(crate) fn lose_delivered(&self, error: &Error) {
         let mut ledger = self.ledger.lock();
         let delivered =
-            (0..self.len()).filter(|index| ledger.slots[*index].status == Status::Delivered).collect();
+            Vec::from_iter((0..self.len()).filter(|index| ledger.slots[*index].status == Status::Delivered));
+        // The consumer is closing, so it could raise no event when the user drops them.
+        delivered.iter().for_each(|index| self.on_unfinished(&mut ledger, *index));
         self.fail(&mut ledger, delivered, error);
     }
 
@@ -218,6 +220,10 @@ impl Acquisition {
         let mut failed = None;
         for index in indexes {
             let status = match ledger.slots[index].status {
+                Status::Queued => {
+                    self.on_unfinished(ledger, index);
+                    Status::Failed
+                }
                 Status::Delivered => Status::Lost,
                 // A gap can lie within a batch of messages, and must not fail their acknowledgement.
                 Status::Pending(AckType::Gap) | Status::Sent(AckType::Gap) => Status::Stored,

@@ -11,7 +11,7 @@ fn acquire(now: Instant, delivered: usize) -> Acquisition {
     let signals = Arc::new(Signals::new(ShareMeters::new(&ClientMeters::new("c"), "g")));
     let partition = TopicPartition::new("t", 0);
     let origin = Origin { session: 0, id: (Uuid(1), 0), partition, time: now, lock_duration: LOCK };
-    let acquisition = Acquisition::new(origin, 0..6, 1, signals);
+    let acquisition = Acquisition::new(origin, 0..6, 1, None, signals);
     assert_eq!(acquisition.deliver(&entries(), delivered), 0..delivered);
     acquisition
 }

@@ -18,6 +18,7 @@ use tokio::time::{Instant, timeout};
 use self::plan::{FetchLimits, FetchPlan, LargestBatch};
 use self::session::{FetchInFlight, InFlight, Session, topics_of};
 use super::acquisition::PartitionId;
+use super::delivery_limit::dropped_at_delivery_limit;
 use super::shared::Shared;
 use super::state::{SessionWork, State};
 use crate::client::{Broker, Cluster};
@@ -82,7 +83,6 @@ impl<'a> Fetcher<'a> {
                 if std::mem::replace(&mut state.is_fetching, is_fetching) && state.is_stopping {
                     shared.wake_watchers.notify_waiters();
                 }
-                self.events.extend(state.dropped.drain(..).map(|error| Event::Skipped { error }));
                 (due, state.is_closing && state.acquisitions.is_empty(), is_fetching)
             };
             self.events.drain(..).for_each(|event| self.cluster.emit(event));
@@ -170,7 +170,7 @@ impl<'a> Fetcher<'a> {
         due: &mut Option<Instant>,
     ) -> SortedMap<Broker, Partitions> {
         let mut by_leader = SortedMap::new();
-        if state.requested == 0 || state.is_stopping {
+        if state.requested == 0 || state.is_stopping || !state.has_asked_for_delivery_limit {
             return by_leader;
         }
         for partition in &mut state.assignment.partitions {
@@ -313,8 +313,12 @@ impl<'a> Fetcher<'a> {
     }
 }
 
-/// Emits one event for the acknowledgements that have failed since the last call.
+/// Emits one event for the acknowledgements that have failed since the last call, and one for each record that the
+/// broker drops.
 pub(super) fn announce_failures(shared: &Shared) {
+    for (partition, offset) in shared.signals.take_dropped() {
+        shared.cluster.emit(Event::Skipped { error: dropped_at_delivery_limit(&partition, offset) });
+    }
     if let Some((messages, error)) = shared.signals.take_unannounced() {
         shared.cluster.emit(Event::AcknowledgementFailed {
             group: shared.settings.group.clone(),

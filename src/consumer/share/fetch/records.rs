@@ -76,6 +76,7 @@ impl Fetcher<'_> {
                             origin.clone(),
                             offsets,
                             count,
+                            state.delivery_limit,
                             self.shared.signals.clone(),
                         ))
                     }),
@@ -150,10 +151,8 @@ impl Fetcher<'_> {
         if let Some((batches, _)) = found {
             self.shared.signals.meters.consumer.bytes.add(batches.len() as u64);
             let is_sparse = acquisitions.iter().map(|one| one.len()).sum::<usize>() < records.div_ceil(2);
-            let limit = state.delivery_limit.filter(|_| state.sets_aside_last_deliveries);
-            let (last, others): (Vec<_>, Vec<_>) = acquisitions
-                .into_iter()
-                .partition(|one| limit.is_some_and(|limit| one.delivery_count >= limit));
+            let (last, others): (Vec<_>, Vec<_>) =
+                acquisitions.into_iter().partition(|one| one.is_last_delivery);
             let fetched = |acquisitions| Fetched {
                 batches: batches.clone(),
                 acquisitions,
@@ -161,7 +160,10 @@ impl Fetcher<'_> {
                 response: lease.clone(),
                 is_sparse,
             };
-            if !last.is_empty() {
+            if !last.is_empty() && !state.sets_aside_last_deliveries {
+                // These go first, because a close or a crash would be the end of them.
+                state.queue.fetched.push_front(fetched(last));
+            } else if !last.is_empty() {
                 state.last_deliveries.push_back(fetched(last));
                 state.has_unstored_last_deliveries = true;
                 self.shared.wake_watchers.notify_waiters();

@@ -1,7 +1,6 @@
 //! What the reader, the fetcher and the membership have in common. It does no I/O, and lies behind one lock.
 
 mod assignment;
-mod delivery_limit;
 mod pace;
 mod queue;
 
@@ -14,7 +13,6 @@ use tokio::time::Instant;
 
 pub(super) use self::assignment::AssignedPartition;
 use self::assignment::Assignment;
-pub(crate) use self::delivery_limit::{DELIVERY_LIMIT_CONFIG, at_delivery_limit, dropped_at_delivery_limit};
 use self::pace::Pace;
 pub(super) use self::queue::{Fetched, Leases, Queue, Taken, unreadable};
 use super::acquisition::{AckType, Acquisition, Renewing};
@@ -32,15 +30,15 @@ pub(super) struct State {
     /// Those with a record that has no outcome yet, oldest first.
     pub(super) acquisitions: Vec<Arc<Acquisition>>,
     pub(super) queue: Queue,
-    /// Known only under `run`.
+    /// `None` until a lookup has succeeded.
     pub(super) delivery_limit: Option<u16>,
+    /// Nothing is fetched until the first lookup has ended.
+    pub(super) has_asked_for_delivery_limit: bool,
     /// Whether records at that limit go to `last_deliveries`, and not to `queue`.
     pub(super) sets_aside_last_deliveries: bool,
     pub(super) last_deliveries: VecDeque<Fetched>,
     /// While this is set, the reader gets no messages.
     pub(super) has_unstored_last_deliveries: bool,
-    /// The records that were released in their last delivery before a reader took them. Each becomes an event.
-    pub(super) dropped: Vec<Error>,
     /// Whether any fetch is in flight.
     pub(super) is_fetching: bool,
     pub(super) pace: Pace,
@@ -113,7 +111,7 @@ impl State {
         };
         let waited_until = self.decoder_waited_until;
         let keeps_last_deliveries = self.sets_aside_last_deliveries && !self.is_closing;
-        let Self { acquisitions, pace, activity, is_stopping, delivery_limit, dropped, .. } = self;
+        let Self { acquisitions, pace, activity, is_stopping, .. } = self;
         let mut work = SortedMap::new();
         pace.advance(now, true);
         acquisitions.retain(|acquisition| {
@@ -126,14 +124,8 @@ impl State {
             };
             let acquired_at = acquisition.origin.time;
             let release_at = waited_until.map_or(acquired_at, |time| time.max(acquired_at)) + max_queue_time;
-            let is_last = delivery_limit.is_some_and(|limit| acquisition.delivery_count >= limit);
-            if acquisition.queued() > 0 && !(is_last && keeps_last_deliveries) {
+            if acquisition.queued() > 0 && !(acquisition.is_last_delivery && keeps_last_deliveries) {
                 if *is_stopping || now >= release_at && !keeps_locks {
-                    if is_last {
-                        let partition = &acquisition.origin.partition;
-                        let offsets = acquisition.queued_offsets().into_iter();
-                        dropped.extend(offsets.map(|offset| dropped_at_delivery_limit(partition, offset)));
-                    }
                     acquisition.acknowledge_queued(acquisition.offsets.clone(), AckType::Release);
                 } else if !keeps_locks {
                     keep_earliest(due, release_at);

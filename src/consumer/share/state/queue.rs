@@ -17,7 +17,7 @@ use crate::{Error, ErrorKind, TopicPartition};
 /// The batches that one response has for one partition.
 pub(crate) struct Fetched {
     pub(crate) batches: FetchedBatches,
-    /// In the order of their offsets. Never empty.
+    /// In the order of their offsets. Never empty. Either all of them are last deliveries, or none is.
     pub(crate) acquisitions: Vec<Arc<Acquisition>>,
     /// The acquired offsets that are not decoded yet.
     pub(crate) offsets: Range<i64>,
@@ -74,6 +74,11 @@ impl Queue {
                 return taken;
             }
         }
+    }
+
+    pub(crate) fn retain_last_deliveries(&mut self) {
+        self.decoded.retain(|decoded| decoded.acquisition.is_last_delivery);
+        self.fetched.retain(|fetched| fetched.acquisitions[0].is_last_delivery);
     }
 
     /// Frees the memory of records that will not be delivered.
@@ -157,6 +162,7 @@ impl Fetched {
                 )
             };
             records.stamp.delivery_count = acquisition.delivery_count;
+            records.stamp.is_last_delivery = acquisition.is_last_delivery;
             parts.push(Decoded {
                 acquisition: acquisition.clone(),
                 records: Arc::new(records),

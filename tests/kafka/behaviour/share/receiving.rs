@@ -214,3 +214,17 @@ async fn the_blocking_form_receives_and_acknowledges_and_interceptors_see_it() -
     queue.finished().await;
     Ok(())
 }
+
+#[tokio::test]
+async fn a_last_delivery_is_marked_and_its_release_is_reported() -> TestResult {
+    let queue = queue!(1, 0..1, ("share.delivery.count.limit", "2"));
+    let mut consumer = queue.member().await?;
+    for is_last in [false, true] {
+        let batch = wait_for("a batch", consumer.recv_batch(10)).await?;
+        assert_eq!(Vec::from_iter(batch.iter().map(|job| job.is_last_delivery())), [is_last]);
+        batch.release().await?;
+        assert_eq!(queue.dropped_offsets(), Vec::from_iter(is_last.then_some(0)));
+    }
+    queue.finished().await;
+    Ok(consumer.close().await?)
+}

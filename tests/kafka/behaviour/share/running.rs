@@ -157,11 +157,7 @@ async fn without_a_dead_letter_topic_a_job_that_is_dropped_at_the_delivery_limit
     let queue = queue!(1, 0..1, ("share.delivery.count.limit", "2"));
     for is_last in [false, true] {
         stop_during_an_outage(&queue, OnFailure::Stop).await?;
-        let is_reported = queue
-            .kafka
-            .events
-            .any(|event| matches!(event, ottla::Event::Skipped { error, .. } if error.offset() == Some(0)));
-        assert_eq!(is_reported, is_last);
+        assert_eq!(queue.dropped_offsets(), Vec::from_iter(is_last.then_some(0)));
     }
     Ok(())
 }
