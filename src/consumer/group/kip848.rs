@@ -6,8 +6,9 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
+use super::classic::upgrade;
 use super::rebalance::{LeaveReason, Partitions, Rebalancer, check_assignment_size};
 use super::{LEAVE_TIMEOUT, MembershipEnd, session_expired};
 use crate::client::{Backoff, Coordinator, NEW_TOPIC_GRACE};
@@ -136,15 +137,25 @@ impl Member<'_> {
         let session = shared.settings.session_timeout();
         let mut last_answered = Instant::now();
         let mut fast_heartbeats = 0;
+        let join_by = Instant::now() + shared.settings.max_poll_interval;
         loop {
             let attempt = || async {
+                if Instant::now() < join_by && self.must_wait_to_join(session / 3).await? {
+                    return Ok(None);
+                }
                 let (sent, request) = (Instant::now(), self.request());
-                Ok((sent, self.heartbeat(&request, session / 3).await?, request))
+                Ok(Some((sent, self.heartbeat(&request, session / 3).await?, request)))
             };
             shared.contact.lock().heartbeat.on_sent();
             let time_left = (last_answered + session).saturating_duration_since(Instant::now());
             let (sent, response, request) = match shared.cluster.retry(time_left, attempt).await {
-                Ok(answered) => answered,
+                Ok(Some(answered)) => answered,
+                Ok(None) => {
+                    tracing::debug!("waiting for the classic group's rebalance to end before upgrading it");
+                    last_answered = Instant::now();
+                    sleep(FAST_INTERVAL).await;
+                    continue;
+                }
                 Err(error) if error.is_unanswered() => return session_expired(session, error),
                 Err(error) => return error,
             };
@@ -159,6 +170,16 @@ impl Member<'_> {
             }
             let _ = timeout_at(sent + interval, self.early_heartbeat_needed(&request)).await;
         }
+    }
+
+    /// A join upgrades a classic group, which is not safe during a rebalance. Each attempt to join asks again, so
+    /// that the answer is only one round trip old.
+    async fn must_wait_to_join(&self, limit: Duration) -> Result<bool> {
+        if self.status.lock().epoch != JOIN_EPOCH {
+            return Ok(false);
+        }
+        let instance_id = self.shared.settings.member.instance_id.as_deref();
+        upgrade::is_rebalancing(self.coordinator, &self.rebalancer.offsets.group, instance_id, limit).await
     }
 
     /// A change in what we own or subscribe to is sent at once.

@@ -87,6 +87,38 @@ async fn a_cooperative_member_loses_nothing_when_the_epoch_rises_by_more_than_on
     Ok(())
 }
 
+async fn wait_for_first_round(classic: &TestGroup<'_>) {
+    eventually("the first round has ended", async || {
+        let group = classic.kafka.client.admin().describe_group(&classic.id).await.unwrap();
+        group.members.len() == 2 && group.state == GroupState::Stable
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_member_does_not_upgrade_its_group_between_two_cooperative_rounds() -> TestResult {
+    let kafka = Kafka::start().await?;
+    let classic = TestGroup::new(&kafka, 2, GroupMode::Cooperative).await?;
+    fill(&kafka.client, &classic.topic, 2, 0..2).await?;
+    let mut old = classic.settings(&kafka.client).ack_timeout(TEST_TIMEOUT).await?;
+    // The old member's revocation waits for these acks, so the group stays between its two rounds.
+    let held = take(&mut old, 2).await?;
+    let second = classic.join().await?;
+    wait_for_first_round(&classic).await;
+    let new = TestGroup { mode: GroupMode::Kip848, ..classic.clone() }.join().await?;
+    tokio::time::sleep(seconds(2)).await;
+
+    held.into_iter().for_each(ottla::Received::ack);
+    eventually("the group is upgraded", async || new.control.is_member()).await;
+    old.close().await?;
+    let members = [second, new];
+    wait_for_balance(&members, &[1, 1]).await;
+    for member in members {
+        assert_eq!(member.close().await?, []);
+    }
+    Ok(())
+}
+
 #[tokio::test]
 async fn an_upgrade_between_two_cooperative_rounds_writes_no_output_twice() -> TestResult {
     let kafka = Kafka::start().await?;
@@ -94,8 +126,12 @@ async fn an_upgrade_between_two_cooperative_rounds_writes_no_output_twice() -> T
     fill(&kafka.client, &classic.topic, 2, 0..2).await?;
     let (calls, may_finish) = (Recorder::new(), Arc::new(AtomicBool::new(false)));
     let start = async |mode, may_finish: Arc<AtomicBool>| {
-        let settings =
-            TestGroup { mode, ..classic.clone() }.settings(&kafka.client).ack_timeout(seconds(120));
+        let settings = TestGroup { mode, ..classic.clone() }.settings(&kafka.client);
+        let settings = match mode {
+            // It soon stops waiting for the second round, and then acts as another client's member would.
+            GroupMode::Kip848 => settings.max_poll_interval(seconds(3)),
+            _ => settings.ack_timeout(seconds(120)),
+        };
         let consumer = settings.guarantee(Guarantee::exactly_once_kafka(unique("id"))).await?;
         let (calls, output) = (calls.clone(), output.clone());
         Ok::<_, ottla::Error>(BackgroundRun::start(consumer.run(async move |message, mut out| {
@@ -111,11 +147,7 @@ async fn an_upgrade_between_two_cooperative_rounds_writes_no_output_twice() -> T
     eventually("both handlers run", async || calls.len() == 2).await;
     // The old member's revocation waits for its handler, so the group stays between its two rounds.
     let second = start(GroupMode::Cooperative, Arc::new(true.into())).await?;
-    eventually("the first round has ended", async || {
-        let group = kafka.client.admin().describe_group(&classic.id).await.unwrap();
-        group.members.len() == 2 && group.state == GroupState::Stable
-    })
-    .await;
+    wait_for_first_round(&classic).await;
     let new = start(GroupMode::Kip848, Arc::new(true.into())).await?;
     committed_numbers(&kafka, &output, 1).await;
 

@@ -236,7 +236,7 @@ fn by_topic<'a>(partitions: impl IntoIterator<Item = &'a TopicPartition>) -> Vec
     group_by_topic(numbered).map(|(topic, partitions)| MemberTopic { topic, partitions }).collect()
 }
 
-fn flatten(topics: &[MemberTopic]) -> impl Iterator<Item = TopicPartition> {
+pub(super) fn flatten(topics: &[MemberTopic]) -> impl Iterator<Item = TopicPartition> {
     topics.iter().flat_map(|topic| {
         let name = Arc::from(&*topic.topic);
         topic.partitions.iter().map(move |number| TopicPartition::of(&name, *number))

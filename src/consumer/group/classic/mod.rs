@@ -10,6 +10,7 @@ mod heartbeat;
 mod join;
 pub(super) mod mismatch;
 mod racks;
+pub(super) mod upgrade;
 
 use std::collections::BTreeSet;
 use std::pin::pin;
