@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use regex_lite::Regex;
 
 use crate::error::printable;
@@ -72,6 +74,11 @@ pub(crate) struct Uuid(pub(crate) u128);
 impl Uuid {
     /// What a broker without topic ids (before Kafka 2.8) reports.
     pub(crate) const NONE: Self = Self(0);
+
+    /// As Kafka's tools print it. `None` for [`NONE`](Self::NONE).
+    pub(crate) fn to_text(self) -> Option<String> {
+        (self != Self::NONE).then(|| BASE64_URL_SAFE_NO_PAD.encode(self.0.to_be_bytes()))
+    }
 
     /// Whether the two are known to name different topics.
     pub(crate) fn differs_from(self, other: Self) -> bool {

@@ -13,7 +13,7 @@ use ottla::{BoxError, Checkpoint, Commit, Failure, OffsetStore, TopicPartition, 
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
-use tokio_postgres::{Client, Config, Error, NoTls};
+use tokio_postgres::{Client, Config, Error, NoTls, Row};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How soon a server that has vanished, as in a failover, breaks the connection.
@@ -26,14 +26,15 @@ const SESSION: &str = "SET idle_in_transaction_session_timeout = '30s'; SET stat
 const LOCK_SCHEMA: &str = "SELECT pg_advisory_xact_lock(hashtext('kafka_offsets'))";
 /// It serves one group. Give another group its own table, or its own schema through `search_path`.
 const OFFSETS: &str = "CREATE TABLE IF NOT EXISTS kafka_offsets (
-    topic text, partition bigint, next_offset bigint NOT NULL, PRIMARY KEY (topic, partition))";
+    topic text, partition bigint, next_offset bigint NOT NULL, topic_id text, PRIMARY KEY (topic, partition))";
 
 const SELECT_OFFSET: &str = "SELECT next_offset FROM kafka_offsets WHERE topic = $1 AND partition = $2";
+const SELECT_TOPIC_ID: &str = "SELECT topic_id FROM kafka_offsets WHERE topic = $1 AND partition = $2";
 // These two fence a zombie. If another transaction has written the row, each waits for it to end and then checks
 // its condition again. So of two workers that expect the same offset, only one changes a row.
-const INSERT_OFFSET: &str = "INSERT INTO kafka_offsets VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
-const UPDATE_OFFSET: &str =
-    "UPDATE kafka_offsets SET next_offset = $3 WHERE topic = $1 AND partition = $2 AND next_offset = $4";
+const INSERT_OFFSET: &str = "INSERT INTO kafka_offsets VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+const UPDATE_OFFSET: &str = "UPDATE kafka_offsets SET next_offset = $3, topic_id = $4
+    WHERE topic = $1 AND partition = $2 AND next_offset = $5 AND topic_id IS NOT DISTINCT FROM $6";
 
 pub(crate) struct Postgres {
     config: Config,
@@ -108,6 +109,14 @@ impl Postgres {
         }
     }
 
+    async fn select(&self, query: &str, partition: &TopicPartition) -> Result<Option<Row>, BoxError> {
+        let connection = self.take_connection().await?;
+        let number = i64::from(partition.partition());
+        let row = connection.query_opt(query, &[&partition.topic(), &number]).await?;
+        self.keep_connection(connection);
+        Ok(row)
+    }
+
     /// A connection is kept only after a call that succeeded, so the next call never gets one in an unknown state.
     fn keep_connection(&self, connection: Connection) {
         if let Ok(mut idle) = self.idle.lock() {
@@ -121,11 +130,11 @@ impl OffsetStore for Postgres {
     type Tx = Transaction;
 
     async fn load(&self, partition: &TopicPartition) -> Result<Option<i64>, BoxError> {
-        let connection = self.take_connection().await?;
-        let number = i64::from(partition.partition());
-        let row = connection.query_opt(SELECT_OFFSET, &[&partition.topic(), &number]).await?;
-        self.keep_connection(connection);
-        Ok(row.map(|row| row.try_get(0)).transpose()?)
+        Ok(self.select(SELECT_OFFSET, partition).await?.map(|row| row.try_get(0)).transpose()?)
+    }
+
+    async fn load_topic_id(&self, partition: &TopicPartition) -> Result<Option<String>, BoxError> {
+        Ok(self.select(SELECT_TOPIC_ID, partition).await?.map_or(Ok(None), |row| row.try_get(0))?)
     }
 
     async fn begin(&self) -> Result<Transaction, BoxError> {
@@ -142,9 +151,11 @@ impl OffsetStore for Postgres {
         for at in checkpoints {
             let (topic, partition) = (at.partition.topic(), i64::from(at.partition.partition()));
             let changed_rows = match at.expected {
-                None => tx.execute(INSERT_OFFSET, &[&topic, &partition, &at.next]).await?,
+                None => tx.execute(INSERT_OFFSET, &[&topic, &partition, &at.next, &at.topic_id]).await?,
                 Some(expected) => {
-                    tx.execute(UPDATE_OFFSET, &[&topic, &partition, &at.next, &expected]).await?
+                    let (id, expected_id) = (&at.topic_id, &at.expected_topic_id);
+                    tx.execute(UPDATE_OFFSET, &[&topic, &partition, &at.next, id, &expected, expected_id])
+                        .await?
                 }
             };
             if changed_rows == 0 {

@@ -9,7 +9,8 @@ use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params_from_iter};
 
 const OFFSETS: &str = "CREATE TABLE IF NOT EXISTS offsets (
-    topic TEXT NOT NULL, partition INTEGER NOT NULL, next INTEGER NOT NULL, PRIMARY KEY (topic, partition))";
+    topic TEXT NOT NULL, partition INTEGER NOT NULL, next INTEGER NOT NULL, topic_id TEXT,
+    PRIMARY KEY (topic, partition))";
 
 #[derive(Clone)]
 pub(crate) struct Sqlite(Arc<Mutex<Connection>>);
@@ -32,6 +33,10 @@ impl Sqlite {
         connection.busy_timeout(Duration::from_secs(10))?;
         connection.pragma_update(None, "journal_mode", "WAL")?;
         connection.execute_batch(OFFSETS)?;
+        // A file from before the store kept topic ids lacks their column.
+        if !connection.column_exists(None::<&str>, "offsets", "topic_id")? {
+            connection.execute_batch("ALTER TABLE offsets ADD COLUMN topic_id TEXT")?;
+        }
         connection.execute_batch(schema)?;
         Ok(Self(Arc::new(Mutex::new(connection))))
     }
@@ -49,9 +54,15 @@ impl Sqlite {
     }
 }
 
-fn stored_offset(connection: &Connection, partition: &TopicPartition) -> rusqlite::Result<Option<i64>> {
-    let mut select = connection.prepare("SELECT next FROM offsets WHERE topic = ? AND partition = ?")?;
-    select.query_row((partition.topic(), partition.partition()), |row| row.get(0)).optional()
+/// The partition's offset and its topic id.
+fn stored(
+    connection: &Connection,
+    partition: &TopicPartition,
+) -> rusqlite::Result<(Option<i64>, Option<String>)> {
+    let mut select =
+        connection.prepare("SELECT next, topic_id FROM offsets WHERE topic = ? AND partition = ?")?;
+    let row = select.query_row((partition.topic(), partition.partition()), |row| row.try_into());
+    row.optional().map(Option::unwrap_or_default)
 }
 
 #[async_trait]
@@ -60,7 +71,12 @@ impl OffsetStore for Sqlite {
 
     async fn load(&self, partition: &TopicPartition) -> Result<Option<i64>, BoxError> {
         let partition = partition.clone();
-        self.with(move |connection| stored_offset(connection, &partition)).await
+        self.with(move |connection| Ok(stored(connection, &partition)?.0)).await
+    }
+
+    async fn load_topic_id(&self, partition: &TopicPartition) -> Result<Option<String>, BoxError> {
+        let partition = partition.clone();
+        self.with(move |connection| Ok(stored(connection, &partition)?.1)).await
     }
 
     async fn begin(&self) -> Result<Statements, BoxError> {
@@ -72,14 +88,14 @@ impl OffsetStore for Sqlite {
         self.with(move |connection| {
             // The write lock comes first, so nobody can move the offset between the check and the write.
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            if stored_offset(&transaction, &at.partition)? != at.expected {
+            if stored(&transaction, &at.partition)? != (at.expected, at.expected_topic_id) {
                 return Ok(Commit::Stale);
             }
             for (sql, parameters) in statements.0 {
                 transaction.execute(sql, params_from_iter(parameters))?;
             }
-            let row = (at.partition.topic(), at.partition.partition(), at.next);
-            transaction.execute("INSERT OR REPLACE INTO offsets VALUES (?, ?, ?)", row)?;
+            let row = (at.partition.topic(), at.partition.partition(), at.next, at.topic_id);
+            transaction.execute("INSERT OR REPLACE INTO offsets VALUES (?, ?, ?, ?)", row)?;
             transaction.commit().map(|()| Commit::Done)
         })
         .await

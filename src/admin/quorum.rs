@@ -81,7 +81,7 @@ impl Admin {
                 return Ok(());
             }
             // The voter with this id may also be an older one, with another directory.
-            let directory_id = format_directory_id(request.voter_directory_id);
+            let directory_id = request.voter_directory_id.to_text();
             let voters = self.describe_quorum().await?.voters;
             let is_added = voters.iter().any(|voter| voter.id == id && voter.directory_id == directory_id);
             if is_added { Ok(()) } else { Error::check(ErrorCode::DUPLICATE_VOTER) }
@@ -162,7 +162,7 @@ fn quorum_in(response: DescribeQuorumResponse) -> Result<QuorumDescription> {
             let format = |QuorumListener { name, host, port }| format!("{name}://{}", Address { host, port });
             members.push(QuorumNode {
                 id: replica.replica_id,
-                directory_id: format_directory_id(replica.replica_directory_id),
+                directory_id: replica.replica_directory_id.to_text(),
                 listeners: listeners.map(format).collect(),
                 log_end_offset: known(replica.log_end_offset),
                 last_fetch_timestamp: known(replica.last_fetch_timestamp),
@@ -179,10 +179,6 @@ fn quorum_in(response: DescribeQuorumResponse) -> Result<QuorumDescription> {
         voters: members(quorum.current_voters),
         observers: members(quorum.observers),
     })
-}
-
-fn format_directory_id(id: Uuid) -> Option<String> {
-    (id != Uuid::NONE).then(|| BASE64_URL_SAFE_NO_PAD.encode(id.0.to_be_bytes()))
 }
 
 fn parse_directory_id(text: &str) -> Result<Uuid> {

@@ -57,7 +57,10 @@ async fn watch_for_truncation(shared: &Shared) {
     }
 }
 
-async fn log_ends(shared: &Shared, partitions: impl Iterator<Item = &TopicPartition>) -> Result<OffsetMap> {
+pub(super) async fn log_ends(
+    shared: &Shared,
+    partitions: impl Iterator<Item = &TopicPartition>,
+) -> Result<OffsetMap> {
     let timestamps = partitions.map(|partition| (partition.clone(), LATEST_TIMESTAMP)).collect();
     shared.cluster.list_offsets(&timestamps, Isolation::ReadUncommitted).await
 }
@@ -108,7 +111,8 @@ async fn find_uncommitted(control: &Control, ends: &OffsetMap) -> Option<Vec<Unc
     if let Some(load) = &shared.settings.load_stored_offset {
         // Kafka's copy may be from a store that has since been emptied or restored.
         for (partition, end) in ends {
-            load(partition.clone()).await.filter(|stored| stored >= end)?;
+            let topic_id = shared.with(|state| state.topic_id(partition.topic()))?.uuid.to_text();
+            load(partition.clone(), topic_id).await.filter(|stored| stored >= end)?;
         }
         return Some(uncommitted);
     }

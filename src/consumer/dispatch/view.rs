@@ -11,6 +11,7 @@ use crate::collections::SortedMap;
 use crate::consumer::control::Control;
 use crate::consumer::shared::Shared;
 use crate::consumer::subscription;
+use crate::consumer::until_end::log_ends;
 use crate::monitoring::HandlerMeters;
 use crate::runtime::Runtime;
 use crate::typed::DecodeQueue;
@@ -119,10 +120,23 @@ impl ConsumerView {
         self.shared().topics.lock().is_subscribed(topic)
     }
 
-    /// Whether we saw the partition's topic being created again, and no member has committed in the new one.
-    pub(crate) async fn is_uncommitted_since_recreation(&self, partition: &TopicPartition) -> Result<bool> {
-        let has_seen = self.shared().with(|state| state.has_seen_recreated(partition.topic()));
-        Ok(has_seen && self.committed(partition).await?.is_none())
+    /// The id of the partition's topic, as text. `None` if the broker has no topic ids.
+    pub(crate) fn topic_id(&self, partition: &TopicPartition) -> Option<String> {
+        self.shared().with(|state| state.topic_id(partition.topic()))?.uuid.to_text()
+    }
+
+    /// Whether we saw the partition's topic being created again.
+    pub(crate) fn has_seen_recreated(&self, partition: &TopicPartition) -> bool {
+        self.shared().with(|state| state.has_seen_recreated(partition.topic()))
+    }
+
+    /// Whether the partition has never reached `offset`, and reading would quietly go on from its end.
+    pub(crate) async fn would_skip_to_end(&self, partition: &TopicPartition, offset: i64) -> Result<bool> {
+        if self.shared().settings.fails_on_out_of_range {
+            return Ok(false);
+        }
+        let ends = log_ends(self.shared(), [partition].into_iter()).await?;
+        Ok(ends.get(partition).is_some_and(|end| offset > *end))
     }
 
     /// Commits the acked offsets to Kafka now.

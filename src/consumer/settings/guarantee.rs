@@ -54,9 +54,9 @@ mod sealed {
         }
     }
 
-    /// Asks the user's store for a partition's offset. It gives `None` if the store has none, or fails.
+    /// Asks the user's store for a partition's offset in the topic with this id. It gives `None` if the store has none, or fails.
     pub(crate) type LoadStoredOffset =
-        Arc<dyn Fn(TopicPartition) -> BoxFuture<'static, Option<i64>> + Send + Sync>;
+        Arc<dyn Fn(TopicPartition, Option<String>) -> BoxFuture<'static, Option<i64>> + Send + Sync>;
 
     /// When offsets are committed, and where.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -249,6 +249,7 @@ impl State {
                 && partition.phase == Phase::Active
                 && partition.topic_exists()
                 && !partition.is_halted
+                && self.topic_id(partition.name.topic()).is_some()
         });
         waiting.map(|partition| (partition.fetch_id(), partition.name.clone())).collect()
     }

@@ -27,7 +27,7 @@ impl TopicIds {
 }
 
 impl State {
-    pub(super) fn topic_id(&self, topic: &str) -> Option<TopicId> {
+    pub(crate) fn topic_id(&self, topic: &str) -> Option<TopicId> {
         self.topic_ids.current.get(topic).copied()
     }
 

@@ -1,6 +1,6 @@
 //! A topic is deleted, and another takes its name. Nothing of the first may reach the second.
 
-use ottla::{ConsumerBuilder, Guarantee};
+use ottla::{ConsumerBuilder, Event, Guarantee, OffsetStore};
 
 use crate::support::*;
 
@@ -88,5 +88,55 @@ async fn an_idle_producer_goes_on_with_the_new_topic() -> TestResult {
     }
     wait_for("the flush", producer.close()).await?;
     assert_eq!(numbers_in(&kafka, &topic).await?, [1, 2, 3]);
+    Ok(())
+}
+
+/// Runs a new consumer to the end of the topic.
+async fn store_all(test_group: &TestGroup<'_>, store: impl OffsetStore<Tx = Vec<u32>>) -> TestResult {
+    let settings = test_group.settings(&test_group.kafka.client).until_end();
+    let consumer = settings.guarantee(Guarantee::exactly_once_store(store)).await?;
+    let run = consumer.run(async |message, mut numbers: Vec<u32>| {
+        numbers.push(number_of(message.value()));
+        Ok(numbers)
+    });
+    Ok(wait_for("the run", run).await?)
+}
+
+#[tokio::test]
+async fn a_store_with_topic_ids_starts_over_although_no_consumer_saw_the_deletion() -> TestResult {
+    let kafka = Kafka::start().await?;
+    let test_group = group_with_records(&kafka, GroupMode::Range).await?;
+    let store = MemoryStore::default();
+    // An offset that was stored without a topic id is kept, and gets one without any new message.
+    store_all(&test_group, store.clone()).await?;
+    assert!(store.with(|contents| contents.topic_ids.values().all(Option::is_none)));
+    store_all(&test_group, StoreWithTopicIds(store.clone())).await?;
+
+    // The second topic ends at the stored offset, and the third goes beyond it.
+    for numbers in [20..40, 40..70] {
+        kafka.recreate(&test_group.topic, 1).await?;
+        fill(&kafka.client, &test_group.topic, 1, numbers.clone()).await?;
+        for _ in 0..2 {
+            store_all(&test_group, StoreWithTopicIds(store.clone())).await?;
+            assert_eq!(store.sorted_numbers(), Vec::from_iter(0..numbers.end));
+        }
+    }
+    assert!(kafka.events.any(|event| matches!(event, Event::TopicRecreated { .. })));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_store_without_topic_ids_starts_over_if_the_new_topic_ends_before_its_offset() -> TestResult {
+    let kafka = Kafka::start().await?;
+    let test_group = group_with_records(&kafka, GroupMode::Range).await?;
+    let store = MemoryStore::default();
+    store_all(&test_group, store.clone()).await?;
+    // A group without offsets in Kafka, as after their expiry, is no sign of a new topic.
+    store_all(&TestGroup { id: unique("group"), ..test_group.clone() }, store.clone()).await?;
+
+    kafka.recreate(&test_group.topic, 1).await?;
+    fill(&kafka.client, &test_group.topic, 1, 20..25).await?;
+    store_all(&test_group, store.clone()).await?;
+    assert_eq!(store.sorted_numbers(), Vec::from_iter(0..25));
     Ok(())
 }

@@ -30,7 +30,7 @@ pub(crate) use runs::{
     BackgroundRun, ConcurrencyCounter, assert_ordered_modulo, commits_of, fill_keyed, fill_with_keys,
     hot_key, sorted,
 };
-pub(crate) use store::{MemoryStore, StoreFault};
+pub(crate) use store::{MemoryStore, StoreFault, StoreWithTopicIds};
 pub(crate) use test_group::{
     GroupMode, SESSION_TIMEOUT, TestGroup, group_with_records, wait_for_assignments,
 };

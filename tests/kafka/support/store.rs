@@ -18,6 +18,8 @@ pub(crate) enum StoreFault {
 #[derive(Default)]
 pub(crate) struct Contents {
     pub(crate) offsets: BTreeMap<TopicPartition, i64>,
+    /// Only [`StoreWithTopicIds`] keeps any.
+    pub(crate) topic_ids: BTreeMap<TopicPartition, Option<String>>,
     pub(crate) numbers: Vec<u32>,
     pub(crate) stale_commits: usize,
     /// The most partitions that one transaction has covered.
@@ -67,15 +69,43 @@ impl OffsetStore for MemoryStore {
         self.fail_if_next(StoreFault::BeforeCommit)?;
         self.fail_if_next(StoreFault::Panic).unwrap();
         let commit = self.with(|contents| {
-            if at.iter().any(|at| contents.offsets.get(&at.partition).copied() != at.expected) {
+            let is_stale = |at: &Checkpoint| {
+                contents.offsets.get(&at.partition).copied() != at.expected
+                    || contents.topic_ids.get(&at.partition).cloned().flatten() != at.expected_topic_id
+            };
+            if at.iter().any(is_stale) {
                 contents.stale_commits += 1;
                 return Commit::Stale;
             }
             contents.offsets.extend(at.iter().map(|at| (at.partition.clone(), at.next)));
+            contents.topic_ids.extend(at.iter().map(|at| (at.partition.clone(), at.topic_id.clone())));
             contents.widest_commit = contents.widest_commit.max(at.len());
             contents.numbers.extend(numbers);
             Commit::Done
         });
         self.fail_if_next(StoreFault::AfterCommit).map(|()| commit)
+    }
+}
+
+pub(crate) struct StoreWithTopicIds(pub(crate) MemoryStore);
+
+#[async_trait]
+impl OffsetStore for StoreWithTopicIds {
+    type Tx = Vec<u32>;
+
+    async fn load(&self, partition: &TopicPartition) -> Result<Option<i64>, BoxError> {
+        self.0.load(partition).await
+    }
+
+    async fn load_topic_id(&self, partition: &TopicPartition) -> Result<Option<String>, BoxError> {
+        Ok(self.0.with(|contents| contents.topic_ids.get(partition).cloned().flatten()))
+    }
+
+    async fn begin(&self) -> Result<Vec<u32>, BoxError> {
+        self.0.begin().await
+    }
+
+    async fn commit(&self, numbers: Vec<u32>, at: &Checkpoint) -> Result<Commit, BoxError> {
+        self.0.commit(numbers, at).await
     }
 }

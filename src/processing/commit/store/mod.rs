@@ -1,5 +1,6 @@
 //! Exactly once from Kafka to the user's store, which keeps each offset with the output.
 
+mod stored;
 mod strategy;
 
 use std::fmt;
@@ -8,7 +9,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use self::strategy::{StoreStrategy, call_store};
+use self::stored::Stored;
+use self::strategy::StoreStrategy;
 use crate::consumer::{CommitMode, LoadStoredOffset, Sealed};
 use crate::processing::Failure;
 use crate::processing::handler::{Handler, HandlerInput, StateHandler, erase, erase_with_state};
@@ -51,7 +53,20 @@ pub trait OffsetStore: Send + Sync + 'static {
         let _ = (tx, at);
         Err(NoCommitAll.into())
     }
+
+    /// The [`Checkpoint::topic_id`] that was stored with the partition's offset, or `None` if there is none.
+    ///
+    /// It shows that a topic has been deleted and created again, so that its new records are not skipped. If you
+    /// implement it, a commit must also check `at.expected_topic_id` and store `at.topic_id`, in its atomic step.
+    async fn load_topic_id(&self, partition: &TopicPartition) -> Result<Option<String>, BoxError> {
+        let _ = partition;
+        Err(NoTopicIds.into())
+    }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("this store does not implement OffsetStore::load_topic_id")]
+struct NoTopicIds;
 
 #[derive(Debug, thiserror::Error)]
 #[error("across_partitions needs OffsetStore::commit_all")]
@@ -77,6 +92,10 @@ impl<S: OffsetStore + ?Sized> OffsetStore for Arc<S> {
     async fn commit_all(&self, tx: Self::Tx, at: &[Checkpoint]) -> Result<Commit, BoxError> {
         (**self).commit_all(tx, at).await
     }
+
+    async fn load_topic_id(&self, partition: &TopicPartition) -> Result<Option<String>, BoxError> {
+        (**self).load_topic_id(partition).await
+    }
 }
 
 /// One step of a partition's stored offset.
@@ -89,12 +108,17 @@ pub struct Checkpoint {
     pub expected: Option<i64>,
     /// What it should hold afterwards: the offset to read next.
     pub next: i64,
+    /// The topic id that the store should hold now. `None` unless it implements [`OffsetStore::load_topic_id`].
+    pub expected_topic_id: Option<String>,
+    /// The id of the topic that `next` belongs to, as the 22 characters that Kafka's tools print. `None` unless the
+    /// store implements [`OffsetStore::load_topic_id`], and before Kafka 2.8.
+    pub topic_id: Option<String>,
 }
 
 impl Checkpoint {
     /// For testing a store.
     pub fn new(partition: impl Into<TopicPartition>, expected: Option<i64>, next: i64) -> Self {
-        Self { partition: partition.into(), expected, next }
+        Self { partition: partition.into(), expected, next, expected_topic_id: None, topic_id: None }
     }
 }
 
@@ -149,11 +173,11 @@ impl<S: OffsetStore> Sealed for ExactlyOnceStore<S> {
 
     fn load_stored_offset(&self) -> Option<LoadStoredOffset> {
         let store = self.store.clone();
-        Some(Arc::new(move |partition| {
+        Some(Arc::new(move |partition, topic_id| {
             let store = store.clone();
-            Box::pin(
-                async move { call_store("load", END_LOOKUP_TIMEOUT, store.load(&partition)).await.ok()? },
-            )
+            Box::pin(async move {
+                Stored::load(&*store, &partition, topic_id, END_LOOKUP_TIMEOUT).await.ok()?.offset_to_read()
+            })
         }))
     }
 }

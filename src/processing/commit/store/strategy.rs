@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use futures_util::TryFutureExt;
 
-use super::{Checkpoint, Commit, OffsetStore};
+use super::stored::Stored;
+use super::{Commit, OffsetStore};
 use crate::consumer::dispatch::{ConsumerView, FetchId, MessageReader};
 use crate::processing::Failure;
 use crate::processing::commit::send_all;
@@ -14,7 +15,7 @@ use crate::processing::handler::call_guarded;
 use crate::processing::limits::Limits;
 use crate::processing::pending::PendingMessages;
 use crate::processing::strategy::{CommitStrategy, RetryBudget, WorkerError};
-use crate::{BoxError, Error, ErrorKind, Producer, Record, Result, TopicPartition};
+use crate::{BoxError, Error, ErrorKind, Event, Producer, Record, Result, TopicPartition};
 
 pub(super) struct StoreStrategy<S> {
     pub(super) store: Arc<S>,
@@ -26,7 +27,7 @@ pub(super) struct StoreStrategy<S> {
 #[derive(Default)]
 pub(super) struct StoredOffsets {
     /// What the store held for each partition when we last loaded or committed.
-    offsets: BTreeMap<TopicPartition, Option<i64>>,
+    offsets: BTreeMap<TopicPartition, Stored>,
     /// The partition of the latest call to the store, which a failure is reported for.
     latest: Option<TopicPartition>,
     seen_assignment_version: Option<u64>,
@@ -41,7 +42,7 @@ impl<S: OffsetStore> StoreStrategy<S> {
         next: BTreeMap<TopicPartition, i64>,
     ) -> Result<(), WorkerError> {
         let checkpoint = |(partition, next): (&TopicPartition, &i64)| {
-            Checkpoint::new(partition, stored.offsets.get(partition).copied().flatten(), *next)
+            stored.offsets.get(partition).unwrap_or(&Stored::default()).checkpoint(partition, *next)
         };
         let checkpoints = Vec::from_iter(next.iter().map(checkpoint));
         let call = match &checkpoints[..] {
@@ -53,7 +54,9 @@ impl<S: OffsetStore> StoreStrategy<S> {
         let outcome = call_store("commit", self.consumer.max_poll_interval(), call).await;
         match outcome {
             Ok(Commit::Done) => {
-                stored.offsets.extend(next.into_iter().map(|(partition, offset)| (partition, Some(offset))));
+                for (partition, offset) in next {
+                    stored.offsets.entry(partition).or_default().on_committed(offset);
+                }
                 stored.retry_budget.reset();
                 Ok(())
             }
@@ -99,18 +102,33 @@ impl<S: OffsetStore> StoreStrategy<S> {
         partition: TopicPartition,
     ) -> Result<(), WorkerError> {
         stored.latest = Some(partition.clone());
-        let mut offset = self.load(&partition).await?;
-        if stored.offsets.insert(partition.clone(), offset).flatten() != offset {
+        let loaded = self.load(&partition).await?;
+        let (mut offset, is_of_deleted_topic) = (loaded.offset, loaded.is_of_deleted_topic());
+        let lacks_topic_id = loaded.topic_id.is_none() && loaded.read_topic_id.is_some();
+        if stored.offsets.insert(partition.clone(), loaded).and_then(|before| before.offset) != offset {
             // Some member is making progress, so the store works.
             stored.retry_budget.reset();
         }
-        if self.consumer.is_uncommitted_since_recreation(&partition).await.map_err(WorkerError::Retry)? {
-            // The store has no topic ids, so its offset is that of the deleted topic, and we reset it. We
-            // then commit in Kafka, which deletes offsets with their topic. That commit tells the next owner
-            // that the store has been reset already.
-            self.commit_offset(stored, partition, 0).await?;
+        if is_of_deleted_topic == Some(true) {
+            // The store is left as it is until we have read from the new topic. Topic ids have no order, so it may be
+            // our own metadata that is out of date, and then no fetch succeeds.
+            self.report_recreated(&partition);
+            reader.start_at_stored_offset(id, Some(0));
+            return Ok(());
+        }
+        if is_of_deleted_topic.is_none()
+            && self.shows_recreation(&partition, offset).await.map_err(WorkerError::Retry)?
+        {
+            // We reset the store's offset, and then commit in Kafka. That commit tells the next owner that the store
+            // has been reset already.
+            self.commit_offset(stored, partition.clone(), 0).await?;
+            self.report_recreated(&partition);
             reader.start_at_stored_offset(id, Some(0));
             return self.consumer.commit().await.map_err(WorkerError::Retry);
+        }
+        if let Some(offset) = offset.filter(|_| lacks_topic_id) {
+            // A quiet partition would otherwise stay without a topic id until its next message.
+            self.commit_offset(stored, partition.clone(), offset).await?;
         }
         if offset.is_none() && self.starts_from_group {
             offset = self.consumer.committed(&partition).await.map_err(WorkerError::Retry)?;
@@ -122,14 +140,33 @@ impl<S: OffsetStore> StoreStrategy<S> {
         Ok(())
     }
 
-    async fn load(&self, partition: &TopicPartition) -> Result<Option<i64>, WorkerError> {
-        let stored = call_store("load", self.consumer.max_poll_interval(), self.store.load(partition)).await;
-        match stored.map_err(WorkerError::Retry)? {
+    /// Whether an offset that is stored without a topic id is known to be of a deleted topic. Kafka deletes a group's
+    /// offsets with their topic. But they can also expire, so their absence is not enough.
+    async fn shows_recreation(&self, partition: &TopicPartition, offset: Option<i64>) -> Result<bool> {
+        let has_seen = self.consumer.has_seen_recreated(partition);
+        if !has_seen && offset <= Some(0) || self.consumer.committed(partition).await?.is_some() {
+            return Ok(false);
+        }
+        Ok(has_seen || self.consumer.would_skip_to_end(partition, offset.unwrap_or(0)).await?)
+    }
+
+    /// A consumer that was running at the time has reported it already.
+    fn report_recreated(&self, partition: &TopicPartition) {
+        if !self.consumer.has_seen_recreated(partition) {
+            self.consumer.cluster().emit(Event::TopicRecreated { partition: partition.clone() });
+        }
+    }
+
+    async fn load(&self, partition: &TopicPartition) -> Result<Stored, WorkerError> {
+        let (topic_id, limit) = (self.consumer.topic_id(partition), self.consumer.max_poll_interval());
+        let stored =
+            Stored::load(&*self.store, partition, topic_id, limit).await.map_err(WorkerError::Retry)?;
+        match stored.offset {
             Some(offset) if offset < 0 => Err(WorkerError::Stop(
                 Error::invalid(format!("the store holds offset {offset} for {partition}"))
                     .with_remedy("have load return None where it has no offset"),
             )),
-            stored => Ok(stored),
+            _ => Ok(stored),
         }
     }
 }
@@ -165,7 +202,7 @@ impl<S: OffsetStore> CommitStrategy for StoreStrategy<S> {
         }
         // A start is stored at once. A restart would otherwise start later, and skip what came between.
         for (partition, start) in reader.late_starts() {
-            if stored.offsets.get(&partition) == Some(&None) {
+            if stored.offsets.get(&partition).is_some_and(|held| held.offset.is_none()) {
                 self.commit_offset(stored, partition, start).await?;
             }
         }
@@ -181,7 +218,7 @@ impl<S: OffsetStore> CommitStrategy for StoreStrategy<S> {
     ) -> Result<(), WorkerError> {
         self.prepare(stored, reader).await?;
         for (partition, end) in reader.reached_ends() {
-            if stored.offsets.get(&partition).is_some_and(|offset| *offset < Some(end)) {
+            if stored.offsets.get(&partition).is_some_and(|held| held.offset_to_read() < Some(end)) {
                 let _permit = limits.permit().await;
                 self.commit_offset(stored, partition, end).await?;
             }
