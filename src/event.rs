@@ -88,8 +88,8 @@ pub enum Event {
         /// The cause.
         error: Error,
     },
-    /// A run has skipped a message, or a batch, whose handler failed. In a share group it may also have released a
-    /// message at the delivery limit.
+    /// A run has skipped a message, or a batch, whose handler failed. Or a share consumer has not finished a record
+    /// in its last delivery, so that the broker drops it.
     #[non_exhaustive]
     Skipped {
         /// Names the message and the cause.
@@ -176,7 +176,8 @@ pub enum Event {
         error: Error,
     },
     /// A typed consumer's decoder has a [transient](crate::codec::CodecError::transient) failure, as when a schema
-    /// registry is down. It is emitted once for each outage. The consumer keeps trying.
+    /// registry is down. It is emitted once for each outage, and once before that if a call has waited for 5 s and
+    /// is far from its timeout. The consumer keeps trying.
     #[non_exhaustive]
     DecodeStalled {
         /// Names the first message that has to wait, and the cause.

@@ -20,6 +20,8 @@ use crate::{Event, Message, Result};
 
 /// The first and the longest pause before a retry, under `recv`.
 pub(crate) const RECV_PAUSES: RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(1);
+/// A call that takes this long is reported before it fails. A frozen registry fails only after all its timeouts.
+const SLOW_CALL: Duration = Duration::from_secs(5);
 
 /// A typed topic with its types erased, as a consumer's settings hold it.
 #[derive(Clone)]
@@ -30,13 +32,15 @@ struct Erased {
     new_slot: Box<dyn Fn() -> Box<dyn Slot> + Send + Sync>,
     /// Each message that is being retried holds a clone, so that only the first of an outage raises an event.
     outage: Arc<()>,
+    /// The same, for each message whose call has been slow.
+    slow_call: Arc<()>,
 }
 
 impl TopicDecoder {
     pub(crate) fn of<K: Decode + Clone, V: Decode + Clone>(topic: &Topic<K, V>) -> Self {
         let (name, topic) = (topic.name().to_owned(), Arc::new(topic.clone()));
         let new_slot = Box::new(move || slot::new(topic.clone()));
-        Self(Arc::new(Erased { name, new_slot, outage: Arc::default() }))
+        Self(Arc::new(Erased { name, new_slot, outage: Arc::default(), slow_call: Arc::default() }))
     }
 
     pub(crate) fn topic(&self) -> &str {
@@ -84,6 +88,7 @@ struct Waiting {
     timer: DeadlineTimer,
     backoff: Backoff,
     outage: Option<Arc<()>>,
+    slow_call: Option<Arc<()>>,
 }
 
 impl DecodeQueue {
@@ -132,7 +137,7 @@ impl DecodeQueue {
         loop {
             let was_running = self.waiting.as_ref().is_some_and(|waiting| waiting.is_running);
             if !was_running && let Some(waiting) = &mut self.waiting {
-                ready!(waiting.poll_until(self.limit / 4, task));
+                ready!(waiting.poll_until(waiting.until, self.limit / 4, task));
             }
             let error = match slot.poll((!was_running).then(&mut message), task) {
                 Poll::Ready(Err(error)) if error.is_transient() => error,
@@ -146,7 +151,21 @@ impl DecodeQueue {
                     if !was_running {
                         (waiting.is_running, waiting.until) = (true, Instant::now() + self.limit);
                     }
-                    ready!(waiting.poll_until(self.limit / 4, task));
+                    if waiting.slow_call.is_none() && self.limit > SLOW_CALL * 2 {
+                        ready!(waiting.poll_until(
+                            waiting.until - (self.limit - SLOW_CALL),
+                            self.limit / 4,
+                            task
+                        ));
+                        let Erased { outage, slow_call, .. } = &*self.decoder.0;
+                        if Arc::strong_count(outage) == 1 && Arc::strong_count(slow_call) == 1 {
+                            let cause = format!("the decoder has been waiting for {SLOW_CALL:?}");
+                            let error = decode_error("the message", &message(), CodecError::transient(cause));
+                            self.cluster.emit(Event::DecodeStalled { error });
+                        }
+                        waiting.slow_call = Some(slow_call.clone());
+                    }
+                    ready!(waiting.poll_until(waiting.until, self.limit / 4, task));
                     slot.truncate(self.len);
                     let cause = format!("the decoder did not finish within {:?}", self.limit);
                     decode_error("the message", &message(), CodecError::transient(cause))
@@ -187,14 +206,21 @@ impl Waiting {
     #[cold]
     fn new() -> Box<Self> {
         let (until, timer) = (Instant::now(), DeadlineTimer::new());
-        Box::new(Self { is_running: false, until, timer, backoff: Backoff::default(), outage: None })
+        Box::new(Self {
+            is_running: false,
+            until,
+            timer,
+            backoff: Backoff::default(),
+            outage: None,
+            slow_call: None,
+        })
     }
 
     /// Waits for `until`, and wakes the task at least once in each `interval`.
     #[cold]
-    fn poll_until(&mut self, interval: Duration, task: &mut Context<'_>) -> Poll<()> {
-        while Instant::now() < self.until {
-            ready!(pin!(self.timer.wake_by(Some(self.until.min(Instant::now() + interval)))).poll(task));
+    fn poll_until(&mut self, until: Instant, interval: Duration, task: &mut Context<'_>) -> Poll<()> {
+        while Instant::now() < until {
+            ready!(pin!(self.timer.wake_by(Some(until.min(Instant::now() + interval)))).poll(task));
         }
         Poll::Ready(())
     }

@@ -64,6 +64,29 @@ async fn a_good_record_is_no_poison_message_for_a_type_that_does_not_match_its_s
 }
 
 #[tokio::test]
+async fn a_misspelt_option_field_is_an_error_that_names_the_field() -> TestResult {
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct A {
+        inner: Option<B>,
+    }
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct B {
+        cuopon: Option<i64>,
+    }
+    let inner =
+        r#"{"type": "record", "name": "B", "fields": [{"name": "coupon", "type": ["null", "long"]}]}"#;
+    let codec =
+        Avro::<A>::new(record_with(&format!(r#"{{"name": "inner", "type": ["null", {inner}]}}"#)).text())?;
+    assert_eq!(decode(&codec, &record(&[0])).await?, A { inner: None });
+    let error = decode(&codec, &record(&[2, 2, 6])).await.unwrap_err();
+    assert!(
+        error.is_transient() && error.to_string().contains("field inner.coupon: the Rust type"),
+        "{error}"
+    );
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_newer_type_reads_old_records() -> TestResult {
     let (server, topic) = (Server::start().await?, unique("topic"));
     let (old, new) = (avro::<AvroV1>(&server.client, 1, &topic), avro::<AvroV2>(&server.client, 2, &topic));

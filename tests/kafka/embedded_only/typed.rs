@@ -134,6 +134,18 @@ async fn a_run_waits_out_an_outage_of_its_decoder_and_gives_up_no_message() -> T
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_decoder_that_hangs_is_reported_after_five_seconds() -> TestResult {
+    let scene = Scene::new(Outage::Hangs).await?;
+    let consumer = scene.builder().max_poll_interval(seconds(300)).await?;
+    let running = BackgroundRun::start(consumer.run(async |_| Ok(())));
+    sleep(seconds(4)).await;
+    assert_eq!(scene.kafka.events.len(), 0);
+    sleep(seconds(3)).await;
+    scene.assert_reported_once("a hang");
+    Ok(running.stop().await?)
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stop_during_an_outage_is_quick_and_loses_nothing() -> TestResult {
     for (form, outage) in FORMS.into_iter().flat_map(|form| [(form, Outage::Fails), (form, Outage::Hangs)]) {
         let (scene, case) = (Scene::new(outage).await?, format!("{form}, {outage:?}"));
