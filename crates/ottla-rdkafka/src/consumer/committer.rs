@@ -14,6 +14,27 @@ use crate::topic_partition_list::{Offset, TopicPartitionList};
 
 type Results = BTreeMap<TopicPartition, ottla::Result<()>>;
 
+#[derive(Clone)]
+struct Failure {
+    code: RDKafkaErrorCode,
+    reason: String,
+}
+
+impl Failure {
+    fn of(error: &ottla::Error) -> Self {
+        let code = match error.kind() {
+            ottla::ErrorKind::Closed => RDKafkaErrorCode::UnknownMemberId,
+            ottla::ErrorKind::NotAssigned => RDKafkaErrorCode::AssignmentLost,
+            _ => code_of(error),
+        };
+        Self { code, reason: reason_of(error) }
+    }
+
+    fn after_loss(code: RDKafkaErrorCode) -> Self {
+        Self { code, reason: "the consumer has lost its assignment".to_owned() }
+    }
+}
+
 pub(super) async fn run(
     shared: Arc<Shared>,
     outsider: ottla::Consumer,
@@ -40,20 +61,26 @@ async fn commit_periodically(shared: &Shared, interval: Duration) {
 async fn send_commits(shared: &Shared, outsider: Control, max_wait: Duration) {
     let mut outage: Option<ottla::Error> = None;
     loop {
-        let next = shared.with(|state| Some((state.commits.pop_front()?, state.group.member.clone())));
-        let Some((commit, member)) = next else {
+        let next = shared.with(|state| Some((state.begin_commit()?, state.group.member.clone())));
+        let Some(((commit, given_up), member)) = next else {
             shared.commit_queued.notified().await;
             continue;
         };
-        let results = match &outage {
+        let results = match (commit.refusal, &outage) {
             _ if commit.offsets.is_empty() => Ok(Results::new()),
-            Some(error) if commit.queued_at.elapsed() >= max_wait => Err(error.clone()),
+            (Some(code), _) => Err(Failure::after_loss(code)),
+            (None, Some(error)) if commit.queued_at.elapsed() >= max_wait => Err(Failure::of(error)),
             _ => {
                 // A member that has left over `max.poll.interval.ms` still commits as that member, and is refused.
                 let control = member.as_ref().unwrap_or(&outsider);
-                let results = control.commit_any_partitions(commit.offsets.clone()).await;
-                outage = results.as_ref().err().filter(|error| error.is_transient()).cloned();
-                results
+                tokio::select! {
+                    biased;
+                    _ = given_up => Err(Failure::after_loss(RDKafkaErrorCode::AssignmentLost)),
+                    results = control.commit_any_partitions(commit.offsets.clone()) => {
+                        outage = results.as_ref().err().filter(|error| error.is_transient()).cloned();
+                        results.map_err(|error| Failure::of(&error))
+                    }
+                }
             }
         };
         report(shared, commit, &results);
@@ -63,26 +90,28 @@ async fn send_commits(shared: &Shared, outsider: Control, max_wait: Duration) {
 fn report(
     shared: &Shared,
     Commit { offsets, caller, wants_callback, .. }: Commit,
-    results: &ottla::Result<Results>,
+    results: &Result<Results, Failure>,
 ) {
     let (mut list, mut failures) = (TopicPartitionList::new(), Vec::new());
     for (name, offset) in &offsets {
-        let result = results.as_ref().and_then(|results| results.get(name).map_or(Ok(&()), Result::as_ref));
+        let failure = match results {
+            Ok(results) => results.get(name).and_then(|result| result.as_ref().err()).map(Failure::of),
+            Err(failure) => Some(failure.clone()),
+        };
         let mut element = list.push(name, Offset::Offset(offset.offset));
         element.set_metadata(&offset.metadata);
-        element.set_error(result.err().map(commit_code));
-        match result {
-            Ok(()) => shared.with(|state| state.on_committed(name, offset.offset)),
-            Err(error) => failures.push(error),
+        element.set_error(failure.as_ref().map(|failure| failure.code));
+        match failure {
+            None => shared.with(|state| state.on_committed(name, offset.offset)),
+            Some(failure) => failures.push(failure),
         }
     }
-    let outcome = failures.last().map_or(Ok(()), |error| Err(commit_code(error)));
-    if let Some(error) = failures.last().filter(|_| caller.is_none()) {
+    let outcome = failures.last().map_or(Ok(()), |failure| Err(failure.code));
+    if let Some(Failure { reason, .. }) = failures.last().filter(|_| caller.is_none()) {
         let text = format!(
-            "the commit of {} of {} partition(s) has failed: {}",
+            "the commit of {} of {} partition(s) has failed: {reason}",
             failures.len(),
-            offsets.len(),
-            reason_of(error)
+            offsets.len()
         );
         shared.inbox.push(Notice::Warning(text));
     }
@@ -91,12 +120,5 @@ fn report(
     }
     if let Some(caller) = caller {
         let _ = caller.send(outcome);
-    }
-}
-
-fn commit_code(error: &ottla::Error) -> RDKafkaErrorCode {
-    match error.kind() {
-        ottla::ErrorKind::Closed => RDKafkaErrorCode::UnknownMemberId,
-        _ => code_of(error),
     }
 }

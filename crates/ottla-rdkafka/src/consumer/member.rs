@@ -159,6 +159,17 @@ pub(super) fn as_pattern(topics: &[String]) -> Option<String> {
     topics.iter().any(is_pattern).then(|| Vec::from_iter(parts).join("|"))
 }
 
+/// ottla cancels a revocation at `max.poll.interval.ms`, and lets go of the partitions without a call of `lost`.
+struct FailCommitsOnDrop<'a>(Option<&'a Shared>);
+
+impl Drop for FailCommitsOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(shared) = self.0 {
+            shared.with(State::fail_commits);
+        }
+    }
+}
+
 struct Listener(Arc<Shared>);
 
 impl Listener {
@@ -174,9 +185,11 @@ impl RebalanceListener for Listener {
     }
 
     async fn revoked(&self, _: &Control, partitions: &[TopicPartition]) {
+        let mut guard = FailCommitsOnDrop(Some(&self.0));
         self.wait_for_context(RebalanceKind::Revoke, partitions).await;
         // The group accepts them only until we have let go.
         self.0.wait_for_commits().await;
+        guard.0.take();
     }
 
     async fn lost(&self, _: &Control, partitions: &[TopicPartition]) {

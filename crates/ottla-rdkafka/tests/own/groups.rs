@@ -2,10 +2,11 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use ottla::testing::{ApiKey, Fault};
 use ottla_rdkafka::ClientContext;
 use ottla_rdkafka::consumer::{CommitMode, Rebalance};
-use ottla_rdkafka::error::RDKafkaErrorCode;
-use ottla_rdkafka::types::RDKafkaRespErr;
+use ottla_rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use ottla_rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 
 use super::*;
 
@@ -134,4 +135,61 @@ fn a_member_starts_while_its_broker_is_down() {
     until(|| code() == Some(RDKafkaErrorCode::AllBrokersDown));
     kafka.0.broker_up(1).unwrap();
     assert_eq!(next(&consumer), (0, 0));
+}
+
+/// A member that has read one message, and commits only when it is told to.
+fn manual_member(kafka: &Kafka) -> BaseConsumer {
+    let consumer = kafka.consumer(&[("enable.auto.commit", "false")]);
+    consumer.subscribe(&[TOPIC]).unwrap();
+    next(&consumer);
+    consumer
+}
+
+fn expel(kafka: &Kafka) {
+    kafka.0.request_errors(RDKafkaApiKey::Heartbeat, &[RDKafkaRespErr::RD_KAFKA_RESP_ERR_ILLEGAL_GENERATION]);
+}
+
+#[test]
+fn commits_from_before_a_loss_are_not_sent_after_the_next_join() {
+    let kafka = Kafka::start(1, 10);
+    let (consumer, cluster) = (manual_member(&kafka), kafka.0.ottla());
+    let loading = Fault::error(ApiKey::OffsetCommit, ottla::ErrorCode::COORDINATOR_LOAD_IN_PROGRESS);
+    cluster.inject(loading.times(usize::MAX));
+    std::thread::scope(|scope| {
+        let in_flight = scope.spawn(|| consumer.commit(&first_at(Offset::Offset(2)), CommitMode::Sync));
+        until(|| cluster.request_count(ApiKey::OffsetCommit) > 0);
+        consumer.commit(&first_at(Offset::Offset(3)), CommitMode::Async).unwrap();
+        let syncs = cluster.request_count(ApiKey::SyncGroup);
+        expel(&kafka);
+        until(|| {
+            consumer.poll(MOMENT);
+            cluster.request_count(ApiKey::SyncGroup) > syncs
+        });
+        cluster.clear_faults();
+        assert_eq!(
+            in_flight.join().unwrap(),
+            Err(KafkaError::ConsumerCommit(RDKafkaErrorCode::AssignmentLost))
+        );
+    });
+    until(|| consumer.poll(MOMENT).is_some() || consumer.assignment().unwrap().count() == 1);
+    // This waits for the queued commit.
+    assert_eq!(consumer.committed(PATIENCE).unwrap().elements()[0].offset(), Offset::Invalid);
+    consumer.commit(&first_at(Offset::Offset(4)), CommitMode::Sync).unwrap();
+    assert_eq!(kafka.committed(), Offset::Offset(4));
+}
+
+#[test]
+fn a_commit_between_a_loss_and_the_next_assignment_is_refused() {
+    let kafka = Kafka::start(1, 10);
+    let (consumer, cluster) = (manual_member(&kafka), kafka.0.ottla());
+    let joins = cluster.request_count(ApiKey::JoinGroup);
+    cluster.inject(Fault::delay(ApiKey::JoinGroup, Duration::from_secs(3)));
+    expel(&kafka);
+    until(|| {
+        consumer.poll(MOMENT);
+        cluster.request_count(ApiKey::JoinGroup) > joins
+    });
+    let outcome = consumer.commit(&first_at(Offset::Offset(2)), CommitMode::Sync);
+    assert_eq!(outcome, Err(KafkaError::ConsumerCommit(RDKafkaErrorCode::UnknownMemberId)));
+    assert_eq!(kafka.committed(), Offset::Invalid);
 }

@@ -48,6 +48,8 @@ pub(crate) struct Group {
     has_joined: bool,
     /// Whether the latest rebalance was an assignment, even an empty one.
     has_assignment: bool,
+    /// Set from a loss of partitions until the next assignment.
+    has_lost_partitions: bool,
     /// Set if the user has called `assign` after `unsubscribe`. The revocation that follows leaves that alone.
     has_own_assignment: bool,
     rebalances: VecDeque<Rebalance>,
@@ -76,6 +78,14 @@ impl Group {
                     RebalanceKind::Lose => true,
                 }
             })
+    }
+
+    /// librdkafka sends a commit after a loss under the old member id, and the group refuses it. Ours would wait
+    /// for the join, and be accepted.
+    pub(super) fn commit_refusal(&self) -> Option<Code> {
+        let is_out =
+            self.has_lost_partitions && self.member.as_ref().is_some_and(|member| !member.is_member());
+        is_out.then_some(Code::UnknownMemberId)
     }
 
     pub(super) fn begin_callback(&mut self) -> Option<Notable> {
@@ -125,8 +135,16 @@ impl State {
         kind: RebalanceKind,
         partitions: &[TopicPartition],
     ) -> oneshot::Receiver<()> {
-        if kind == RebalanceKind::Assign {
-            self.revoke_empty_assignment();
+        match kind {
+            RebalanceKind::Assign => {
+                self.revoke_empty_assignment();
+                self.group.has_lost_partitions = false;
+            }
+            RebalanceKind::Revoke => {}
+            RebalanceKind::Lose => {
+                self.fail_commits();
+                self.group.has_lost_partitions = true;
+            }
         }
         let ((done, is_done), group) = (oneshot::channel(), &mut self.group);
         group.rebalances.push_back(Rebalance {
@@ -228,11 +246,14 @@ impl State {
 
     /// The member has left, and its rebalances are done.
     pub(crate) fn on_left(&mut self) {
+        if !self.group.is_closing {
+            self.fail_commits();
+        }
         let group = &mut self.group;
         let membership = group.member.take().and_then(|member| member.membership().ok());
         group.last_membership = membership.filter(|_| !group.must_leave);
         (group.must_leave, group.has_stalled, group.has_own_assignment) = (false, false, false);
-        (group.has_joined, group.has_assignment) = (false, false);
+        (group.has_joined, group.has_assignment, group.has_lost_partitions) = (false, false, false);
         self.wake_pollers();
     }
 

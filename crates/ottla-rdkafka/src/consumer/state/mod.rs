@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::task::Waker;
 
+use futures_channel::oneshot;
 use ottla::{CommittedOffset, StartAt, TopicPartition};
 
 pub(super) use self::group::{Group, RebalanceKind};
@@ -33,7 +34,9 @@ pub(super) struct State {
     queues: Vec<Queue>,
     pub(super) group: Group,
     /// They are sent in this order, one at a time.
-    pub(super) commits: VecDeque<Commit>,
+    commits: VecDeque<Commit>,
+    /// Dropping it has the committer give up the commit that it is sending.
+    commit_in_flight: Option<oneshot::Sender<()>>,
     /// For the context's `commit_callback`.
     commit_outcomes: VecDeque<CommitOutcome>,
     /// It rises with each poll of any queue.
@@ -144,6 +147,7 @@ impl State {
             queues: vec![Queue::new(main_signal)],
             group: Group::default(),
             commits: VecDeque::new(),
+            commit_in_flight: None,
             commit_outcomes: VecDeque::new(),
             poll_count: 0,
             options,

@@ -25,6 +25,8 @@ pub(crate) struct Commit {
     pub(crate) wants_callback: bool,
     /// When its newest offsets were added.
     pub(crate) queued_at: Instant,
+    /// If set, it is not sent, and fails with this code.
+    pub(crate) refusal: Option<Code>,
 }
 
 impl State {
@@ -85,7 +87,8 @@ impl State {
 
     /// While a commit is in flight, the next ones become one. So a commit for each message builds no backlog.
     pub(crate) fn commit_later(&mut self, offsets: Offsets, wants_callback: bool) {
-        match self.commits.back_mut() {
+        let refusal = self.group.commit_refusal();
+        match self.commits.back_mut().filter(|last| last.refusal == refusal) {
             _ if offsets.is_empty() => {}
             Some(last) if last.caller.is_none() && last.wants_callback == wants_callback => {
                 last.offsets.extend(offsets);
@@ -102,8 +105,25 @@ impl State {
     }
 
     fn queue_commit(&mut self, offsets: Offsets, caller: Option<Caller>, wants_callback: bool) {
-        self.commits.push_back(Commit { offsets, caller, wants_callback, queued_at: Instant::now() });
+        let (queued_at, refusal) = (Instant::now(), self.group.commit_refusal());
+        self.commits.push_back(Commit { offsets, caller, wants_callback, queued_at, refusal });
         (self.wakes.committer, self.wakes.any) = (true, true);
+    }
+
+    /// The next commit to send, and a receiver that ends if it must be given up.
+    pub(crate) fn begin_commit(&mut self) -> Option<(Commit, oneshot::Receiver<()>)> {
+        let (commit, (in_flight, given_up)) = (self.commits.pop_front()?, oneshot::channel());
+        self.commit_in_flight = Some(in_flight);
+        Some((commit, given_up))
+    }
+
+    /// Fails the commits that have not ended. Once we have joined again the group would accept them, over the
+    /// offsets that another member has committed in between.
+    pub(crate) fn fail_commits(&mut self) {
+        self.commit_in_flight = None;
+        for commit in &mut self.commits {
+            commit.refusal.get_or_insert(Code::AssignmentLost);
+        }
     }
 
     pub(crate) fn on_committed(&mut self, name: &TopicPartition, offset: i64) {
