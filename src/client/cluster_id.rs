@@ -22,7 +22,11 @@ use crate::{Error, ErrorKind, Event, Result};
 
 /// A cluster that is silent for less than this may only be restarting.
 pub(super) const REPLACEMENT_GRACE: Duration = Duration::from_secs(5);
-const PROMPT_RESPONSE: Duration = Duration::from_millis(250);
+/// A response that takes longer than this has been held up.
+pub(crate) const PROMPT_RESPONSE: Duration = Duration::from_millis(250);
+/// We assume that deleting a topic and creating it again takes at least this long. Offsets that are stored by name
+/// within this time of a check of the topic's id need no second check.
+pub(crate) const MIN_RECREATION_TIME: Duration = Duration::from_millis(25);
 
 impl Cluster {
     /// How often the cluster has been replaced by another.

@@ -36,6 +36,7 @@ use std::sync::Arc;
 
 pub(crate) use bandwidth::Bandwidth;
 pub(crate) use cluster::Cluster;
+pub(crate) use cluster_id::{MIN_RECREATION_TIME, PROMPT_RESPONSE};
 pub use config::ClientBuilder;
 pub(crate) use coordinator::Coordinator;
 pub(crate) use leader_hints::{HintFields, LeaderHints};

@@ -84,7 +84,8 @@ impl Control {
     /// librdkafka allow. Each partition succeeds or fails by itself. Needs
     /// [`commit_manually`](crate::ConsumerBuilder::commit_manually).
     ///
-    /// **Nothing checks that this consumer owns them,** so it can overwrite the offsets of another member.
+    /// **Nothing checks that this consumer owns them,** so it can overwrite the offsets of another member. A
+    /// partition fails with `NotAssigned` only if the consumer owns it now, and loses it while the commit waits.
     ///
     /// If this is cancelled, the commit may still be made.
     ///
@@ -108,7 +109,9 @@ impl Control {
         if offsets.is_empty() {
             return Ok(BTreeMap::new());
         }
-        shared.cluster.retry(shared.cluster.request_timeout, || group.commit_by_name(shared, &offsets)).await
+        let owned = shared.with(|state| state.assignments_of(offsets.keys()));
+        let attempt = || group.commit_any(shared, &offsets, &owned);
+        shared.cluster.retry(shared.cluster.request_timeout, attempt).await
     }
 
     /// Like [`seek`](Self::seek), with the [leader epoch](crate::Message::leader_epoch) of the record before
@@ -138,7 +141,8 @@ impl Control {
             ("an offset of your choice would break exactly once", "leave commits to run")
         })?;
         offsets.values().try_for_each(CommittedOffset::check)?;
-        self.send_commit(CommitKind::Manual(offsets)).await
+        let owned = self.shared.with(|state| state.assignments_of(offsets.keys()));
+        self.send_commit(CommitKind::Manual(offsets, owned)).await
     }
 
     /// Adds up to 4,096 bytes of metadata to a partition's commits that come from acks, from the next one on. It

@@ -183,14 +183,14 @@ impl Committer<'_> {
     async fn send(&self, kind: &CommitKind) -> Result<Sent> {
         let entries = self.shared.with(|state| match kind {
             CommitKind::Acked | CommitKind::BeforeRevoke => Ok(state.begin_commit()),
-            CommitKind::Manual(offsets) => state.begin_manual_commit(offsets),
+            CommitKind::Manual(offsets, owned) => state.begin_manual_commit(offsets, owned),
         })?;
         if entries.is_empty() {
             self.shared.contact.lock().commit.waiting_since = None;
             return Ok(Sent::Committed);
         }
         let before_commit = self.offsets.before_commit.lock().clone();
-        if let Some(hook) = before_commit.filter(|_| !matches!(kind, CommitKind::Manual(_))) {
+        if let Some(hook) = before_commit.filter(|_| !matches!(kind, CommitKind::Manual(..))) {
             hook().await.map_err(Error::non_retriable)?;
         }
         self.shared.contact.lock().commit.on_sent();
@@ -211,7 +211,7 @@ impl Committer<'_> {
                     sent = Sent::WithTooMuchMetadata;
                 } else if code.is_error() {
                     first_refusal.get_or_insert((&entry.name, code));
-                } else if matches!(kind, CommitKind::Manual(_)) {
+                } else if matches!(kind, CommitKind::Manual(..)) {
                     state.on_manually_committed(entry, now);
                 } else {
                     state.on_committed(entry, now);

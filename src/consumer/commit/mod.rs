@@ -5,6 +5,7 @@
 //! | `requests` | sends OffsetFetch and OffsetCommit |
 //! | `offset_fetch` | starts each new partition at its committed offset |
 //! | `committer` | commits on a timer and on request, one commit at a time |
+//! | `recreation` | takes back a commit that has reached a new topic of the same name |
 //! | `retention` | commits unchanged offsets again, so that they do not expire |
 //!
 //! Under exactly once to Kafka, the committer sends no OffsetCommit. It asks for a transaction instead,
@@ -12,6 +13,7 @@
 
 mod committer;
 mod offset_fetch;
+mod recreation;
 mod requests;
 mod retention;
 
@@ -25,6 +27,7 @@ pub(super) use self::committer::Committer;
 pub(super) use self::offset_fetch::fetch_committed_offsets;
 use crate::client::{Cluster, Coordinator};
 use crate::collections::SortedMap;
+use crate::consumer::state::Assignments;
 use crate::membership::RenewalGuard;
 use crate::runtime::Runtime;
 use crate::sync::Mutex;
@@ -43,8 +46,8 @@ pub(super) enum CommitKind {
     Acked,
     /// The same, before partitions are revoked. Offsets that are growing old are renewed too.
     BeforeRevoke,
-    /// The offsets that the user names.
-    Manual(SortedMap<TopicPartition, CommittedOffset>),
+    /// The offsets that the user names, and the partitions that were ours at that moment.
+    Manual(SortedMap<TopicPartition, CommittedOffset>, Assignments),
 }
 
 struct CommitRequest {

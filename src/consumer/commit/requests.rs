@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{GroupOffsets, MemberIdentity};
-use crate::client::Coordinator;
+use tokio::time::Instant;
+
+use super::{GroupOffsets, MemberIdentity, recreation};
+use crate::client::{Coordinator, MIN_RECREATION_TIME};
 use crate::collections::SortedMap;
 use crate::consumer::shared::Shared;
-use crate::consumer::state::CommitEntry;
+use crate::consumer::state::{Assignments, CommitEntry};
 use crate::decode::Position;
 use crate::net::Connection;
 use crate::topic::{TopicId, Uuid, group_by_topic, split_by_partition};
@@ -35,9 +37,12 @@ type CommittedOffsets = Vec<Result<Option<CommittedOffset>>>;
 impl GroupOffsets {
     /// For whichever topics have these names now.
     pub(crate) async fn fetch_by_name(&self, partitions: &[TopicPartition]) -> Result<CommittedOffsets> {
+        self.fetch(&self.users_coordinator, &self.with_any_id(partitions)).await
+    }
+
+    pub(super) fn with_any_id(&self, partitions: &[TopicPartition]) -> Vec<(TopicPartition, TopicId)> {
         let any_id = TopicId { cluster_epoch: self.cluster.epoch(), uuid: Uuid::NONE };
-        let partitions = Vec::from_iter(partitions.iter().map(|name| (name.clone(), any_id)));
-        self.fetch(&self.users_coordinator, &partitions).await
+        partitions.iter().map(|name| (name.clone(), any_id)).collect()
     }
 
     pub(super) async fn fetch(
@@ -106,6 +111,7 @@ impl GroupOffsets {
         entries: &[CommitEntry],
     ) -> Result<Vec<ErrorCode>> {
         let topic_ids = entries.iter().map(|entry| (entry.name.topic(), entry.topic_id)).collect();
+        let started = Instant::now();
         let naming = TopicNaming::find(&self.coordinator, ApiKey::OffsetCommit, topic_ids).await?;
         // That can take long enough for us to lose the partitions and join again. The coordinator would
         // accept their old offsets under our new epoch, over those that another owner has committed since.
@@ -113,19 +119,29 @@ impl GroupOffsets {
         let owned = shared
             .with(|state| Vec::from_iter(entries.iter().filter(|entry| state.can_commit(entry.assignment))));
 
-        let current = owned.into_iter().filter(|entry| naming.is_current(&entry.name));
-        let topics = group_by_topic(current.map(|entry| (&entry.name, entry))).map(|(name, entries)| {
-            let partitions = entries.iter().map(|entry| OffsetCommitPartition {
-                partition_index: entry.name.partition(),
-                committed_offset: entry.position.offset,
-                committed_leader_epoch: entry.position.epoch,
-                committed_metadata: Some(entry.metadata.clone()),
+        let current = Vec::from_iter(owned.into_iter().filter(|entry| naming.is_current(&entry.name)));
+        let topics =
+            group_by_topic(current.iter().map(|entry| (&entry.name, *entry))).map(|(name, entries)| {
+                let partitions = entries.iter().map(|entry| OffsetCommitPartition {
+                    partition_index: entry.name.partition(),
+                    committed_offset: entry.position.offset,
+                    committed_leader_epoch: entry.position.epoch,
+                    committed_metadata: Some(entry.metadata.clone()),
+                });
+                OffsetCommitTopic {
+                    name,
+                    topic_id: entries[0].topic_id.uuid,
+                    partitions: partitions.collect(),
+                }
             });
-            OffsetCommitTopic { name, topic_id: entries[0].topic_id.uuid, partitions: partitions.collect() }
-        });
         let request = self.commit_request(shared, identity, topics.collect());
         let (limit, code_of) = (self.cluster.request_timeout, OffsetCommitResponse::coordinator_code);
-        let response = self.coordinator.send_on(&naming.connection, &request, limit, code_of).await?;
+        let response = self.coordinator.send_on(&naming.connection, &request, limit, code_of).await;
+        let may_be_stored = response.as_ref().err().is_none_or(Error::is_unanswered);
+        if may_be_stored && !naming.is_by_id && started.elapsed() > MIN_RECREATION_TIME {
+            Box::pin(recreation::take_back(shared, self, &current)).await;
+        }
+        let response = response?;
 
         let mut codes = Vec::new();
         for topic in &response.topics {
@@ -141,14 +157,37 @@ impl GroupOffsets {
             .collect())
     }
 
-    /// Commits under our present identity, whoever owns the partitions. It fails as a whole only if that is
-    /// worth retrying.
-    pub(crate) async fn commit_by_name(
+    /// Commits any partitions, except those of `owned` that have been taken from us. It fails as a whole only if
+    /// that is worth retrying.
+    pub(crate) async fn commit_any(
         &self,
         shared: &Shared,
         offsets: &BTreeMap<TopicPartition, crate::CommittedOffset>,
+        owned: &Assignments,
     ) -> Result<BTreeMap<TopicPartition, Result<()>>> {
         let _lock = self.commit_lock.lock().await;
+        let identity = self.identity.lock().clone();
+        let (mut offsets, mut results) = (offsets.clone(), BTreeMap::new());
+        shared.with(|state| {
+            offsets.retain(|name, _| {
+                let checked = state.check_not_taken(owned, name);
+                checked.map_err(|error| results.insert(name.clone(), Err(error))).is_ok()
+            });
+        });
+        if !offsets.is_empty() {
+            results.extend(self.commit_by_name(shared, &self.users_coordinator, identity, &offsets).await?);
+        }
+        Ok(results)
+    }
+
+    /// Commits whoever owns the partitions. The caller holds the commit lock.
+    pub(super) async fn commit_by_name(
+        &self,
+        shared: &Shared,
+        coordinator: &Coordinator,
+        identity: MemberIdentity,
+        offsets: &BTreeMap<TopicPartition, crate::CommittedOffset>,
+    ) -> Result<BTreeMap<TopicPartition, Result<()>>> {
         let topics = group_by_topic(offsets.iter().map(|(name, offset)| {
             let partition = OffsetCommitPartition {
                 partition_index: name.partition(),
@@ -160,9 +199,9 @@ impl GroupOffsets {
         }));
         let topics =
             topics.map(|(name, partitions)| OffsetCommitTopic { name, topic_id: Uuid::NONE, partitions });
-        let request = self.commit_request(shared, self.identity.lock().clone(), topics.collect());
+        let request = self.commit_request(shared, identity, topics.collect());
         let (limit, code_of) = (self.cluster.request_timeout, OffsetCommitResponse::coordinator_code);
-        let response = self.users_coordinator.send(&request, limit, code_of).await?;
+        let response = coordinator.send(&request, limit, code_of).await?;
 
         let topics = response.topics.into_iter().map(|topic| (topic.name, topic.partitions));
         let codes =

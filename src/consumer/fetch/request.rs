@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::plan::{FetchFrom, PartitionRequest};
 use super::session::{FetchSession, SessionPartition};
 use super::validation::{FailedValidations, validate_positions};
-use crate::client::{Broker, Cluster, Pool};
+use crate::client::{Broker, Cluster, PROMPT_RESPONSE, Pool};
 use crate::wire::messages::{FetchPartition, FetchRequest, FetchResponse};
 use crate::{Error, ErrorCode, Isolation, Result, wire};
 
@@ -77,11 +77,16 @@ pub(super) async fn send(
     let is_safe = is_by_id || !partitions.iter().any(|partition| partition.target.is_after_pause);
     let by_topic = partitions.chunk_by(|one, next| one.name.topic() == next.name.topic());
     let topics = Vec::from_iter(by_topic.map(|same| (same[0].name.topic(), same[0].target.topic_id)));
-    if !cluster.outdated_topics(&connection, is_safe, topics).await?.is_empty() {
+    if !cluster.outdated_topics(&connection, is_safe, topics.iter().copied()).await?.is_empty() {
         return Err(Error::broker(ErrorCode::UNKNOWN_TOPIC_ID, None));
     }
     let sent = Instant::now();
     let (response, size) = connection.send_sized(request, cluster.request_timeout + max_wait).await?;
+    // A request that was held up on its way can have read the new topic at the offsets of the old one.
+    let was_held_up = !is_by_id && sent.elapsed() > max_wait + PROMPT_RESPONSE;
+    if was_held_up && !cluster.outdated_topics(&connection, false, topics).await?.is_empty() {
+        return Err(Error::broker(ErrorCode::UNKNOWN_TOPIC_ID, None));
+    }
     let failed_validations = validate_positions(cluster, &connection, version, partitions).await?;
     Ok(Fetched {
         response,

@@ -11,6 +11,10 @@ use crate::decode::Position;
 use crate::topic::TopicId;
 use crate::{CommittedOffset, Error, ErrorKind, Result, TopicPartition};
 
+/// Partitions that were ours when the user asked for a commit. That commit can wait or be retried for so long that
+/// we lose one of them and join again. The coordinator would then accept it, over the offset of another member.
+pub(crate) type Assignments = SortedMap<TopicPartition, AssignmentId>;
+
 /// One partition in one commit.
 pub(crate) struct CommitEntry {
     pub(crate) name: TopicPartition,
@@ -82,16 +86,32 @@ impl State {
         entries
     }
 
+    /// Leaves out the partitions that are not ours.
+    pub(crate) fn assignments_of<'a>(&self, names: impl Iterator<Item = &'a TopicPartition>) -> Assignments {
+        names.filter_map(|name| Some((name.clone(), self.find(name)?.assignment_id))).collect()
+    }
+
+    /// Fails if the partition is among `owned`, and has been taken from us since, even if it has come back.
+    pub(crate) fn check_not_taken(&self, owned: &Assignments, name: &TopicPartition) -> Result<()> {
+        if owned.get(name).is_none_or(|assignment| self.get_assigned(*assignment).is_some()) {
+            return Ok(());
+        }
+        let text = format!("cannot commit {name}: it was taken from this consumer while the commit waited");
+        Err(Error::new(ErrorKind::NotAssigned, text).in_partition(name))
+    }
+
     /// For the offsets that the user names. It fails unless all of them can be committed.
     pub(crate) fn begin_manual_commit(
         &self,
         offsets: &SortedMap<TopicPartition, CommittedOffset>,
+        owned: &Assignments,
     ) -> Result<Vec<CommitEntry>> {
         let mut entries = Vec::new();
         for (name, offset) in offsets {
+            self.check_not_taken(owned, name)?;
             let partition = self
                 .find(name)
-                .filter(|partition| partition.can_commit())
+                .filter(|partition| partition.can_commit() && owned.contains_key(name))
                 .ok_or_else(|| not_assigned(name))?;
             // The user has seen no offset of the new topic, so this one must be from the deleted topic.
             if partition.has_only_delivered_deleted {

@@ -51,7 +51,7 @@ use tokio::time::Instant;
 use assignment::GroupStatus;
 use bounds::Bounds;
 pub(super) use bounds::PartitionBounds;
-pub(super) use commits::CommitEntry;
+pub(super) use commits::{Assignments, CommitEntry};
 pub(super) use delivery::{AckToken, DecodeJob, DeliveredRange, NextStep, Upcoming};
 pub(super) use fetch_buffer::{BufferCopy, SLOW_READER_TIME};
 use gaps::MetadataLimit;

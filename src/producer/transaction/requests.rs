@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::TransactionState;
-use crate::client::{Cluster, Coordinator};
+use crate::client::{Cluster, Coordinator, MIN_RECREATION_TIME};
 use crate::producer::producer_id::ProducerIdAndEpoch;
 use crate::topic::group_by_topic;
 use crate::wire::messages::*;
@@ -113,9 +115,15 @@ impl TransactionRequests {
         let request = self.offset_commit_request(member, offsets);
         // The topic can be recreated between two attempts, so each attempt checks it again.
         let attempt = || async {
+            let started = Instant::now();
             self.check_topic_ids(&coordinator, &request, member).await?;
             let code_of = |response: &TxnOffsetCommitResponse| main_error(committed_partitions(response));
-            self.add_to_transaction_once(&coordinator, &request, code_of).await
+            let response = self.add_to_transaction_once(&coordinator, &request, code_of).await?;
+            // A slow request can have reached a new topic. Its offsets count only if the transaction commits.
+            if started.elapsed() > MIN_RECREATION_TIME {
+                self.check_topic_ids(&coordinator, &request, member).await?;
+            }
+            Ok(response)
         };
         let response = self.cluster.retry(self.state.timeout.max(MIN_TIMEOUT), attempt).await?;
         // From now on, OffsetFetch waits for this transaction to end (KIP-447). But if the member has already

@@ -131,3 +131,33 @@ async fn metadata_shows_chosen_replicas_and_lasting_failures() -> TestResult {
     assert!(started.elapsed() >= seconds(2));
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_that_is_retried_until_after_a_loss_and_a_new_join_fails() -> TestResult {
+    for is_for_any_partition in [false, true] {
+        let kafka = Kafka::in_memory(1).await?;
+        let test_group = group_with_records(&kafka, GroupMode::Kip848).await?;
+        let (cluster, partition) = (kafka.embedded(), (&test_group.topic, 0));
+        let mut consumer = test_group.settings(&kafka.client).commit_manually().await?;
+        take(&mut consumer, 3).await?;
+        let (control, offsets) = (consumer.control(), [(partition, CommittedOffset::new(3))]);
+        let loading = Fault::error(ApiKey::OffsetCommit, ErrorCode::COORDINATOR_LOAD_IN_PROGRESS);
+        cluster.inject(loading.times(7));
+        let commit = async {
+            if is_for_any_partition {
+                control.commit_any_partitions(offsets).await?.into_values().collect()
+            } else {
+                control.commit_offsets_with_metadata(offsets).await
+            }
+        };
+        // The member is out of the group only between two attempts of the commit.
+        let lose = async {
+            eventually("the retries are slow", async || cluster.request_count(ApiKey::OffsetCommit) >= 6)
+                .await;
+            cluster.inject(Fault::error(ApiKey::ConsumerGroupHeartbeat, ErrorCode::FENCED_MEMBER_EPOCH));
+        };
+        assert_fails(tokio::join!(commit, lose).0, ErrorKind::NotAssigned, &["taken from this consumer"]);
+        assert_eq!(control.committed(partition).await?, None);
+    }
+    Ok(())
+}

@@ -1,7 +1,7 @@
 //! Brokers that take writes and offsets by topic name, so that the client must check the topic's id first.
 
 use ottla::testing::{ApiKey, Fault, TestCluster};
-use ottla::{Consumer, ErrorCode, GroupProtocol};
+use ottla::{Consumer, ErrorCode, GroupProtocol, StartAt};
 use tokio::time::sleep;
 
 use crate::support::*;
@@ -124,5 +124,77 @@ async fn a_fetch_after_a_response_that_was_held_up_does_not_go_on_in_a_recreated
     kafka.recreate(&topic, 1).await?;
     fill(&kafka.client, &topic, 1, 100..130).await?;
     assert_eq!(ack_numbers(&mut consumer, 30).await?, Vec::from_iter(100..130));
+    Ok(())
+}
+
+/// A client whose requests of `api` take two seconds to arrive, once the returned function has been called.
+async fn client_to_hold_up(kafka: &Kafka, api: ApiKey) -> TestResult<(ottla::Client, impl Fn() + use<>)> {
+    let link = kafka.link(LinkConditions { delay: millis(5), ..LinkConditions::default() });
+    let client =
+        kafka.builder().connector(link.clone()).metadata_max_age(TEST_TIMEOUT).on_event(drop).await?;
+    Ok((client, move || link.change(|conditions| conditions.holds_up = Some((api, seconds(2))))))
+}
+
+async fn recreate_soon(kafka: &Kafka, topic: &str) -> TestResult {
+    sleep(millis(700)).await;
+    kafka.recreate(topic, 1).await?;
+    fill(&kafka.client, topic, 1, 100..130).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_that_reaches_a_recreated_topic_is_taken_back() -> TestResult {
+    for (protocol, is_answered) in
+        [(GroupProtocol::Classic, true), (GroupProtocol::Consumer, true), (GroupProtocol::Classic, false)]
+    {
+        let (kafka, topic) = start().await?;
+        let (client, hold_up) = client_to_hold_up(&kafka, ApiKey::OffsetCommit).await?;
+        let mut consumer = client.consumer("g").subscribe([&topic]).protocol(protocol).await?;
+        ack_numbers(&mut consumer, 3).await?;
+        hold_up();
+        if !is_answered {
+            kafka.embedded().inject(Fault::drop_response(ApiKey::OffsetCommit));
+        }
+        let (_, recreated) = tokio::join!(consumer.close(), recreate_soon(&kafka, &topic));
+        recreated?;
+        let mut next = kafka.client.consumer("g").subscribe([&topic]).await?;
+        assert_eq!(ack_numbers(&mut next, 1).await?, [100], "{protocol:?}, {is_answered}");
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_transaction_whose_offsets_reach_a_recreated_topic_cannot_commit() -> TestResult {
+    let (kafka, topic) = start().await?;
+    let (client, hold_up) = client_to_hold_up(&kafka, ApiKey::TxnOffsetCommit).await?;
+    let consumer = client.consumer("g").subscribe([&topic]).protocol(GroupProtocol::Classic);
+    let mut consumer = consumer.commit_manually().await?;
+    take(&mut consumer, 3).await?;
+    consumer.control().pause((&topic, 0))?;
+    sleep(seconds(1)).await;
+    let (membership, mut producer) = (consumer.membership()?, client.producer().transactional("id").await?);
+    let transaction = producer.begin().await?;
+    hold_up();
+    let send = transaction.send_offsets(&membership, [((&topic, 0), 3)]);
+    let (sent, recreated) = tokio::join!(send, recreate_soon(&kafka, &topic));
+    recreated?;
+    assert_eq!(sent.map_err(|error| error.code()), Err(Some(ErrorCode::UNKNOWN_TOPIC_ID)));
+    assert!(transaction.commit().await.is_err());
+    assert_eq!(commits_of(&kafka, "g", &topic, 1).await?, [None]);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fetch_that_reaches_a_recreated_topic_delivers_nothing() -> TestResult {
+    let kafka =
+        Kafka::embed(TestCluster::builder().in_memory(1).max_version(ApiKey::Fetch, 12).await?).await?;
+    let topic = kafka.topic(1).await?;
+    fill(&kafka.client, &topic, 1, 0..10).await?;
+    let (client, hold_up) = client_to_hold_up(&kafka, ApiKey::Fetch).await?;
+    // The first fetch has no session, which the deletion would make fail.
+    hold_up();
+    let mut consumer = client.consumer_without_group().assign_at([((&topic, 0), StartAt::Offset(5))]).await?;
+    let (numbers, recreated) = tokio::join!(ack_numbers(&mut consumer, 1), recreate_soon(&kafka, &topic));
+    recreated?;
+    assert_eq!(numbers?, [100]);
     Ok(())
 }

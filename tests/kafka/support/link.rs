@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ottla::net::{Connector, Stream};
+use ottla::testing::ApiKey;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -29,6 +30,8 @@ pub(crate) struct LinkConditions {
     pub(crate) max_api_versions: Option<u8>,
     /// A Metadata request that names this topic is never answered.
     pub(crate) drops_metadata_of: Option<String>,
+    /// Each request of this API takes this much longer to reach its broker.
+    pub(crate) holds_up: Option<(ApiKey, Duration)>,
     pub(crate) is_frozen: bool,
 }
 
@@ -108,6 +111,9 @@ impl Connection {
                     if has_requests && start > 0 && self.is_dropped_request(&packet) {
                         std::future::pending::<()>().await;
                     }
+                    if let Some(time) = self.time_held_up(&packet).filter(|_| has_requests && start > 0) {
+                        sleep(time).await;
+                    }
                     let _ = sent.send((self.transmit(packet.len()).await, std::mem::take(&mut packet)));
                 }
             }
@@ -135,6 +141,12 @@ impl Connection {
         let Some(topic) = &conditions.drops_metadata_of else { return false };
         packet[4..].starts_with(&METADATA)
             && packet.windows(topic.len()).any(|bytes| bytes == topic.as_bytes())
+    }
+
+    fn time_held_up(&self, packet: &[u8]) -> Option<Duration> {
+        let (api, time) = self.link.conditions.lock().unwrap().holds_up?;
+        let number = i16::from_be_bytes(*packet.get(4..)?.first_chunk()?);
+        (ApiKey::from_number(number) == Some(api)).then_some(time)
     }
 
     fn is_unknown_version(&self, packet: &[u8]) -> bool {
