@@ -1,9 +1,9 @@
 package main
 
 import (
+	"bufio"
 	"encoding/binary"
 	"fmt"
-	"io"
 	"log"
 	"os"
 	"slices"
@@ -41,6 +41,12 @@ func (seen *gaps) handle(record *kgo.Record) {
 	}
 }
 
+func (seen *gaps) discard() {
+	seen.Lock()
+	defer seen.Unlock()
+	seen.longest = 0
+}
+
 func (seen *gaps) fewest() uint64 {
 	seen.Lock()
 	defer seen.Unlock()
@@ -64,7 +70,9 @@ func restart(topic string, limit time.Duration) {
 	}()
 	var isInputClosed atomic.Bool
 	go func() {
-		must(io.Copy(io.Discard, os.Stdin))
+		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+			seen.discard()
+		}
 		isInputClosed.Store(true)
 	}()
 	start, sent := time.Now(), uint64(0)
@@ -80,9 +88,7 @@ func restart(topic string, limit time.Duration) {
 	for seen.fewest() < restartWarmUp || seen.fewest()+smallLag < sent {
 		send()
 	}
-	seen.Lock()
-	seen.longest = 0
-	seen.Unlock()
+	seen.discard()
 	fmt.Println("ready")
 	measure(func() uint64 {
 		for !isInputClosed.Load() {

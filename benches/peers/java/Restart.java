@@ -1,4 +1,4 @@
-import java.io.OutputStream;
+import java.io.*;
 import java.nio.ByteBuffer;
 import java.util.*;
 import java.util.concurrent.*;
@@ -27,12 +27,11 @@ class Restart {
     }
 
     void load(Producer<byte[], byte[]> producer, String topic) throws Exception {
-        var input = Executors.newSingleThreadExecutor().submit(() -> System.in.transferTo(OutputStream.nullOutputStream()));
+        var lines = new BufferedReader(new InputStreamReader(System.in)).lines();
+        var input = Executors.newSingleThreadExecutor().submit(() -> lines.forEach(line -> discardGaps()));
         start = System.nanoTime();
         while (fewest() < WARM_UP || fewest() + SMALL_LAG < sent) send(producer, topic);
-        synchronized (this) {
-            longest = 0;
-        }
+        discardGaps();
         System.out.println("ready");
         var meter = new Meter();
         while (!input.isDone()) send(producer, topic);
@@ -62,6 +61,10 @@ class Restart {
             counts[partition]++;
             lasts[partition] = now;
         }
+    }
+
+    synchronized void discardGaps() {
+        longest = 0;
     }
 
     synchronized long fewest() {

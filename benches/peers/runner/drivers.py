@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -66,6 +66,12 @@ class Running:
         else:
             self.process.kill()
             print(f"it was not ready after {READY_SECONDS} seconds", file=self.errors, flush=True)
+
+    def discard_gaps(self) -> None:
+        if self.process.stdin:
+            # `finish` reports a driver that has ended.
+            with suppress(BrokenPipeError):
+                os.write(self.process.stdin.fileno(), b"\n")
 
     def finish(self) -> Figures:
         """Closes the driver's input, and waits for its figures."""

@@ -26,6 +26,9 @@ def through_a_restart(
         ]
         for driver in started:
             driver.wait_until_ready()
+        # All are measured over the same time, though some were ready long before others.
+        for driver in started:
+            driver.discard_gaps()
         cluster.restart_each_broker()
         time.sleep(AFTERMATH_SECONDS)
         return [

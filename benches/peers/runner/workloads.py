@@ -96,7 +96,7 @@ STEADY = (
 _SERVICE = Workload(
     "produce-service",
     "produce",
-    150_000,
+    100_000,
     FOUR,
     DOCUMENT_BYTES,
     "zstd",
@@ -106,7 +106,7 @@ _SERVICE = Workload(
 SERVICE = (
     _SERVICE,
     replace(
-        _SERVICE, name="consume-service", mode="consume", count=400_000, clients=(clients.OTTLA_RUN, *FOUR)
+        _SERVICE, name="consume-service", mode="consume", count=300_000, clients=(clients.OTTLA_RUN, *FOUR)
     ),
 )
 EXACTLY_ONCE = Workload("exactly-once", "transform", 1_000_000, FOUR)

@@ -53,7 +53,12 @@ impl Gaps {
             gaps: self,
             ticks: interval(TICK),
             deadline: Instant::now() + Duration::from_secs(args.count as u64),
-            input_reader: thread::spawn(|| drop(io::copy(&mut io::stdin(), &mut io::sink()))),
+            input_reader: thread::spawn(|| {
+                io::stdin()
+                    .lines()
+                    .map_while(io::Result::ok)
+                    .for_each(|_| self.arrivals().longest_gap = Duration::ZERO);
+            }),
             sent: 0,
             meter: None,
         }
@@ -64,7 +69,7 @@ impl Gaps {
     }
 }
 
-/// The values to send, until the standard input closes.
+/// The values to send, until the standard input closes. A line on it discards the gaps so far.
 pub struct Load {
     gaps: &'static Gaps,
     ticks: Interval,

@@ -15,8 +15,8 @@
 //! A run prints one line of figures, or exits non-zero. `produce` sends record 0 once more, before
 //! the meter starts, so it leaves `COUNT + 1` records. `steady`, `restart` and `idle` need an empty
 //! topic, and `transform` one with exactly `COUNT` records. `restart` first prints `ready`, and then
-//! runs until its standard input closes, which must happen within `SECONDS`. `audit` gives the
-//! checksum of all of a topic's committed records.
+//! runs until its standard input closes, which must happen within `SECONDS`. A line of input
+//! discards the gaps so far. `audit` gives the checksum of all of a topic's committed records.
 //!
 //! | Variable | |
 //! |---|---|

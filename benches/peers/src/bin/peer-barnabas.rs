@@ -8,7 +8,7 @@ use barnabas_client::producer::CompressionCodec;
 use barnabas_tokio::{Consumer, EARLIEST, IsolationLevel, Partitioner, Producer, ProducerRecord, Tokio};
 use peers::{Args, Meter, Mode, Records, Result, Tally};
 
-/// For each call of `send_keyed`. Both fewer and more cost more CPU.
+/// For each call of `send_keyed`. With 100-byte values, each of 12 partitions gets about 100 kB.
 const MANY_RECORDS: usize = 10_000;
 
 fn main() {
