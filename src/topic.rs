@@ -37,6 +37,12 @@ impl TopicPartition {
         self.partition
     }
 
+    /// Most names are shared, and comparing their addresses costs far less than comparing their text.
+    #[inline]
+    pub(crate) fn has_topic_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.topic, &other.topic) || self.topic == other.topic
+    }
+
     /// Shares the name instead of copying it.
     pub(crate) fn of(topic: &Arc<str>, partition: u32) -> Self {
         Self { topic: topic.clone(), partition }

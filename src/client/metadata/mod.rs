@@ -3,6 +3,7 @@
 mod cache;
 mod grace;
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -27,11 +28,30 @@ pub(crate) struct TopicFilter {
 pub(crate) type TopicMetadataResults = Vec<(Arc<str>, Result<Arc<Topic>>)>;
 
 /// The same id at a new address counts as another broker.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Broker {
     pub(crate) id: i32,
     pub(crate) address: Arc<Address>,
     pub(crate) rack: Option<Arc<str>>,
+}
+
+impl Ord for Broker {
+    /// The fetcher looks up a broker for every partition at every fetch. `==` skips an address that is shared.
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        match self.id.cmp(&other.id) {
+            Ordering::Equal if self != other => {
+                (&self.address, &self.rack).cmp(&(&other.address, &other.rack))
+            }
+            by_id => by_id,
+        }
+    }
+}
+
+impl PartialOrd for Broker {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 impl Broker {

@@ -86,12 +86,17 @@ impl FetchPlan {
         };
         let bytes_per_partition = (buffer_bytes / busy.min(state.partition_count()).max(1)).max(1);
         let mut plan = Self { bytes_per_partition, ..Self::default() };
+        let (cluster_epoch, paused_before) = (cluster.epoch(), now.checked_sub(FETCH_PAUSE));
+        // This runs for every partition at every fetch, so a topic is looked up only once.
+        let (mut previous, mut topic) = (None, None);
         for partition in state.partitions().filter(|partition| partition.is_fetchable()) {
             let status = partition.fetch_status();
             plan.has_backlog |= status.has_backlog;
-            let topic = topics
-                .get(partition.name().topic())
-                .filter(|topic| topic.id.cluster_epoch == cluster.epoch());
+            if !previous.replace(partition.name()).is_some_and(|name| partition.name().has_topic_of(name)) {
+                topic = topics
+                    .get(partition.name().topic())
+                    .filter(|topic| topic.id.cluster_epoch == cluster_epoch);
+            }
             let Some(topic) = topic else {
                 plan.needs_metadata = true;
                 continue;
@@ -119,7 +124,7 @@ impl FetchPlan {
                 leader_epoch,
                 is_validated: status.validated_epoch == Some(leader_epoch),
                 is_at_follower: follower.is_some(),
-                is_after_pause: status.succeeded_at.is_none_or(|at| now > at + FETCH_PAUSE),
+                is_after_pause: status.succeeded_at.is_none_or(|at| Some(at) < paused_before),
                 last_served: status.last_served,
             });
         }

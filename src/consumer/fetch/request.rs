@@ -75,7 +75,7 @@ pub(super) async fn send(
     // fetching, because deleting a topic makes one of two fetches in a row fail.
     let is_by_id = version >= FIRST_VERSION_WITH_TOPIC_IDS;
     let is_safe = is_by_id || !partitions.iter().any(|partition| partition.target.is_after_pause);
-    let by_topic = partitions.chunk_by(|one, next| one.name.topic() == next.name.topic());
+    let by_topic = partitions.chunk_by(|one, next| one.name.has_topic_of(&next.name));
     let topics = Vec::from_iter(by_topic.map(|same| (same[0].name.topic(), same[0].target.topic_id)));
     if !cluster.outdated_topics(&connection, is_safe, topics.iter().copied()).await?.is_empty() {
         return Err(Error::broker(ErrorCode::UNKNOWN_TOPIC_ID, None));

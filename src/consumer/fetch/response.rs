@@ -94,7 +94,7 @@ impl ResponseHandler<'_> {
     fn scan<'r>(&self, partitions: &'r [Requested], response: FetchResponse) -> Vec<PartitionResponse<'r>> {
         let mut by_id = Vec::new();
         let mut by_name = SortedMap::new();
-        for same_topic in partitions.chunk_by(|one, next| one.name.topic() == next.name.topic()) {
+        for same_topic in partitions.chunk_by(|one, next| one.name.has_topic_of(&next.name)) {
             by_id.push((same_topic[0].target.topic_id.uuid, same_topic));
             by_name.insert(same_topic[0].name.topic(), same_topic);
         }

@@ -98,8 +98,14 @@ impl<'a> Changes<'a> {
     fn between(sent: &'a [SessionPartition], wanted: &'a [SessionPartition]) -> Option<Self> {
         let (mut changes, mut sent) = (Self::default(), sent.iter().peekable());
         for partition in wanted {
-            changes.dropped.extend(std::iter::from_fn(|| sent.next_if(|old| old.name < partition.name)));
-            match sent.next_if(|old| old.name == partition.name) {
+            let name = &partition.name;
+            let is_same = |old: &&SessionPartition| {
+                old.name.partition() == name.partition() && old.name.has_topic_of(name)
+            };
+            while let Some(old) = sent.next_if(|old| !is_same(old) && old.name < *name) {
+                changes.dropped.push(old);
+            }
+            match sent.next_if(is_same) {
                 Some(old) if old.topic_id != partition.topic_id => return None,
                 Some(old) if old.fetch == partition.fetch => {}
                 _ => changes.changed.push(partition),
