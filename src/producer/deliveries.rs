@@ -5,13 +5,13 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use super::delivery::Delivery;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// Resolves when each record of a [`send_all`](crate::Producer::send_all) is stored or has failed.
 ///
-/// If any has failed, its error is an [`ErrorKind::Undelivered`](crate::ErrorKind::Undelivered), as that of a flush
-/// is. [`on_delivery`](crate::ProducerBuilder::on_delivery) gives the result of each record. Aparts this is
-/// optional, and dropping it cancels nothing.
+/// If any has failed, its error is an [`ErrorKind::Undelivered`], as that of a flush is. That counts the records, and
+/// [`on_undelivered`](crate::ProducerBuilder::on_undelivered) tells you which they are. Awaiting this is optional, and
+/// dropping it cancels nothing.
 pub struct Deliveries {
     /// Each is the delivery of the first of so many neighbouring records in one batch.
     parts: Vec<(Delivery, u32)>,
@@ -49,6 +49,8 @@ impl Future for Deliveries {
             for (failed, error) in ready!(first.poll_failures(*count, context)) {
                 this.failed += u64::from(failed);
                 this.may_be_written |= error.may_be_written();
+                // In a transaction, the other records are aborted only after the one that is at fault.
+                this.first_error.take_if(|first| first.kind() == ErrorKind::Aborted);
                 this.first_error.get_or_insert(error);
             }
             this.complete += 1;

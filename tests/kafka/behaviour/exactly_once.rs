@@ -135,6 +135,24 @@ async fn a_transform_is_fenced_by_the_next_holder_of_its_id() -> TestResult {
 }
 
 #[tokio::test]
+async fn output_that_a_broker_refuses_stops_the_run_with_the_offset_of_its_input() -> TestResult {
+    let kafka = Kafka::start().await?;
+    let input = kafka.topic(1).await?;
+    let output = kafka.topic_with(3, &[("max.message.bytes", "20000")]).await?;
+    fill(&kafka.client, &input, 1, 0..3000).await?;
+    let consumer = in_transactions(kafka.client.consumer(unique("group")).subscribe([&input])).await?;
+    let run = consumer.run(async move |message, mut out| {
+        out.push(numbered(&output, 0).with_partition(message.offset() as u32 % 2));
+        if message.offset() == 40 {
+            out.push(Record::new(&output).with_partition(2).with_value(vec![0; 30_000]));
+        }
+        Ok(out)
+    });
+    assert_fails(wait_for("the run", run).await, ErrorKind::RecordTooLarge, &["output for offset 40 of"]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn output_that_can_never_be_written_stops_the_run_and_commits_nothing_of_it() -> TestResult {
     let kafka = Kafka::start().await?;
     let input = kafka.topic(1).await?;

@@ -2,9 +2,11 @@
 //!
 //! After any failure, the transaction aborts and its input is read again from the committed offsets.
 
+use std::collections::VecDeque;
 use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::time::{Instant, sleep};
 
@@ -14,7 +16,9 @@ use crate::client::Bandwidth;
 use crate::consumer::dispatch::{ConsumerView, MessageSlice, TxnCommitRequest, TxnOffsets};
 use crate::processing::strategy::RetryBudget;
 use crate::runtime::Runtime;
-use crate::{Error, ErrorCode, ErrorKind, Result, Transaction, TransactionalProducer};
+use crate::{
+    Deliveries, Error, ErrorCode, ErrorKind, Result, TopicPartition, Transaction, TransactionalProducer,
+};
 
 /// How much output a transaction takes before the link has been measured.
 const FIRST_TRANSACTION_BYTES: usize = 64 << 10;
@@ -45,6 +49,8 @@ struct Writer {
     bandwidth: Bandwidth,
     /// The output in the open transaction.
     bytes: usize,
+    /// The outputs in the open transaction from the oldest that is not stored, each with its first input.
+    unstored: VecDeque<(Deliveries, TopicPartition, i64)>,
 }
 
 /// The task outlives the run, because closing the consumer asks for a last commit.
@@ -64,6 +70,7 @@ pub(super) fn spawn(
         commit_request: None,
         bandwidth: Bandwidth::new(2 * transaction_timeout, FIRST_TRANSACTION_BYTES),
         bytes: 0,
+        unstored: VecDeque::new(),
     };
     runtime.spawn(Box::pin(async move {
         let work = async {
@@ -145,7 +152,8 @@ impl Writer {
         let transaction = producer.begin().await?;
         let started = Instant::now();
         self.bytes = 0;
-        let outcome = self.fill_and_commit(transaction, first).await;
+        let outcome = self.fill_and_commit(transaction, first).await.map_err(|error| self.name_input(error));
+        self.unstored.clear();
         match &outcome {
             // Only a timeout makes transactions smaller, since a slow commit need not be the link's fault.
             Ok(()) => self.bandwidth.on_transfer(self.bytes, started.elapsed(), Duration::ZERO),
@@ -193,6 +201,19 @@ impl Writer {
         Ok(())
     }
 
+    /// If a broker has refused a record, this says which input it came from, so that the user can deal with that one.
+    fn name_input(&mut self, error: Error) -> Error {
+        for (deliveries, partition, offset) in &mut self.unstored {
+            if let Some(Err(failed)) = deliveries.now_or_never()
+                && failed.first_failure().is_some_and(|first| first.kind() != ErrorKind::Aborted)
+                && would_fail_again(&failed)
+            {
+                return blame(error, partition, *offset);
+            }
+        }
+        error
+    }
+
     fn is_full(&self) -> bool {
         self.bytes >= self.bandwidth.transfer_bytes()
     }
@@ -205,16 +226,30 @@ impl Writer {
             output.records.as_ref().map(|records| Vec::from_iter(records.iter())).unwrap_or_default();
         if !records.is_empty() {
             self.bytes += records.iter().map(record_size_bound).sum::<usize>();
-            transaction.send_all(&records).await.map_err(|error| {
-                let input = output.input[0].view(0);
-                let (partition, offset) = (input.topic_partition(), input.offset());
-                error
-                    .context(format_args!("cannot send the output for offset {offset} of {partition}"))
-                    .at(partition, offset)
-            })?;
+            let input = output.input[0].view(0);
+            let (partition, offset) = (input.topic_partition(), input.offset());
+            match transaction.send_all(&records).await {
+                Ok(deliveries) => self.unstored.push_back((deliveries, partition.clone(), offset)),
+                // The transaction had failed before, because of some other output.
+                Err(error) if error.undelivered_records().is_empty() => return Err(error),
+                Err(error) => return Err(blame(error, partition, offset)),
+            }
+        }
+        while self
+            .unstored
+            .front_mut()
+            .is_some_and(|(oldest, ..)| matches!(oldest.now_or_never(), Some(Ok(()))))
+        {
+            self.unstored.pop_front();
         }
         self.offsets.add(&mut output.input)
     }
+}
+
+fn blame(error: Error, partition: &TopicPartition, offset: i64) -> Error {
+    error
+        .context(format_args!("cannot send the output for offset {offset} of {partition}"))
+        .at(partition, offset)
 }
 
 /// Whether the same input would fail in the same way again.

@@ -100,7 +100,7 @@ impl PartitionSender {
     ) {
         let is_too_large = error.kind() == ErrorKind::RecordTooLarge;
         if is_too_large {
-            error = error.with_note(format_args!("it has {} bytes", batch.wire_size()));
+            error = error.with_note(format_args!("it has {} bytes after any compression", batch.wire_size()));
         }
         let is_about_records = is_too_large || error.code().is_some_and(ErrorCode::is_record_error);
         let are_all_bad = batch.record_count == 1 || bad_indexes.len() == batch.record_count as usize;
