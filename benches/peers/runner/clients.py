@@ -16,6 +16,7 @@ OTTLA_SINGLE = Client("ottla-single", "ottla, one at a time", "ottla", {"STYLE":
 OTTLA_RUN = Client("ottla-run", "ottla, `run`", "ottla", {"STYLE": "run"})
 OTTLA_CUSTOM = Client("ottla-custom", "ottla, custom partitioner", "ottla", {"STYLE": "custom"})
 OTTLA_TASKS = Client("ottla-tasks", "ottla, 64 tasks", "ottla", {"STYLE": "tasks", "RUNTIME": "multi"})
+OTTLA_MANY = Client("ottla-many", "ottla, `send_all`", "ottla", {"STYLE": "many"})
 OTTLA_MULTI = Client("ottla-multi", "ottla, multi-thread runtime", "ottla", {"RUNTIME": "multi"})
 RDKAFKA = Client("rdkafka", "rdkafka", "rdkafka")
 RDKAFKA_ASYNC = Client("rdkafka-async", "rdkafka, async API", "rdkafka", {"STYLE": "future"})
@@ -39,7 +40,7 @@ SHARE_PEERS = (FRANZ_GO, JAVA)
 MAIN_PEERS = (RDKAFKA, FRANZ_GO, JAVA)
 # The rows of the table of all clients.
 COMPARED = (OTTLA, *PEERS, BARE)
-OTTLA_VARIANTS = (OTTLA_SINGLE, OTTLA_RUN, OTTLA_CUSTOM, OTTLA_TASKS, OTTLA_MULTI)
+OTTLA_VARIANTS = (OTTLA_SINGLE, OTTLA_RUN, OTTLA_CUSTOM, OTTLA_TASKS, OTTLA_MANY, OTTLA_MULTI)
 DROP_INS = (DROP_IN, DROP_IN_ASYNC)
 # A crash of one of these fails the command.
 OURS = (OTTLA, *OTTLA_VARIANTS, *DROP_INS)

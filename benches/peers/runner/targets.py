@@ -95,6 +95,8 @@ TARGETS = (
     Target("produce-100", "cpu_ns", "at most", 0.1, (RDKAFKA_ASYNC,), clients.OTTLA_SINGLE),
     Target("produce-100", "cpu_ns", "at most", 1.1, (OTTLA,), clients.OTTLA_CUSTOM),
     Target("produce-100", "cpu_ns", "at most", 2, (OTTLA,), clients.OTTLA_TASKS),
+    Target("produce-100", "cpu_ns", "at most", 1.3, (BARE,), clients.OTTLA_MANY),
+    Target("produce-100", "cpu_ns", "under", 1, (clients.BARNABAS_MANY,), clients.OTTLA_MANY),
     Target("consume-100", "cpu_ns", "at most", 1.6, (BARE,), clients.OTTLA_SINGLE),
     Target("consume-100", "cpu_ns", "at most", 2.5, (BARE,), clients.OTTLA_RUN),
     *(

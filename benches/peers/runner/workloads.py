@@ -73,6 +73,7 @@ PRODUCERS = (
     clients.OTTLA_CUSTOM,
     clients.OTTLA_TASKS,
     clients.OTTLA_SINGLE,
+    clients.OTTLA_MANY,
     *ALL,
     clients.BARNABAS_MANY,
     RDKAFKA_ASYNC,

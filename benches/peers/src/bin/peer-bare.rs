@@ -136,7 +136,7 @@ impl<'a> Batches<'a> {
             head.put_i64(now);
             head.put_bytes(255, 14); // no producer id, epoch or sequence
             head.put_i32(*count);
-            let crc = crc32c::crc32c(&bytes[29..]);
+            let crc = crc_fast::crc32_iscsi(&bytes[29..]);
             bytes[25..29].copy_from_slice(&crc.to_be_bytes());
             if *count > 0 {
                 parts.push(IoSlice::new(bytes));
@@ -224,7 +224,7 @@ fn next_batch<'a>(log: &mut &'a [u8]) -> Option<&'a [u8]> {
 }
 
 fn read_batch(batch: &[u8], handle: &mut impl Handler) -> Result<i64> {
-    if (&batch[17..]).get_u32() != crc32c::crc32c(&batch[21..]) || batch[22] & 7 != 0 {
+    if (&batch[17..]).get_u32() != crc_fast::crc32_iscsi(&batch[21..]) || batch[22] & 7 != 0 {
         return Err("a corrupt or compressed batch".into());
     }
     let mut records = &batch[HEADER..];
