@@ -1,15 +1,23 @@
 //! Writes records straight into a batch's buffer.
 
+use std::mem::MaybeUninit;
+
 use super::header::MAGIC;
 use super::{BatchHeader, Compression, Compressor, HEADER_BYTES, Sequence, varint};
 use crate::Record;
 
 /// The most that a record's length, attributes, timestamp delta and offset delta can take.
 const MAX_RECORD_PREFIX: usize = 5 + 1 + 10 + 5;
+/// How much of a buffer is brought into the CPU's cache at a time.
+const WARM_BYTES: usize = 8 << 10;
+/// A smaller buffer is seldom filled, and is likely to be in the cache already.
+const MIN_BUFFER_TO_WARM: usize = 32 << 10;
 
 pub(crate) struct BatchBuilder {
     /// Room for the header, then the records.
     bytes: Vec<u8>,
+    /// Up to here, the buffer has been brought into the cache.
+    warm_end: usize,
     count: u32,
     base_timestamp: i64,
     max_timestamp: i64,
@@ -43,7 +51,7 @@ impl BatchBuilder {
 
     pub(crate) fn new(mut bytes: Vec<u8>) -> Self {
         bytes.resize(HEADER_BYTES, 0);
-        Self { bytes, count: 0, base_timestamp: 0, max_timestamp: i64::MIN }
+        Self { bytes, warm_end: 0, count: 0, base_timestamp: 0, max_timestamp: i64::MIN }
     }
 
     /// The size so far, with the header.
@@ -60,6 +68,7 @@ impl BatchBuilder {
     /// Moves the batch into `larger`, which must be empty, and returns the old buffer.
     pub(crate) fn move_to(&mut self, mut larger: Vec<u8>) -> Vec<u8> {
         larger.extend_from_slice(&self.bytes);
+        self.warm_end = 0;
         std::mem::replace(&mut self.bytes, larger)
     }
 
@@ -67,6 +76,9 @@ impl BatchBuilder {
     /// computed.
     #[inline(always)]
     pub(crate) fn push(&mut self, record: &Record<'_>, size_bound: usize, timestamp: i64) {
+        if self.bytes.len() + size_bound > self.warm_end {
+            self.warm(size_bound);
+        }
         if self.count == 0 {
             self.base_timestamp = timestamp;
         }
@@ -89,6 +101,20 @@ impl BatchBuilder {
             put_field(out, header.value);
         }
         self.count += 1;
+    }
+
+    /// A reused buffer has left the cache, and the atomic operation after each record would wait for that record's
+    /// cache lines. Writing zeros ahead loads many lines in one such wait.
+    #[cold]
+    fn warm(&mut self, record_size: usize) {
+        if self.bytes.capacity() < MIN_BUFFER_TO_WARM {
+            self.warm_end = self.bytes.capacity();
+        } else if record_size <= WARM_BYTES / 2 {
+            let (length, spare) = (self.bytes.len(), self.bytes.spare_capacity_mut());
+            let end = spare.len().min(WARM_BYTES);
+            spare[self.warm_end.saturating_sub(length).min(end)..end].fill(MaybeUninit::new(0));
+            self.warm_end = length + end;
+        }
     }
 
     /// Compresses the records and writes the header. The batch still needs
