@@ -111,7 +111,11 @@ async fn config_resources_are_listed_by_kind() -> TestResult {
     assert_eq!(brokers?, [1, 2, 3].map(ConfigResource::Broker));
     let group = ConfigResource::Group(unique("group"));
     admin.alter_config(ConfigChange::new(group.clone()).set("share.auto.offset.reset", "earliest")).await?;
-    assert!(admin.list_config_resources([ConfigResourceKind::Group]).await?.contains(&group));
+    // A broker can describe a group's new configs a moment before it lists that group.
+    eventually("the group is listed", async || {
+        admin.list_config_resources([ConfigResourceKind::Group]).await.unwrap().contains(&group)
+    })
+    .await;
     let all = admin.list_config_resources([]).await?;
     assert!(all.contains(&topic) && all.contains(&ConfigResource::BrokerLogger(2)));
     Ok(())
