@@ -312,7 +312,8 @@ async fn unless_stopped<T>(
     tokio::select! {
         biased;
         () = stopped => None,
-        outcome = work => Some(outcome),
+        // The news of a pause comes through the supervisor, which may not have run yet.
+        outcome = work => pending.may_process().then_some(outcome),
     }
 }
 
