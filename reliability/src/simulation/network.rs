@@ -89,6 +89,8 @@ struct State {
     network_faults: NetworkFaults,
     /// The bytes per second of each connection on these links, in each direction.
     rates: Vec<(Link, usize)>,
+    /// The processes whose requests count toward `largest_request_bytes`.
+    measured: Vec<u16>,
     /// With its size in front.
     largest_request_bytes: usize,
     /// A broker, and the cluster that its address leads to instead.
@@ -120,6 +122,10 @@ impl Network {
 
     pub(super) fn limit_rate(&self, link: Link, bytes_per_second: usize) {
         self.with(|state| state.rates.push((link, bytes_per_second)));
+    }
+
+    pub(super) fn measure_requests_of(&self, process: u16) {
+        self.with(|state| state.measured.push(process));
     }
 
     pub(super) fn largest_request_bytes(&self) -> usize {
@@ -182,7 +188,9 @@ impl Network {
                     return;
                 }
                 self.with(|state| {
-                    state.largest_request_bytes = state.largest_request_bytes.max(request.len())
+                    if link.process.is_some_and(|process| state.measured.contains(&process)) {
+                        state.largest_request_bytes = state.largest_request_bytes.max(request.len());
+                    }
                 });
                 lookups.lock().unwrap().push_back(lookup_in(&request));
                 if !self.forward(link, &request, &mut to_broker, &mut from_client).await {

@@ -190,6 +190,10 @@ impl Runner {
     fn start_process(&mut self, slot: u16) {
         self.processes += 1;
         self.slots.insert(slot, self.processes);
+        // Only the first producer has a limit on requests. A member's own producer may send larger ones.
+        if slot == 0 {
+            self.world.network.measure_requests_of(self.processes);
+        }
         let is_slow = |slow: &SlowLink| {
             if slot < self.first_member_slot() { slow.of_producers } else { slow.of_members }
         };
