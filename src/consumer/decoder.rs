@@ -77,7 +77,7 @@ impl Decoder {
             return None;
         }
         let (message, token) = unlocked.take(&self.shared.steps)?;
-        Some(Received::of(&self.shared, message, token))
+        Some(Received::with_token(&self.shared, message, token))
     }
 
     /// Follows the steps that `next_step` gives, until there are messages, an error or the end. `wake` is the

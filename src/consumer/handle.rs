@@ -175,11 +175,11 @@ impl<M: MessageType> Consumer<Guarantee, M> {
             if lookahead.as_ref().is_some_and(|lookahead| !lookahead.has_next_of(state)) {
                 return None;
             }
-            *unlocked = state.unlock_messages(&shared.steps);
+            *unlocked = state.start_step_counter(&shared.steps);
             let received = match unlocked {
                 Some(unlocked) => {
                     let (message, token) = unlocked.take(&shared.steps)?;
-                    Received::of(shared, message, token)
+                    Received::with_token(shared, message, token)
                 }
                 None => Received::new(shared, state.take_decoded(1)?),
             };

@@ -69,11 +69,11 @@ pub struct Received<T = Message> {
 impl Received {
     #[inline]
     pub(super) fn new(shared: &Arc<Shared>, delivered: DeliveredRange) -> Self {
-        Self::of(shared, Message::at(delivered.records, delivered.range.start), delivered.token)
+        Self::with_token(shared, Message::at(delivered.records, delivered.range.start), delivered.token)
     }
 
     #[inline]
-    pub(super) fn of(shared: &Arc<Shared>, message: Message, token: Option<AckToken>) -> Self {
+    pub(super) fn with_token(shared: &Arc<Shared>, message: Message, token: Option<AckToken>) -> Self {
         Self { message, ack: Ack(token.map(|token| (shared.clone(), token))) }
     }
 

@@ -108,7 +108,7 @@ impl Shared {
     #[inline(always)]
     pub(super) fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
-        state.catch_up(&self.steps);
+        state.stop_step_counter(&self.steps);
         let result = work(&mut state);
         let wake = state.take_wake();
         drop(state);

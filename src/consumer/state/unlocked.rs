@@ -69,7 +69,7 @@ impl UnlockedMessages {
 impl State {
     /// Starts the counter, unless a delivery or an ack might have to wake a task.
     #[inline]
-    pub(crate) fn unlock_messages(&mut self, counter: &StepCounter) -> Option<UnlockedMessages> {
+    pub(crate) fn start_step_counter(&mut self, counter: &StepCounter) -> Option<UnlockedMessages> {
         let slot = self.next_simple_slot().filter(|_| !self.is_finished && !self.readers.is_draining)?;
         let partition = self.get(slot).filter(|partition| partition.unacked_count() == 0)?;
         let decoded = partition.buffer.decoded().filter(|decoded| decoded.remaining() >= MIN_MESSAGES)?;
@@ -83,9 +83,9 @@ impl State {
         Some(UnlockedMessages { records, range, slot, start_offset, count, needs_acks: self.needs_acks })
     }
 
-    /// Call it whenever the lock has been taken, before anything else.
+    /// Also applies its steps. Call it whenever the lock has been taken, before anything else.
     #[inline(always)]
-    pub(crate) fn catch_up(&mut self, counter: &StepCounter) {
+    pub(crate) fn stop_step_counter(&mut self, counter: &StepCounter) {
         if let Some(slot) = self.unlocked_slot {
             self.apply_steps(slot, counter.0.swap(STOPPED, Ordering::AcqRel));
         }

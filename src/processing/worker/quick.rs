@@ -38,7 +38,7 @@ pub(super) fn handle_quickly<S: CommitStrategy>(
         return QuickOutcome::NotStarted;
     };
     let clock = context.consumer.cluster().clock;
-    let (mut message, mut done, mut last_millis) = (messages.peek(0), 0, 0);
+    let (mut message, mut done, mut last_call_millis) = (messages.peek(0), 0, 0);
     let outcome = loop {
         let Some(output) = S::empty_output() else { break QuickOutcome::NotStarted };
         if decoded.as_mut().is_some_and(|queue| !queue.replace_now(&message)) {
@@ -54,13 +54,13 @@ pub(super) fn handle_quickly<S: CommitStrategy>(
             Poll::Pending => break QuickOutcome::Unfinished(message, call),
         }
         done += 1;
-        last_millis = clock.now_millis() - now_millis;
-        if !messages.ack_one_and_check() || last_millis != 0 {
+        last_call_millis = clock.now_millis() - now_millis;
+        if !messages.ack_one_and_check() || last_call_millis != 0 {
             break QuickOutcome::Done;
         }
         message.move_to_next();
     };
     pending.remove_empty();
-    context.meters.on_quick_calls(done, Duration::from_millis(last_millis.max(0) as u64));
+    context.meters.on_quick_calls(done, Duration::from_millis(last_call_millis.max(0) as u64));
     outcome
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use self::stored::Stored;
+use self::stored::StoredOffset;
 use self::strategy::StoreStrategy;
 use crate::consumer::{CommitMode, LoadStoredOffset, Sealed};
 use crate::processing::Failure;
@@ -176,7 +176,10 @@ impl<S: OffsetStore> Sealed for ExactlyOnceStore<S> {
         Some(Arc::new(move |partition, topic_id| {
             let store = store.clone();
             Box::pin(async move {
-                Stored::load(&*store, &partition, topic_id, END_LOOKUP_TIMEOUT).await.ok()?.offset_to_read()
+                StoredOffset::load(&*store, &partition, topic_id, END_LOOKUP_TIMEOUT)
+                    .await
+                    .ok()?
+                    .offset_to_read()
             })
         }))
     }

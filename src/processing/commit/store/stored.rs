@@ -8,7 +8,7 @@ use super::{Checkpoint, NoTopicIds, OffsetStore};
 use crate::{Result, TopicPartition};
 
 #[derive(Default)]
-pub(super) struct Stored {
+pub(super) struct StoredOffset {
     pub(super) offset: Option<i64>,
     /// The topic id in the store.
     pub(super) topic_id: Option<String>,
@@ -16,7 +16,7 @@ pub(super) struct Stored {
     pub(super) read_topic_id: Option<String>,
 }
 
-impl Stored {
+impl StoredOffset {
     /// Another member can commit between the two calls. A commit of ours is then stale, since it checks both values.
     pub(super) async fn load(
         store: &impl OffsetStore,

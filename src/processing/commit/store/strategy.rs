@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::TryFutureExt;
 
-use super::stored::Stored;
+use super::stored::StoredOffset;
 use super::{Commit, OffsetStore};
 use crate::consumer::dispatch::{ConsumerView, FetchId, MessageReader};
 use crate::processing::Failure;
@@ -27,7 +27,7 @@ pub(super) struct StoreStrategy<S> {
 #[derive(Default)]
 pub(super) struct StoredOffsets {
     /// What the store held for each partition when we last loaded or committed.
-    offsets: BTreeMap<TopicPartition, Stored>,
+    offsets: BTreeMap<TopicPartition, StoredOffset>,
     /// The partition of the latest call to the store, which a failure is reported for.
     latest: Option<TopicPartition>,
     seen_assignment_version: Option<u64>,
@@ -42,7 +42,7 @@ impl<S: OffsetStore> StoreStrategy<S> {
         next: BTreeMap<TopicPartition, i64>,
     ) -> Result<(), WorkerError> {
         let checkpoint = |(partition, next): (&TopicPartition, &i64)| {
-            stored.offsets.get(partition).unwrap_or(&Stored::default()).checkpoint(partition, *next)
+            stored.offsets.get(partition).unwrap_or(&StoredOffset::default()).checkpoint(partition, *next)
         };
         let checkpoints = Vec::from_iter(next.iter().map(checkpoint));
         let call = match &checkpoints[..] {
@@ -157,10 +157,10 @@ impl<S: OffsetStore> StoreStrategy<S> {
         }
     }
 
-    async fn load(&self, partition: &TopicPartition) -> Result<Stored, WorkerError> {
+    async fn load(&self, partition: &TopicPartition) -> Result<StoredOffset, WorkerError> {
         let (topic_id, limit) = (self.consumer.topic_id(partition), self.consumer.max_poll_interval());
         let stored =
-            Stored::load(&*self.store, partition, topic_id, limit).await.map_err(WorkerError::Retry)?;
+            StoredOffset::load(&*self.store, partition, topic_id, limit).await.map_err(WorkerError::Retry)?;
         match stored.offset {
             Some(offset) if offset < 0 => Err(WorkerError::Stop(
                 Error::invalid(format!("the store holds offset {offset} for {partition}"))
