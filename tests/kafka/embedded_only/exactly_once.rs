@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use ottla::testing::{ApiKey, Fault, TestCluster};
 use ottla::{
-    ConsumerBuilder, Control, ErrorCode, ExactlyOnceKafka, Guarantee, RebalanceListener, Record, Run,
-    StartAt, TopicPartition, async_trait,
+    ConsumerBuilder, Control, ErrorCode, ErrorKind, ExactlyOnceKafka, Guarantee, RebalanceListener, Record,
+    Run, StartAt, TopicPartition, async_trait,
 };
 use tokio::time::sleep;
 
@@ -279,5 +279,26 @@ async fn a_run_that_is_stopped_while_its_transactions_fail_names_their_cause() -
             assert_ne!(error.kind(), ottla::ErrorKind::Closed, "after {seconds} s: {error}");
         }
     }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_output_names_its_input_while_its_other_records_are_in_flight() -> TestResult {
+    let kafka = Kafka::embed(TestCluster::builder().in_memory(2).await?).await?;
+    let input = kafka.topic(1).await?;
+    let output = kafka.topic_with(2, &[("max.message.bytes", "20000")]).await?;
+    fill(&kafka.client, &input, 1, 0..1).await?;
+    let cluster = kafka.embedded();
+    let slow_broker = cluster.leader((&output, 0)).ok_or("no leader")?;
+    assert_ne!(cluster.leader((&output, 1)), Some(slow_broker));
+    cluster.inject(Fault::delay(ApiKey::Produce, seconds(2)).on_broker(slow_broker));
+    let consumer = kafka.client.consumer("group").subscribe([&input]);
+    let consumer = consumer.guarantee(Guarantee::exactly_once_kafka("copier")).await?;
+    let run = consumer.run(async move |_, mut out| {
+        out.push(numbered(&output, 0).with_partition(0));
+        out.push(Record::new(&output).with_partition(1).with_value(vec![0; 30_000]));
+        Ok(out)
+    });
+    assert_fails(wait_for("the run", run).await, ErrorKind::RecordTooLarge, &["output for offset 0 of"]);
     Ok(())
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Output;
 use crate::batch::record_size_bound;
@@ -22,6 +22,8 @@ use crate::{
 
 /// How much output a transaction takes before the link has been measured.
 const FIRST_TRANSACTION_BYTES: usize = 64 << 10;
+/// How long a run that must stop waits to learn which input a refused record came from.
+const FIND_INPUT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What one call of the handler took and produced.
 pub(super) struct ReadyOutput {
@@ -152,7 +154,10 @@ impl Writer {
         let transaction = producer.begin().await?;
         let started = Instant::now();
         self.bytes = 0;
-        let outcome = self.fill_and_commit(transaction, first).await.map_err(|error| self.name_input(error));
+        let outcome = match self.fill_and_commit(transaction, first).await {
+            Ok(()) => Ok(()),
+            Err(error) => Err(self.name_input(error).await),
+        };
         self.unstored.clear();
         match &outcome {
             // Only a timeout makes transactions smaller, since a slow commit need not be the link's fault.
@@ -202,16 +207,27 @@ impl Writer {
     }
 
     /// If a broker has refused a record, this says which input it came from, so that the user can deal with that one.
-    fn name_input(&mut self, error: Error) -> Error {
-        for (deliveries, partition, offset) in &mut self.unstored {
-            if let Some(Err(failed)) = deliveries.now_or_never()
-                && failed.first_failure().is_some_and(|first| first.kind() != ErrorKind::Aborted)
-                && would_fail_again(&failed)
-            {
-                return blame(error, partition, *offset);
-            }
+    async fn name_input(&mut self, error: Error) -> Error {
+        if !is_refusal(&error) || error.offset().is_some() {
+            return error;
         }
-        error
+        // The transaction fails at once, but other records of the same output may still be in flight.
+        let find_input = async {
+            for (deliveries, partition, offset) in self.unstored.drain(..) {
+                // An aborted record has the error code of the one that is at fault.
+                if let Err(failed) = deliveries.await
+                    && failed.first_failure().is_some_and(|first| first.kind() != ErrorKind::Aborted)
+                    && is_refusal(&failed)
+                {
+                    return Some((partition, offset));
+                }
+            }
+            None
+        };
+        match timeout(FIND_INPUT_TIMEOUT, find_input).await {
+            Ok(Some((partition, offset))) => blame(error, &partition, offset),
+            _ => error,
+        }
     }
 
     fn is_full(&self) -> bool {
@@ -254,9 +270,13 @@ fn blame(error: Error, partition: &TopicPartition, offset: i64) -> Error {
 
 /// Whether the same input would fail in the same way again.
 fn would_fail_again(error: &Error) -> bool {
+    error.first_failure().unwrap_or(error).is_fatal() || is_refusal(error)
+}
+
+/// Whether a record or its topic is at fault.
+fn is_refusal(error: &Error) -> bool {
     let error = error.first_failure().unwrap_or(error);
-    error.is_fatal()
-        || error.code().is_some_and(ErrorCode::is_record_error)
+    error.code().is_some_and(ErrorCode::is_record_error)
         || matches!(
             error.kind(),
             ErrorKind::InvalidInput
