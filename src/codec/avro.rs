@@ -3,23 +3,19 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
 
 use apache_avro::error::Details;
 use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::schema::ResolvedSchema;
 use apache_avro::writer::datum::GenericDatumWriter;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::json;
 
 use super::{CodecError, Decode, Encode, decode_without_waiting, encode_without_waiting};
 use crate::schema::avro::{AvroSchema, Resolution};
 use crate::schema::{Checked, Mismatch, Source, brief, parse_json};
 use crate::{Error, ErrorKind, Result};
-
-/// Looking for fields that the type ignores costs an allocation for each field, so only the first reads do it.
-const CHECKED_READS: u32 = 10_000;
 
 /// A `T` in Avro's binary encoding, with no schema id. For a schema registry, see `ottla::registry::Avro`.
 ///
@@ -43,21 +39,6 @@ pub struct Avro<T> {
 pub(crate) struct AvroMapping {
     pub(crate) schema: Arc<AvroSchema>,
     serde: OwnedSerde,
-    checked_reads_left: AtomicU32,
-}
-
-/// A `T`, and the path of the first field of the record that it has ignored.
-struct WithIgnored<T>(T, Option<String>);
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for WithIgnored<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut ignored = None;
-        let value = serde_ignored::deserialize(deserializer, |path| {
-            // The crate writes a step into an `Option` as a question mark.
-            ignored.get_or_insert_with(|| path.to_string().replace("?.", ""));
-        })?;
-        Ok(Self(value, ignored))
-    }
 }
 
 struct Serde<'a> {
@@ -111,7 +92,7 @@ impl AvroMapping {
         let all = json!({"type": "record", "name": "OttlaSchemas", "fields": fields});
         let serde =
             apache_avro::Schema::parse(&all).and_then(|all| OwnedSerde::try_new(all, |all| Serde::new(all)));
-        Ok(Self { schema, serde: serde.map_err(explain)?, checked_reads_left: CHECKED_READS.into() })
+        Ok(Self { schema, serde: serde.map_err(explain)? })
     }
 
     #[inline]
@@ -135,27 +116,7 @@ impl AvroMapping {
                 &rewritten[..]
             }
         };
-        if self.checked_reads_left.load(Ordering::Relaxed) > 0 {
-            return self.read_every_field(checked);
-        }
         self.serde.borrow_dependent().reader.read_deser(&mut checked).map_err(explain_read)
-    }
-
-    /// serde gives `None` to an `Option` field whose name is misspelt, and ignores the field of the right name.
-    #[cold]
-    fn read_every_field<T: DeserializeOwned>(&self, mut payload: &[u8]) -> Checked<T> {
-        let WithIgnored(value, ignored) =
-            self.serde.borrow_dependent().reader.read_deser(&mut payload).map_err(explain_read)?;
-        let left = &self.checked_reads_left;
-        if let Some(field) = ignored {
-            // The record is tried again, and must then fail again.
-            left.store(u32::MAX, Ordering::Relaxed);
-            return Err(Mismatch::new("the Rust type has no such field").in_field(&field).blame_type());
-        }
-        // Reads on several threads may count as one, which does no harm.
-        let count = left.load(Ordering::Relaxed);
-        let _ = left.compare_exchange(count, count.saturating_sub(1), Ordering::Relaxed, Ordering::Relaxed);
-        Ok(value)
     }
 }
 

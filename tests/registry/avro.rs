@@ -64,25 +64,22 @@ async fn a_good_record_is_no_poison_message_for_a_type_that_does_not_match_its_s
 }
 
 #[tokio::test]
-async fn a_misspelt_option_field_is_an_error_that_names_the_field() -> TestResult {
+async fn a_struct_may_leave_a_field_out_unless_it_denies_unknown_fields() -> TestResult {
     #[derive(Debug, PartialEq, Deserialize)]
-    struct A {
-        inner: Option<B>,
+    #[serde(rename = "A")]
+    struct Part {
+        b: String,
     }
     #[derive(Debug, PartialEq, Deserialize)]
-    struct B {
-        cuopon: Option<i64>,
+    #[serde(rename = "A", deny_unknown_fields)]
+    struct Misspelt {
+        aa: Option<i64>,
+        b: String,
     }
-    let inner =
-        r#"{"type": "record", "name": "B", "fields": [{"name": "coupon", "type": ["null", "long"]}]}"#;
-    let codec =
-        Avro::<A>::new(record_with(&format!(r#"{{"name": "inner", "type": ["null", {inner}]}}"#)).text())?;
-    assert_eq!(decode(&codec, &record(&[0])).await?, A { inner: None });
-    let error = decode(&codec, &record(&[2, 2, 6])).await.unwrap_err();
-    assert!(
-        error.is_transient() && error.to_string().contains("field inner.coupon: the Rust type"),
-        "{error}"
-    );
+    let (schema, payload) = (record_with(A_AND_B), record(b"\x36\x06foo"));
+    assert_eq!(decode(&Avro::<Part>::new(schema.text())?, &payload).await?, Part { b: "foo".into() });
+    let error = decode(&Avro::<Misspelt>::new(schema.text())?, &payload).await.unwrap_err();
+    assert!(error.is_transient() && error.to_string().contains("unknown field `a`"), "{error}");
     Ok(())
 }
 
