@@ -17,15 +17,9 @@ pub(super) trait CommitStrategy: Send + Sync + 'static {
     /// What the strategy remembers for one worker.
     type WorkerState: Default + Send;
 
-    /// Whether [`finish`](Self::finish) can keep a worker waiting.
-    const MAY_WAIT: bool = true;
+    /// The output of every call, if outputs hold nothing and [`finish`](Self::finish) only acks, without waiting.
+    const EMPTY_OUTPUT: Option<Self::Output> = None;
     const NEEDS_WORKER_PER_PARTITION: bool = false;
-
-    /// `None` unless an output holds nothing, and an ack is all that follows a call that succeeds.
-    #[inline]
-    fn empty_output() -> Option<Self::Output> {
-        None
-    }
 
     /// Called when a worker starts, and after a [`WorkerError::Retry`].
     fn restart(

@@ -129,12 +129,7 @@ impl CommitStrategy for AckStrategy {
     type Output = ();
     type WorkerState = ();
 
-    const MAY_WAIT: bool = false;
-
-    #[inline]
-    fn empty_output() -> Option<()> {
-        Some(())
-    }
+    const EMPTY_OUTPUT: Option<()> = Some(());
 
     #[inline]
     async fn begin(&self) -> Result<(), WorkerError> {

@@ -95,7 +95,8 @@ impl<S: CommitStrategy> OrderedWorker<S> {
         }
         let is_plain =
             max_messages == 1 && self.source.retry_stage.is_none() && self.context.limits.is_unlimited();
-        if is_plain && !self.has_waited && !S::MAY_WAIT {
+        let may_wait = self.has_waited || S::EMPTY_OUTPUT.is_none();
+        if is_plain && !may_wait {
             let now_millis =
                 self.now_millis.unwrap_or_else(|| self.context.consumer.cluster().clock.now_millis());
             let Self { context, pending, decoded, .. } = self;
@@ -114,7 +115,7 @@ impl<S: CommitStrategy> OrderedWorker<S> {
             }
         }
         let mut permit = None;
-        if self.has_waited || S::MAY_WAIT || !self.context.limits.is_unlimited() {
+        if may_wait || !self.context.limits.is_unlimited() {
             self.now_millis = None;
             self.pending.detach();
         }

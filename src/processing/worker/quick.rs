@@ -40,7 +40,7 @@ pub(super) fn handle_quickly<S: CommitStrategy>(
     let clock = context.consumer.cluster().clock;
     let (mut message, mut done, mut last_call_millis) = (messages.peek(0), 0, 0);
     let outcome = loop {
-        let Some(output) = S::empty_output() else { break QuickOutcome::NotStarted };
+        let Some(output) = S::EMPTY_OUTPUT else { break QuickOutcome::NotStarted };
         if decoded.as_mut().is_some_and(|queue| !queue.replace_now(&message)) {
             break QuickOutcome::NotStarted;
         }
