@@ -6,32 +6,25 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures_core::future::BoxFuture;
-use tokio::sync::TryAcquireError;
-use tokio::time::{Instant, timeout_at};
 
-use super::accumulator::{AppendError, KeptRoutes, PartitionBuffer, Reservation, SizedRecord};
-use super::delivery::{Delivery, RecordHandle};
+use super::accumulator::SizedRecord;
+use super::delivery::Delivery;
 use super::encode::{encode, try_encode};
 use super::flush::FailureCursor;
 use super::intercept::intercept;
 use super::purge::Purge;
-use super::settings::Pacing;
 use super::shared::Shared;
-use crate::batch::{HEADER_BYTES, record_size_bound};
 use crate::codec::Encode;
-use crate::error::Text;
 use crate::interceptor::Hooks;
 use crate::runtime::yield_to_runtime;
 use crate::stats::ProducerStats;
 use crate::sync::Mutex;
-use crate::{Error, ErrorKind, IntoRecord, Record, RemedyKind, Result, setting};
+use crate::{IntoRecord, Record, Result};
 
 /// A loop of sends yields to other tasks after this many bytes.
 pub(super) const BYTES_BETWEEN_YIELDS: usize = 256 << 10;
 /// Each record counts for this much more than its size, so that a loop of tiny records yields too.
 const YIELD_BYTES_PER_RECORD: usize = 128;
-/// The memory that a record takes beyond its own bytes, while it waits for its topic's metadata.
-const DEFERRED_OVERHEAD_BYTES: usize = 512;
 
 /// Sends records in batches. Cheap to clone and to share.
 ///
@@ -67,32 +60,6 @@ impl Drop for CloseOnDrop {
     }
 }
 
-/// Why a record could not be queued without waiting.
-pub(super) enum EnqueueError {
-    /// We have no metadata for the topic.
-    NoRoute,
-    /// The record names a partition that our metadata lacks. Newer metadata may have it.
-    UnknownPartition(Error),
-    /// The buffer is full, and the partition needs this many bytes of it.
-    NeedsMemory(Arc<PartitionBuffer>, u32),
-    /// See [`AppendError::Backpressure`].
-    Backpressure(Arc<PartitionBuffer>),
-    /// Waiting would not help.
-    Failed(Error),
-}
-
-impl EnqueueError {
-    #[cold]
-    pub(super) fn from_append(buffer: &Arc<PartitionBuffer>, error: AppendError) -> Self {
-        match error {
-            AppendError::NeedsMemory(bytes) => Self::NeedsMemory(buffer.clone(), bytes),
-            AppendError::Backpressure => Self::Backpressure(buffer.clone()),
-            AppendError::Removed => Self::NoRoute,
-            AppendError::Closed => Self::Failed(Error::closed("producer")),
-        }
-    }
-}
-
 impl Producer {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
         let close_on_last_drop = Arc::new(CloseOnDrop(shared.clone()));
@@ -111,7 +78,7 @@ impl Producer {
     /// queued.
     ///
     /// A typed record is encoded first, within [`max_block`](crate::ProducerBuilder::max_block) or else the
-    /// delivery timeout. If that fails, the error is an [`ErrorKind::Encode`].
+    /// delivery timeout. If that fails, the error is an [`ErrorKind::Encode`](crate::ErrorKind::Encode).
     #[expect(clippy::manual_async_fn, reason = "an async fn would copy the record once more")]
     pub fn send<'a>(
         &self,
@@ -190,7 +157,7 @@ impl Producer {
     }
 
     /// Like [`send`](Self::send), without waiting. If the buffer is full, it fails with
-    /// [`ErrorKind::BufferFull`]. If an encoder would have to wait, it fails with a transient [`ErrorKind::Encode`].
+    /// [`ErrorKind::BufferFull`](crate::ErrorKind::BufferFull). If an encoder would have to wait, it fails with a transient [`ErrorKind::Encode`](crate::ErrorKind::Encode).
     ///
     /// If the producer has no metadata for the topic yet, it keeps the record until the metadata arrives. An
     /// unknown topic or partition is then reported like any failed delivery.
@@ -214,42 +181,9 @@ impl Producer {
         traced.follow(&self.shared, self.enqueue_or_defer(&record))
     }
 
-    fn enqueue_or_defer(&self, record: &Record<'_>) -> Result<Delivery> {
-        let sized = self.check_record(record)?;
-        loop {
-            match self.enqueue(sized, Pacing::Off) {
-                Ok(handle) => return Ok(Delivery::batched(handle)),
-                Err(EnqueueError::Failed(error)) => return Err(error),
-                Err(EnqueueError::NeedsMemory(..) | EnqueueError::Backpressure(_)) => {
-                    return Err(self.on_buffer_full());
-                }
-                Err(EnqueueError::UnknownPartition(error)) => {
-                    self.shared.refresher.request();
-                    return Err(error);
-                }
-                Err(EnqueueError::NoRoute) => {
-                    if let Some(delivery) = self.defer(sized)? {
-                        return Ok(delivery);
-                    }
-                }
-            }
-        }
-    }
-
-    /// Keeps a copy of the record until its topic has a route. Returns `None` if the topic has one by now.
-    fn defer(&self, sized: SizedRecord<'_>) -> Result<Option<Delivery>> {
-        let accumulator = &self.shared.accumulator;
-        let bytes = (sized.size + DEFERRED_OVERHEAD_BYTES).min(self.shared.settings.buffer_bytes);
-        match accumulator.memory.try_reserve(bytes as u32) {
-            Ok(memory) => accumulator.defer(sized, memory),
-            Err(TryAcquireError::Closed) => Err(Error::closed("producer")),
-            Err(TryAcquireError::NoPermits) => Err(self.on_buffer_full()),
-        }
-    }
-
     /// Sends all the records that any clone has queued so far, and waits until each is stored or has failed.
     ///
-    /// It fails with [`ErrorKind::Undelivered`] if any record has failed since this handle's last flush, even
+    /// It fails with [`ErrorKind::Undelivered`](crate::ErrorKind::Undelivered) if any record has failed since this handle's last flush, even
     /// if that record's [`Delivery`] has reported it. Each clone reports failures separately, and a new clone
     /// starts with those that no clone has reported yet. If a flush is cancelled, the next one reports its
     /// failures.
@@ -263,7 +197,7 @@ impl Producer {
         accumulator.flush_tracker.wait_for_batches_below(accumulator.skip_linger()).await;
     }
 
-    /// Fails the records that any clone has queued, with [`ErrorKind::Aborted`]. The producer stays open. They are
+    /// Fails the records that any clone has queued, with [`ErrorKind::Aborted`](crate::ErrorKind::Aborted). The producer stays open. They are
     /// reported like any failed record.
     ///
     /// If this is cancelled, the records may still be failed.
@@ -285,7 +219,7 @@ impl Producer {
 
     /// Like [`close`](Self::close), but fails the records that are not stored when `timeout` has passed.
     ///
-    /// The error's [`undelivered_records`](Error::undelivered_records) are all those that failed during this
+    /// The error's [`undelivered_records`](crate::Error::undelivered_records) are all those that failed during this
     /// call, so that you can save them. They are copies of at most one buffer's records.
     pub async fn close_within(&self, timeout: Duration) -> Result<()> {
         let accumulator = &self.shared.accumulator;
@@ -310,173 +244,6 @@ impl Producer {
     pub fn stats(&self) -> ProducerStats {
         self.shared.stats_with_partitions()
     }
-
-    #[inline(always)]
-    fn check_record<'a>(&self, record: &'a Record<'a>) -> Result<SizedRecord<'a>> {
-        self.check_record_at(
-            record,
-            record.timestamp().unwrap_or_else(|| self.shared.cluster.clock.now_millis()),
-        )
-    }
-
-    #[inline(always)]
-    pub(super) fn check_record_at<'a>(
-        &self,
-        record: &'a Record<'a>,
-        timestamp: i64,
-    ) -> Result<SizedRecord<'a>> {
-        let size = record_size_bound(record);
-        let fits = HEADER_BYTES + size <= self.shared.settings.max_record_bytes();
-        if fits && timestamp >= Record::NO_TIMESTAMP && !self.shared.accumulator.flush_tracker.is_closed() {
-            Ok(SizedRecord { record, size, timestamp })
-        } else {
-            Err(self.check_error(record, HEADER_BYTES + size, timestamp))
-        }
-    }
-
-    /// Says which of the conditions in [`check_record`](Self::check_record) does not hold.
-    #[cold]
-    fn check_error(&self, record: &Record<'_>, size: usize, timestamp: i64) -> Error {
-        let topic = record.topic();
-        let limit = self.shared.settings.max_record_bytes();
-        if size > limit {
-            let fits_buffer = size <= self.shared.settings.buffer_bytes;
-            let remedy = Text::with_names(|naming| {
-                let mut limits = naming.of(setting::MAX_RECORD_BYTES).to_owned();
-                if !fits_buffer {
-                    limits = format!("{} and {limits}", naming.of(setting::PRODUCER_BUFFER));
-                }
-                format!("send less, or raise the producer's {limits}, and the topic's max.message.bytes")
-            });
-            let remedy_kind = if fits_buffer { RemedyKind::RaiseRecordLimit } else { RemedyKind::Other };
-            let text = format!("a record of {size} bytes for topic {topic:?} is over the limit of {limit}");
-            Error::new(ErrorKind::RecordTooLarge, text).with_remedy_of(remedy_kind, remedy)
-        } else if timestamp < Record::NO_TIMESTAMP {
-            Error::invalid(format!("a record for topic {topic:?} has timestamp {timestamp}"))
-                .with_remedy("give milliseconds since 1970")
-        } else {
-            Error::closed("producer")
-        }
-    }
-
-    #[inline(always)]
-    fn enqueue(&self, sized: SizedRecord<'_>, pacing: Pacing) -> Result<RecordHandle, EnqueueError> {
-        let shared = &*self.shared;
-        let mut routes = KeptRoutes::of(&shared.accumulator.routes);
-        let Some(route) = routes.get(sized.record.topic()).filter(|route| !route.is_deleted()) else {
-            return Err(EnqueueError::NoRoute);
-        };
-        let buffer = match route.choose_partition(sized, &*shared.partitioner) {
-            Ok(buffer) => buffer,
-            Err(error) if sized.record.partition().is_some() => {
-                return Err(EnqueueError::UnknownPartition(error));
-            }
-            Err(error) => return Err(EnqueueError::Failed(error)),
-        };
-        buffer
-            .append(&shared.accumulator, sized, pacing)
-            .map_err(|error| EnqueueError::from_append(buffer, error))
-    }
-
-    /// The slow path of `send`. Once a record has a partition, it waits for that partition: a partitioner
-    /// such as round robin would choose another if it were asked again.
-    pub(super) async fn wait_and_enqueue(
-        &self,
-        sized: SizedRecord<'_>,
-        mut error: EnqueueError,
-    ) -> Result<RecordHandle> {
-        let accumulator = &self.shared.accumulator;
-        let deadline = self.shared.settings.max_block.map(|time| Instant::now() + time);
-        let mut has_looked_up = false;
-        loop {
-            let result = match error {
-                EnqueueError::NeedsMemory(buffer, bytes) => {
-                    self.wait_for_memory(sized, &buffer, bytes, deadline).await
-                }
-                EnqueueError::Failed(error) => return Err(error),
-                EnqueueError::UnknownPartition(error) if has_looked_up => return Err(error),
-                EnqueueError::NoRoute | EnqueueError::UnknownPartition(_) => {
-                    let topic = sized.record.topic();
-                    let outcome = until(deadline, accumulator.look_up(topic)).await;
-                    outcome.ok_or_else(|| no_metadata_within_max_block(topic))??;
-                    has_looked_up = true;
-                    self.enqueue(sized, Pacing::Off)
-                }
-                EnqueueError::Backpressure(buffer) => {
-                    until(deadline, buffer.wait_out_backpressure()).await;
-                    buffer
-                        .append(accumulator, sized, Pacing::Off)
-                        .map_err(|error| EnqueueError::from_append(&buffer, error))
-                }
-            };
-            error = match result {
-                Ok(handle) => return Ok(handle),
-                Err(error) => error,
-            };
-        }
-    }
-
-    async fn wait_for_memory(
-        &self,
-        sized: SizedRecord<'_>,
-        buffer: &Arc<PartitionBuffer>,
-        bytes: u32,
-        max_block_end: Option<Instant>,
-    ) -> Result<RecordHandle, EnqueueError> {
-        let accumulator = &self.shared.accumulator;
-        accumulator.skip_linger();
-        let deadline =
-            max_block_end.unwrap_or_else(|| Instant::now() + self.shared.settings.delivery_timeout);
-        let memory = match timeout_at(deadline, accumulator.memory.reserve(bytes)).await {
-            Ok(Ok(memory)) => memory,
-            Ok(Err(_)) => return Err(EnqueueError::Failed(Error::closed("producer"))),
-            Err(_) => {
-                let limit = if max_block_end.is_some() {
-                    "the time that a send may block"
-                } else {
-                    "the delivery timeout"
-                };
-                let error = self.on_buffer_full().context(format_args!("no room came free within {limit}"));
-                return Err(EnqueueError::Failed(error));
-            }
-        };
-        let result = buffer.append_reserved(accumulator, sized, Reservation { memory, deferred: None });
-        if accumulator.memory.free_bytes() == 0 {
-            // Other sends may be waiting for the memory that this batch now holds.
-            accumulator.skip_linger();
-        }
-        result.map_err(|error| EnqueueError::from_append(buffer, error))
-    }
-
-    /// Has all batches sent without lingering, so that their memory is freed. Returns the user's error.
-    fn on_buffer_full(&self) -> Error {
-        self.shared.accumulator.skip_linger();
-        let bytes = self.shared.settings.buffer_bytes;
-        let text = format!("the producer's buffer of {bytes} bytes is full");
-        let remedy = Text::with_names(|naming| {
-            format!("send more slowly, or raise {}", naming.of(setting::PRODUCER_BUFFER))
-        });
-        Error::new(ErrorKind::BufferFull, text).with_remedy(remedy)
-    }
-}
-
-/// Returns `None` if there is a deadline and it passes first.
-async fn until<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Option<T> {
-    match deadline {
-        Some(deadline) => timeout_at(deadline, work).await.ok(),
-        None => Some(work.await),
-    }
-}
-
-fn no_metadata_within_max_block(topic: &str) -> Error {
-    let remedy = Text::with_names(|naming| {
-        format!(
-            "check that the brokers are up and the topic exists, or raise {}",
-            naming.of(setting::MAX_BLOCK)
-        )
-    });
-    let text = format!("no metadata for topic {topic:?} came within the time that a send may block");
-    Error::new(ErrorKind::Timeout, text).with_remedy(remedy)
 }
 
 impl Clone for Producer {

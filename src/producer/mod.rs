@@ -1,6 +1,6 @@
 //! The producer.
 //!
-//! `send` (in `handle`) runs on the caller's task. It encodes the record into its partition's open batch, in
+//! `send` (in `handle` and `enqueue`) runs on the caller's task. It encodes the record into its partition's open batch, in
 //! the `accumulator`, and returns a `Delivery`. The rest runs in the background (`task`):
 //!
 //! - `metadata` looks up topics, and follows their partitions and leaders,
@@ -19,6 +19,7 @@ mod close;
 mod deliveries;
 mod delivery;
 mod encode;
+mod enqueue;
 mod flush;
 mod handle;
 mod intercept;

@@ -5,7 +5,8 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::accumulator::{PartitionBuffer, Route, SizedRecord};
-use super::handle::{BYTES_BETWEEN_YIELDS, EnqueueError, Producer};
+use super::enqueue::EnqueueError;
+use super::handle::{BYTES_BETWEEN_YIELDS, Producer};
 use super::{Deliveries, Delivery};
 use crate::runtime::yield_to_runtime;
 use crate::{Error, ErrorKind, Record, Result, UndeliveredRecord};
