@@ -7,6 +7,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+/// The default of `share.delivery.count.limit`.
+pub(crate) const KAFKAS_DELIVERY_LIMIT: u16 = 5;
+
 /// One producer or consumer, from its start to its end: the number of its process, and how often that process
 /// had restarted its client. A process has one actor at a time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

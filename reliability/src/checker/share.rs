@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{CheckResult, ensure, flow};
 use crate::history::{
-    Acknowledged, Actor, Event, Expectation, FailureTopic, History, Offsets, Poison, RecordId, Row,
+    Acknowledged, Actor, Event, Expectation, FailureTopic, History, KAFKAS_DELIVERY_LIMIT, Offsets, Poison,
+    RecordId, Row,
 };
 
 /// A release may have to wait for the fetch in flight, and for the simulation's steps.
@@ -176,12 +177,19 @@ fn check_holders(history: &History, disrupted: &BTreeSet<Actor>) -> CheckResult 
     Ok(())
 }
 
-/// A member that stops releases at once what it has acquired and not delivered.
+/// A member that stops releases at once what it has acquired and not delivered, unless that is its last delivery.
 fn check_releases(history: &History, disrupted: &BTreeSet<Actor>) -> CheckResult {
     // For each member, when it acquired the records that it has neither delivered nor acknowledged.
     let mut waiting = BTreeMap::<Actor, BTreeMap<Place, u64>>::new();
     let mut stops = BTreeMap::<Actor, u64>::new();
-    for entry in history.entries.iter().filter(|entry| !disrupted.contains(&entry.actor)) {
+    let mut deliveries = BTreeMap::<Place, u16>::new();
+    for entry in &history.entries {
+        if let Event::Acquired { offsets, .. } = &entry.event {
+            offsets.iter().flat_map(places).for_each(|place| *deliveries.entry(place).or_default() += 1);
+        }
+        if disrupted.contains(&entry.actor) {
+            continue;
+        }
         let waiting = waiting.entry(entry.actor).or_default();
         if let Some(stop) = stops.get(&entry.actor) {
             let late =
@@ -191,7 +199,9 @@ fn check_releases(history: &History, disrupted: &BTreeSet<Actor>) -> CheckResult
         match &entry.event {
             Event::Stopping { .. } => stops.extend([(entry.actor, entry.millis)]),
             Event::Acquired { offsets, .. } => {
-                waiting.extend(offsets.iter().flat_map(places).map(|it| (it, entry.millis)))
+                let acquired = offsets.iter().flat_map(places);
+                let releasable = acquired.filter(|place| deliveries[place] < KAFKAS_DELIVERY_LIMIT);
+                waiting.extend(releasable.map(|place| (place, entry.millis)))
             }
             Event::Delivered(rows) => {
                 waiting.retain(|place, _| !rows.iter().any(|row| place_of(row) == *place))

@@ -6,12 +6,10 @@ use ottla::testing::TestClusterBuilder;
 
 use super::config::{Config, FaultKind, millis};
 use super::scenario::Scenario;
-use crate::history::{Expectation, Semantics};
+use crate::history::{Expectation, KAFKAS_DELIVERY_LIMIT, Semantics};
 use crate::rng::SeededRng;
 use crate::workload::{ConsumeMode, ShareOptions};
 
-/// Kafka's default.
-const DELIVERY_LIMIT: u16 = 5;
 /// Each fault can use up a delivery of a record that was never handled. No run has this many.
 const AMPLE_DELIVERY_LIMIT: u16 = 1000;
 /// The client's default.
@@ -44,7 +42,7 @@ impl Config {
         (member.uses_control, member.seeks, member.starts_at_latest) = (false, false, false);
         member.share = Some(ShareOptions {
             lock: millis(rng, if self.slow_link.is_some() { &[30_000] } else { &[2000, 4000, 30_000] }),
-            delivery_limit: if is_fault_free { DELIVERY_LIMIT } else { AMPLE_DELIVERY_LIMIT },
+            delivery_limit: if is_fault_free { KAFKAS_DELIVERY_LIMIT } else { AMPLE_DELIVERY_LIMIT },
             max_record_locks: rng.pick(&[100, 2000]),
             max_acquired: rng.one_in(4).then(|| rng.pick(&[5, 50])).filter(|_| may_limit_acquired),
             concurrency: rng.pick(&[1, 4, 16]),

@@ -13,7 +13,7 @@ use super::records::row_of;
 use super::recv_loop::MAX_IN_PROGRESS;
 use super::runs::{BATCH_MESSAGES, drive};
 use super::{ActorContext, ConsumeMode, Member};
-use crate::history::{Event, Row};
+use crate::history::{Event, KAFKAS_DELIVERY_LIMIT, Row};
 use crate::rng::SeededRng;
 
 /// One message in this many takes longer than its lock, if that is short.
@@ -108,6 +108,13 @@ async fn read(
     }
     if let Some(timeout) = member.run.close_timeout {
         context.journal.note(Event::Stopping { timeout_millis: timeout.as_millis() as u64 });
+    }
+    // Five stops in a row can take a record to Kafka's own limit.
+    if options.delivery_limit == KAFKAS_DELIVERY_LIMIT {
+        for messages in consumer.take_last_deliveries().await?.into_iter().map(Messages::One) {
+            context.journal.note(Event::Delivered(messages.rows()));
+            in_progress.spawn(finish(context.clone(), messages, Duration::ZERO, Some(options.lock / 3)));
+        }
     }
     context.maybe_cancel_close(consumer.close()).await
 }

@@ -152,7 +152,7 @@ impl<M: MessageType> ShareConsumer<M> {
         let shared = &self.reader.shared;
         let stop = async { Ok(LastDeliveries::at_stop(shared).await) };
         let (mut last, mut batch) = (shared.cluster.runtime.run_in_context(stop).await?, ShareBatch::new());
-        while let Some(taken) = last.take_queued() {
+        while let Some(taken) = last.take_queued(usize::MAX) {
             batch.push(taken);
         }
         shared.state.lock().delivered += batch.len() as u64;

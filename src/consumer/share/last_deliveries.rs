@@ -2,7 +2,8 @@
 //!
 //! The broker drops such a record unless it is accepted, so a stop or a crash would lose it. Under a run with a
 //! dead-letter topic they have a queue of their own, so that they never wait for a handler that is busy. No handler
-//! starts until they are stored, because it might crash the process. A `recv` loop can take them before it closes.
+//! starts until they are stored, because it might crash the process. Any other reader can take them
+//! before it closes.
 
 use std::sync::Arc;
 
@@ -24,13 +25,18 @@ impl ShareView {
         self.0.state.lock().sets_aside_last_deliveries = true;
         LastDeliveries { shared: self.0.clone(), queue: Queue::default() }
     }
+
+    /// See [`LastDeliveries::at_stop`].
+    pub(crate) async fn last_deliveries_at_stop(&self) -> LastDeliveries {
+        LastDeliveries::at_stop(&self.0).await
+    }
 }
 
 impl LastDeliveries {
     /// Call it only when the earlier messages are stored. `None` once the consumer has stopped fetching.
     pub(crate) async fn next(&mut self) -> Option<HeldMessages> {
         loop {
-            if let Some(taken) = self.take_queued() {
+            if let Some(taken) = self.take_queued(usize::MAX) {
                 let mut held = HeldMessages::default();
                 held.push(taken);
                 return Some(held);
@@ -52,10 +58,20 @@ impl LastDeliveries {
         Self { shared: shared.clone(), queue }
     }
 
-    pub(super) fn take_queued(&mut self) -> Option<Taken> {
+    /// Adds to `held` until it has `limit` messages, or none are left.
+    pub(crate) fn fill(&mut self, held: &mut HeldMessages, limit: usize) {
+        while held.len() < limit
+            && let Some(taken) = self.take_queued(limit - held.len())
+        {
+            self.shared.state.lock().delivered += taken.range.len() as u64;
+            held.push(taken);
+        }
+    }
+
+    pub(super) fn take_queued(&mut self, limit: usize) -> Option<Taken> {
         let Self { shared, queue } = self;
         loop {
-            if let Some(taken) = queue.take(usize::MAX, true) {
+            if let Some(taken) = queue.take(limit, true) {
                 return Some(taken);
             }
             let mut fetched = queue.fetched.pop_front()?;

@@ -145,6 +145,16 @@ impl HeldMessages {
         self.acks[range].iter().any(ShareAck::has_lock)
     }
 
+    pub(crate) fn has_last_delivery(&self, range: Range<usize>) -> bool {
+        self.messages[range].iter().any(Message::is_last_delivery)
+    }
+
+    /// Releases the messages that have deliveries left.
+    pub(crate) fn retain_last_deliveries(&mut self) {
+        let all = self.messages.drain(..).zip(self.acks.drain(..));
+        (self.messages, self.acks) = all.filter(|(message, _)| message.is_last_delivery()).unzip();
+    }
+
     pub(crate) fn clear(&mut self) {
         self.messages.clear();
         self.leases.clear();

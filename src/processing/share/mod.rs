@@ -6,6 +6,7 @@
 
 mod delivery_limit;
 
+use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -157,19 +158,27 @@ async fn run(consumer: ShareConsumer, handler: Handler<()>, mut options: RunOpti
     });
     drop(starting);
 
-    let mut tasks = JoinSet::new();
-    if matches!(context.settings.on_failure, OnFailure::DeadLetter { .. }) {
+    let concurrency =
+        if let Concurrency::Unordered(limit) = context.settings.concurrency { limit } else { 1 };
+    let (mut tasks, places) = (JoinSet::new(), Arc::new(Semaphore::new(concurrency)));
+    let mut unstarted = HeldMessages::default();
+    let has_dead_letters = matches!(context.settings.on_failure, OnFailure::DeadLetter { .. });
+    if has_dead_letters {
         tasks.spawn(delivery_limit::send_dead_letters(context.clone(), view.set_aside_last_deliveries()));
     }
     let mut error = tokio::select! {
         biased;
         () = until => None,
         error = view.failed() => Some(error),
-        error = start_handlers(&context, &mut tasks) => Some(error),
+        error = start_handlers(&context, &places, &mut unstarted, &mut tasks) => Some(error),
         () = stuck::watch(&view, context.settings.stuck_after) => None,
     };
     let limit = view.start_close_timeout();
+    unstarted.retain_last_deliveries();
     let handlers_end = async {
+        if !has_dead_letters {
+            delivery_limit::start_handlers_at_stop(&context, &places, unstarted, &mut tasks).await;
+        }
         while let Some(ended) = tasks.join_next().await {
             error = error.take().or(ended.err().map(panicked));
         }
@@ -182,11 +191,14 @@ async fn run(consumer: ShareConsumer, handler: Handler<()>, mut options: RunOpti
     error.or(closed.err()).map_or(Ok(()), |error| Err(error.fatal()))
 }
 
-/// Returns only with an error.
-async fn start_handlers(context: &Arc<Context>, tasks: &mut JoinSet<()>) -> Error {
+/// Returns only with an error. If it is cancelled, `unstarted` has the messages that it had taken for the next call.
+async fn start_handlers(
+    context: &Arc<Context>,
+    places: &Arc<Semaphore>,
+    unstarted: &mut HeldMessages,
+    tasks: &mut JoinSet<()>,
+) -> Error {
     let settings = &context.settings;
-    let limit = if let Concurrency::Unordered(limit) = settings.concurrency { limit } else { 1 };
-    let places = Arc::new(Semaphore::new(limit));
     // Under a rate limit, no more is acquired than may start within a quarter of a second.
     let startable = settings.rate_limit.map_or(usize::MAX, |rate| rate as usize / 4 + 1);
     let mut reader = context.consumer.reader();
@@ -199,13 +211,12 @@ async fn start_handlers(context: &Arc<Context>, tasks: &mut JoinSet<()>) -> Erro
         }
         context.limits.wait_for_free_retry_slot().await;
         let wanted = settings.max_messages.max(startable.min(places.available_permits() + 1));
-        let mut held = HeldMessages::default();
-        if let Err(error) = fill(context, &mut reader, &mut held, wanted).await {
+        if let Err(error) = fill(context, &mut reader, unstarted, wanted).await {
             return error;
         }
         context.limits.wait_for_free_retry_slot().await;
         context.limits.permit().await;
-        tasks.spawn(work(context.clone(), held, place));
+        tasks.spawn(work(context.clone(), mem::take(unstarted), place));
     }
 }
 
@@ -295,10 +306,10 @@ async fn call_with_retries(
                 split_at_failure(range, failed.failure.index(), failed, later_steps)
             }
             CallOutcome::RetryAt(due) => {
-                // After a stop or the loss of their locks, the messages are left to another member.
+                // After a stop or the loss of their locks, the messages are left to another member, if one can get them.
                 let may_retry = tokio::select! {
                     biased;
-                    () = context.consumer.stopping() => false,
+                    () = context.consumer.stopping(), if !held.has_last_delivery(range.clone()) => false,
                     _ = Box::pin(wait_for_retry(context, &mut attempts, due)) => held.has_lock(range.clone()),
                 };
                 if may_retry {
@@ -325,7 +336,7 @@ async fn decode(
     let _keep_locks = context.consumer.keep_locks();
     tokio::select! {
         biased;
-        () = context.consumer.stopping() => None,
-        outcome = decode => held.has_lock(range).then_some(outcome),
+        () = context.consumer.stopping(), if !held.has_last_delivery(range.clone()) => None,
+        outcome = decode => held.has_lock(range.clone()).then_some(outcome),
     }
 }

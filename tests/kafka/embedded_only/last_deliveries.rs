@@ -1,6 +1,6 @@
-//! A `recv` loop of a share consumer, and the records at its group's delivery limit.
+//! A share consumer that stops, and the records at its group's delivery limit.
 
-use ottla::{ErrorKind, ShareConsumer};
+use ottla::{ErrorKind, Failure, OnFailure, ShareConsumer};
 use tokio::time::{sleep, timeout};
 
 use super::share::with_one_delivery_left;
@@ -80,6 +80,75 @@ async fn each_unfinished_end_of_a_last_delivery_is_reported_once() -> TestResult
         assert_eq!(consumer.close().await.is_err(), end == End::HeldAtClose);
         drop(held);
         assert_eq!(queue.dropped_offsets(), [0], "{end:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_keeps_a_last_delivery_that_arrives_during_its_stop() -> TestResult {
+    for has_dead_letters in [true, false] {
+        let (queue, _holder, job) = with_one_delivery_left().await?;
+        let (dead, handled) = (queue.kafka.topic(1).await?, Recorder::new());
+        let on_failure = if has_dead_letters { OnFailure::dead_letter(&dead) } else { OnFailure::Stop };
+        let log = handled.clone();
+        let run = queue.member().fetch_max_wait(seconds(20)).await?.run(async move |job| {
+            log.push(job.offset());
+            Ok(())
+        });
+        let run = BackgroundRun::start(run.on_failure(on_failure));
+        sleep(seconds(8)).await;
+        let release = async {
+            sleep(millis(100)).await;
+            job.release().await
+        };
+        let (stopped, released) = tokio::join!(run.stop(), release);
+        stopped.and(released)?;
+        let expected = if has_dead_letters { (vec![0], vec![]) } else { (vec![], vec![0]) };
+        assert_eq!((numbers_in(&queue.kafka, &dead).await?, handled.entries()), expected);
+        assert_eq!(queue.dropped_offsets(), [0; 0]);
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_handles_a_last_delivery_that_waits_for_its_batch_to_fill() -> TestResult {
+    let (queue, _holder, job) = with_one_delivery_left().await?;
+    job.release().await?;
+    queue.fill(1..2).await?;
+    let (consumer, handled) = (queue.member().await?, Recorder::new());
+    let (control, log) = (consumer.control(), handled.clone());
+    let run = consumer.run_batches(async move |jobs| {
+        jobs.iter().for_each(|job| log.push(job.offset()));
+        Ok(())
+    });
+    let run = BackgroundRun::start(run.max_messages(10).max_wait(seconds(60)));
+    eventually("both are acquired", async || control.stats().acquired == 2).await;
+    run.stop().await?;
+    assert_eq!((handled.entries(), queue.dropped_offsets()), (vec![0], vec![]));
+    assert_eq!(accept_jobs(&mut queue.member().await?, 1).await?, [(1, 2)]);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_retries_a_last_delivery_until_the_close_timeout() -> TestResult {
+    for (failures, is_kept) in [(4, true), (u32::MAX, false)] {
+        let (queue, _holder, job) = with_one_delivery_left().await?;
+        job.release().await?;
+        let attempts = Recorder::new();
+        let log = attempts.clone();
+        let run = BackgroundRun::start(queue.member().await?.run(async move |job| {
+            log.push(job.attempt());
+            let failure = Failure::transient("the service is down").retry_after(seconds(1));
+            if job.attempt() > failures { Ok(()) } else { Err(failure) }
+        }));
+        eventually("it has failed", async || attempts.len() > 0).await;
+        if is_kept {
+            run.stop().await?;
+            assert_eq!((attempts.entries(), queue.dropped_offsets()), (vec![1, 2, 3, 4, 5], vec![]));
+        } else {
+            assert_fails(run.stop().await, ErrorKind::Unacked, &["offset 0"]);
+            assert_eq!(queue.dropped_offsets(), [0]);
+        }
     }
     Ok(())
 }

@@ -263,26 +263,3 @@ async fn no_handler_starts_until_a_last_delivery_is_in_the_dead_letter_topic() -
     assert_eq!(letters_at_call.entries(), [1]);
     Ok(())
 }
-
-#[tokio::test(start_paused = true)]
-async fn a_last_delivery_that_arrives_during_a_stop_is_kept_or_reported() -> TestResult {
-    for has_dead_letters in [true, false] {
-        let (queue, _holder, job) = with_one_delivery_left().await?;
-        let dead = queue.kafka.topic(1).await?;
-        let on_failure = if has_dead_letters { OnFailure::dead_letter(&dead) } else { OnFailure::Stop };
-        let run = queue.member().fetch_max_wait(seconds(20)).await?.run(async |_| Ok(()));
-        let run = BackgroundRun::start(run.on_failure(on_failure));
-        sleep(seconds(8)).await;
-        let release = async {
-            sleep(millis(100)).await;
-            job.release().await
-        };
-        let (stopped, released) = tokio::join!(run.stop(), release);
-        stopped?;
-        released?;
-        let is_reported = queue.kafka.events.any(|event| matches!(event, Event::Skipped { .. }));
-        let expected = if has_dead_letters { (vec![0], false) } else { (vec![], true) };
-        assert_eq!((numbers_in(&queue.kafka, &dead).await?, is_reported), expected);
-    }
-    Ok(())
-}

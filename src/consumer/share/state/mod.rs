@@ -110,7 +110,9 @@ impl State {
             Renewing::Queued
         };
         let waited_until = self.decoder_waited_until;
-        let keeps_last_deliveries = self.sets_aside_last_deliveries && !self.is_closing;
+        // A run that is stopping is about to take its last deliveries.
+        let is_run_stopping = self.run_grace.is_some() && self.is_stopping;
+        let keeps_last_deliveries = (self.sets_aside_last_deliveries || is_run_stopping) && !self.is_closing;
         let Self { acquisitions, pace, activity, is_stopping, .. } = self;
         let mut work = SortedMap::new();
         pace.advance(now, true);

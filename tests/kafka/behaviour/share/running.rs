@@ -113,17 +113,16 @@ async fn only_the_blamed_message_of_a_batch_is_skipped() -> TestResult {
 }
 
 /// Runs a worker whose handler always fails for the time being, and stops it once it has been called.
-async fn stop_during_an_outage(queue: &Queue, on_failure: OnFailure) -> TestResult {
+async fn stop_during_an_outage(queue: &Queue, on_failure: OnFailure) -> TestResult<ottla::Result<()>> {
     let calls = Recorder::new();
     let log = calls.clone();
-    let run = queue.member().await?.run(async move |job| {
+    let run = queue.member().close_timeout(seconds(8)).await?.run(async move |job| {
         log.push(job.offset());
         Err(Failure::transient("the database is down"))
     });
     let run = BackgroundRun::start(run.on_failure(on_failure));
     eventually("the handler has been called", async || !calls.entries().is_empty()).await;
-    run.stop().await?;
-    Ok(())
+    Ok(run.stop().await)
 }
 
 #[tokio::test]
@@ -131,7 +130,7 @@ async fn a_job_that_restarts_take_to_the_delivery_limit_becomes_a_dead_letter() 
     let queue = queue!(1, 0..1, ("share.delivery.count.limit", "3"));
     let dead = queue.kafka.topic(1).await?;
     for _ in 0..2 {
-        stop_during_an_outage(&queue, OnFailure::dead_letter(&dead)).await?;
+        stop_during_an_outage(&queue, OnFailure::dead_letter(&dead)).await??;
     }
     queue.fill(1..20).await?;
     let handled = Recorder::new();
@@ -155,9 +154,9 @@ async fn a_job_that_restarts_take_to_the_delivery_limit_becomes_a_dead_letter() 
 #[tokio::test]
 async fn without_a_dead_letter_topic_a_job_that_is_dropped_at_the_delivery_limit_is_reported() -> TestResult {
     let queue = queue!(1, 0..1, ("share.delivery.count.limit", "2"));
-    for is_last in [false, true] {
-        stop_during_an_outage(&queue, OnFailure::Stop).await?;
-        assert_eq!(queue.dropped_offsets(), Vec::from_iter(is_last.then_some(0)));
-    }
+    stop_during_an_outage(&queue, OnFailure::Stop).await??;
+    assert_eq!(queue.dropped_offsets(), [0; 0]);
+    assert_fails(stop_during_an_outage(&queue, OnFailure::Stop).await?, ErrorKind::Unacked, &["offset 0"]);
+    assert_eq!(queue.dropped_offsets(), [0]);
     Ok(())
 }
