@@ -7,6 +7,9 @@ use super::group::Group;
 use super::{CheckResult, ensure, gaps};
 use crate::history::{Actor, CommittedOffset, Entry, Event, Order, RecordId, Row, Semantics};
 
+/// A call that takes this long can use up the time that a revocation has for the calls behind it.
+const SLOW_CALL_MILLIS: u64 = 1000;
+
 /// What has become of one record of a log.
 #[derive(Clone, Copy, Default)]
 struct RecordState {
@@ -45,9 +48,12 @@ struct Deliveries<'a> {
     in_flight: BTreeMap<(Actor, u32), &'a [CommittedOffset]>,
     /// The index of the event at which each member last learned that the limit on metadata is lower.
     last_refusals: BTreeMap<Actor, usize>,
+    /// When each call that is running has started, in milliseconds.
+    call_starts: BTreeMap<(Actor, RecordId), u64>,
     /// The records that a member has failed on, and has not finished since.
     failing: BTreeSet<(Actor, RecordId)>,
-    /// The index of the event at which each member last paused each partition, or revoked it with a failing record.
+    /// The index of the event at which each member last paused each partition, revoked it with a failing record, or
+    /// ended a slow call for it.
     last_hold_ups: BTreeMap<(Actor, u32), usize>,
 }
 
@@ -62,6 +68,7 @@ pub(super) fn check(group: &Group<'_>, rewinds: &Rewinds) -> CheckResult {
         first_deliveries: BTreeMap::new(),
         in_flight: BTreeMap::new(),
         last_refusals: BTreeMap::new(),
+        call_starts: BTreeMap::new(),
         failing: BTreeSet::new(),
         last_hold_ups: BTreeMap::new(),
     };
@@ -129,12 +136,17 @@ impl<'a> Deliveries<'a> {
             Event::Delivered(rows) => {
                 let mut begun = BTreeSet::new();
                 for row in rows {
+                    self.call_starts.insert((actor, row.id), entry.millis);
                     self.deliver(row, begun.insert(row.partition), event_index)?;
                 }
             }
             Event::Done(rows) => {
                 for row in rows {
                     self.failing.remove(&(actor, row.id));
+                    let started = self.call_starts.remove(&(actor, row.id));
+                    if started.is_some_and(|millis| entry.millis >= millis + SLOW_CALL_MILLIS) {
+                        self.last_hold_ups.insert((actor, row.partition), event_index);
+                    }
                     self.finish(row, actor);
                 }
             }
@@ -222,8 +234,8 @@ impl<'a> Deliveries<'a> {
         let entry = group.entries[event_index];
         // The group may have removed either of the two members.
         let is_disrupted = |actor, since| group.is_disrupted_after(actor, since);
-        // A revocation discards an output that waits for an earlier message, if that message is paused or keeps
-        // failing. The transform then runs again, which exactly once allows.
+        // A revocation discards an output that waits for an earlier message, if that message is paused, is slow
+        // or keeps failing. The transform then runs again, which exactly once allows.
         let may_discard_output = |actor, since| {
             let last_hold_up = self.last_hold_ups.get(&(actor, row.partition));
             group.holds_outputs_back() && last_hold_up.is_some_and(|index| *index > since)
