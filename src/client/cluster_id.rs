@@ -24,8 +24,8 @@ use crate::{Error, ErrorKind, Event, Result};
 pub(super) const REPLACEMENT_GRACE: Duration = Duration::from_secs(5);
 /// A response that takes longer than this has been held up.
 pub(crate) const PROMPT_RESPONSE: Duration = Duration::from_millis(250);
-/// We assume that deleting a topic and creating it again takes at least this long. Offsets that are stored by name
-/// within this time of a check of the topic's id need no second check.
+/// Creating a topic takes at least this long, which is the default of `controller.quorum.append.linger.ms`. So offsets
+/// that are stored by name within this time of a check of the topic's id need no second check.
 pub(crate) const MIN_RECREATION_TIME: Duration = Duration::from_millis(25);
 
 impl Cluster {
