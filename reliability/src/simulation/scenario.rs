@@ -138,9 +138,8 @@ impl Config {
             ..self.producers[0].clone()
         };
         if self.producers[0].batch_bytes > self.member.buffer_bytes {
-            // Such a batch cannot be kept while its partition waits, so each pause or outage fetches it again too.
+            // Such a batch cannot be kept while its partition is paused, so each pause fetches it again too.
             self.member.uses_control = false;
-            self.member.run.longest_outage = 0;
         }
         self.actions = self.actions.min(10);
     }

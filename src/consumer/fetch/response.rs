@@ -13,7 +13,7 @@ use crate::batch::BatchError;
 use crate::client::{HintFields, LeaderHints};
 use crate::collections::{SortedMap, SortedSet};
 use crate::consumer::shared::Shared;
-use crate::consumer::state::{FetchId, MemoryLease, State};
+use crate::consumer::state::{FetchId, MemoryLease, SLOW_READER_TIME, State};
 use crate::decode::{FetchedBatches, Position, Scan, UnreadableBatch};
 use crate::wire::messages::{EpochEnd, FetchResponse, FetchedPartition, MetadataBroker};
 use crate::{Error, ErrorCode, Event, Isolation};
@@ -56,6 +56,8 @@ impl ResponseHandler<'_> {
         let lease = self.shared.memory.lease(fetched.size);
         // The response may have waited, as during a pause of this process.
         let sent = self.now - fetched.elapsed;
+        // Evicting batches sooner than they can be fetched again would fill a slow link with the same batches.
+        let read_by = self.now + SLOW_READER_TIME.max(fetched.elapsed.saturating_sub(fetched.max_wait));
         let node_endpoints = fetched.response.node_endpoints.take();
         let mut responses = self.scan(partitions, fetched.response);
         replace_failed_validations(&mut responses, partitions, fetched.failed_validations);
@@ -80,7 +82,7 @@ impl ResponseHandler<'_> {
                         self.on_error(state, requested, answer.error_code)
                     }
                     Some(end) => self.on_diverging_epoch(state, requested, end),
-                    None => self.on_records(state, response, &lease, number),
+                    None => self.on_records(state, response, &lease, read_by, number),
                 }
             }
         });
@@ -139,6 +141,7 @@ impl ResponseHandler<'_> {
         state: &mut State,
         response: PartitionResponse<'_>,
         lease: &Arc<MemoryLease>,
+        read_by: Instant,
         number: u64,
     ) {
         let PartitionResponse { requested, answer, scan } = response;
@@ -166,7 +169,7 @@ impl ResponseHandler<'_> {
             status.last_served = number;
             status.backoff.reset();
             self.effects.bytes += batches.len();
-            state.append(requested.id, batches, end, lease.clone(), self.now);
+            state.append(requested.id, batches, end, lease.clone(), read_by);
         } else if largest_batch > 0 {
             // Whole batches that all lie before the fetch offset would make the loop spin.
             status.backoff.cool_down(self.now);

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::{FetchId, MemoryLease, MemoryMeter};
 use crate::decode::{DecodedRecords, FetchedBatches};
 
-/// A reader that leaves fetched batches untouched for this long counts as slow.
+/// A reader that leaves fetched batches untouched for at least this long counts as slow.
 pub(crate) const SLOW_READER_TIME: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
@@ -27,7 +27,8 @@ struct CompletedFetch {
     /// At first this covers the whole response, which all its partitions share.
     _lease: Arc<MemoryLease>,
     is_copy: bool,
-    arrived_at: Instant,
+    /// From then on its reader counts as slow.
+    read_by: Instant,
 }
 
 /// Batches to copy out of their response. The copy is made without the state's lock.
@@ -71,7 +72,7 @@ impl FetchBuffer {
         batches: FetchedBatches,
         end_offset: i64,
         lease: Arc<MemoryLease>,
-        now: Instant,
+        read_by: Instant,
     ) {
         self.bytes += batches.len();
         self.fetches.push_back(CompletedFetch {
@@ -79,7 +80,7 @@ impl FetchBuffer {
             end_offset,
             _lease: lease,
             is_copy: false,
-            arrived_at: now,
+            read_by,
         });
     }
 
@@ -88,7 +89,7 @@ impl FetchBuffer {
     }
 
     pub(super) fn has_waited_long(&self, now: Instant) -> bool {
-        self.fetches.front().is_some_and(|fetch| now >= fetch.arrived_at + SLOW_READER_TIME)
+        self.fetches.front().is_some_and(|fetch| now >= fetch.read_by)
     }
 
     #[inline]

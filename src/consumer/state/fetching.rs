@@ -71,17 +71,18 @@ impl State {
         self.update(id.slot, change)
     }
 
-    /// Adds fetched batches to a partition's buffer. The next fetch starts at `end`.
+    /// Adds fetched batches to a partition's buffer. The next fetch starts at `end`. If they are still there at
+    /// `read_by`, they may be [evicted](Self::evict).
     pub(crate) fn append(
         &mut self,
         id: FetchId,
         batches: FetchedBatches,
         end: Position,
         lease: Arc<MemoryLease>,
-        now: Instant,
+        read_by: Instant,
     ) {
         self.update_current(id, |partition| {
-            partition.buffer.push(batches, end.offset, lease, now);
+            partition.buffer.push(batches, end.offset, lease, read_by);
             partition.fetch_position = FetchPosition::At(end);
         });
     }

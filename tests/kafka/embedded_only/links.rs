@@ -151,3 +151,29 @@ async fn a_large_batch_crosses_a_slow_link_under_a_short_request_timeout() -> Te
     assert_eq!(kafka.embedded().end_offset((&topic, 0)), Some(1));
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_that_is_handled_sooner_than_it_is_fetched_crosses_the_link_once() -> TestResult {
+    let kafka = Kafka::in_memory(1).await?;
+    let topic = kafka.topic(3).await?;
+    let producer = kafka.client.producer().batch_bytes(200_000).linger(seconds(60)).await?;
+    for _ in 0..100 {
+        producer.send(Record::new(&topic).with_partition(0).with_value(&[0; 1000])).await?;
+    }
+    producer.close().await?;
+
+    let link = kafka.link(LinkConditions { bytes_per_second: Some(10_000), ..LinkConditions::default() });
+    let client = kafka.builder().connector(link).await?;
+    let consumer = client.consumer("group").subscribe([&topic]).buffer_bytes(64 << 10).await?;
+    let (control, handled) = (consumer.control(), Recorder::new());
+    let log = handled.clone();
+    let run = BackgroundRun::start(consumer.run(async move |message| {
+        sleep(millis(50)).await;
+        log.push(message.offset());
+        Ok(())
+    }));
+    sleep(seconds(200)).await;
+    assert_eq!(handled.len(), 100);
+    assert!(control.stats().bytes < 150_000, "{:?}", control.stats());
+    Ok(run.stop().await?)
+}
