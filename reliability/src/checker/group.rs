@@ -141,6 +141,23 @@ impl<'a> Group<'a> {
         self.last_disruption.get(&actor).is_some_and(|disruption| *disruption > event_index)
     }
 
+    /// Whether this member's partition went to another, and it ended before it heard from the coordinator again.
+    pub(super) fn ended_cut_off(&self, actor: Actor, partition: u32) -> bool {
+        let (mut is_owner, mut is_replaced) = (false, false);
+        for entry in &self.entries {
+            match (&entry.event, entry.actor == actor) {
+                (Event::Generation(_), true) => is_replaced = false,
+                (Event::Assigned(numbers), true) => is_owner |= numbers.contains(&partition),
+                (Event::Revoked(numbers) | Event::Lost(numbers), true) => {
+                    is_owner &= !numbers.contains(&partition)
+                }
+                (Event::Assigned(numbers), false) => is_replaced |= is_owner && numbers.contains(&partition),
+                _ => {}
+            }
+        }
+        is_replaced
+    }
+
     /// Whether the last record up to `offset` was sent only after this event.
     pub(super) fn is_sent_after(&self, partition: u32, offset: i64, event_index: usize) -> bool {
         let row = self.log(partition)[..self.count_below(partition, offset + 1)].last();

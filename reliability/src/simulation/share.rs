@@ -36,6 +36,9 @@ impl Config {
         }
         // A broker sends a whole batch for each few records that are acquired, which a slow link cannot carry in time.
         let may_limit_acquired = self.slow_link.is_none_or(|link| !link.of_members);
+        if !may_limit_acquired {
+            self.producers[0].batch_bytes = self.producers[0].batch_bytes.min(64 << 10);
+        }
         let member = &mut self.member;
         member.semantics = Semantics::AtLeastOnce;
         member.consume_mode = rng.pick(&[Loop, Loop, PerPartition, Batches]);
