@@ -33,7 +33,14 @@ impl State {
 
     /// Adds a partition in [`Phase::Assigning`]. A released one comes back with its position and its buffer.
     pub(crate) fn add(&mut self, name: &TopicPartition) {
-        if self.slots.contains_key(name) {
+        if let Some(partition) = self.find(name) {
+            // A revocation that has timed out can leave messages in the queue of a transaction's writer, which gives
+            // them back later. Reading on from the position would put later messages before them.
+            if self.commit_mode == CommitMode::InTransactions
+                && let Some(first) = partition.offsets.unacked.first()
+            {
+                self.rewind(partition.slot(), first.start);
+            }
             return self.set_phase([name], Phase::Assigning);
         }
         let slot = self.free_slots.pop().unwrap_or_else(|| {

@@ -139,6 +139,22 @@ fn a_revocation_stops_delivery_and_is_woken_by_the_last_ack() {
 }
 
 #[test]
+fn under_transactions_a_partition_that_comes_straight_back_starts_at_its_first_unacked_message() {
+    let mut fixture = Fixture::new(CommitMode::InTransactions);
+    let revoked = BTreeSet::from([name(0)]);
+    fixture.append(fixture.id(0), 0..4);
+    let [(_, first), (_, second)] = [fixture.recv().unwrap(), fixture.recv().unwrap()];
+    fixture.state.ack(first);
+    fixture.state.begin_revoke(&revoked);
+    fixture.state.finish_revoke(&revoked, false);
+    fixture.state.add(&name(0));
+    fixture.state.activate(&revoked);
+    assert!(!fixture.state.is_unacked(second));
+    fixture.append(fixture.id(0), 1..4);
+    assert_eq!(fixture.offsets(), [1, 2, 3]);
+}
+
+#[test]
 fn an_ack_from_an_earlier_assignment_does_not_count_in_a_reused_slot() {
     let mut fixture = Fixture::new(CommitMode::AfterAck);
     fixture.append(fixture.id(0), 0..1);
