@@ -39,12 +39,14 @@ impl Config {
         if !may_limit_acquired {
             self.producers[0].batch_bytes = self.producers[0].batch_bytes.min(64 << 10);
         }
+        // A series of server errors can refuse every renewal of a short lock.
+        let needs_long_locks = self.slow_link.is_some() || self.scenario == Scenario::ServerErrors;
         let member = &mut self.member;
         member.semantics = Semantics::AtLeastOnce;
         member.consume_mode = rng.pick(&[Loop, Loop, PerPartition, Batches]);
         (member.uses_control, member.seeks, member.starts_at_latest) = (false, false, false);
         member.share = Some(ShareOptions {
-            lock: millis(rng, if self.slow_link.is_some() { &[30_000] } else { &[2000, 4000, 30_000] }),
+            lock: millis(rng, if needs_long_locks { &[30_000] } else { &[2000, 4000, 30_000] }),
             delivery_limit: if is_fault_free { KAFKAS_DELIVERY_LIMIT } else { AMPLE_DELIVERY_LIMIT },
             max_record_locks: rng.pick(&[100, 2000]),
             max_acquired: rng.one_in(4).then(|| rng.pick(&[5, 50])).filter(|_| may_limit_acquired),
