@@ -249,6 +249,8 @@ fn protobuf_payloads_and_schemas() {
             (&long_package, "bytes of full names"),
             ("import 'default';", "has no reference"),
             ("message M { /*", "never ends"),
+            ("message M {\n optional int32 a = 00048; }", "line 2: 00048 is not a number"),
+            ("message M { optional double a = 1 [default = 1.e+]; }", "1.e+ is not a number"),
             ("AAAA", "no descriptor"),
         ] {
             assert_unreadable("PROTOBUF", schema, &[0], words).await?;
