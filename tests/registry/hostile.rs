@@ -242,6 +242,9 @@ fn protobuf_payloads_and_schemas() {
             TOO_DEEP,
         )
         .await?;
+        let entry_with = |fields| {
+            format!("message M {{ repeated E e = 1; }} message E {{ option map_entry = true; {fields} }}")
+        };
         let long_package = format!("package {}; {}", "p".repeat(500_000), "message M {} ".repeat(5000));
         for (schema, words) in [
             (&*"message M {".repeat(100_000), TOO_DEEP),
@@ -252,6 +255,9 @@ fn protobuf_payloads_and_schemas() {
             ("message M {\n optional int32 a = 00048; }", "line 2: 00048 is not a number"),
             ("message M { optional double a = 1 [default = 1.e+]; }", "1.e+ is not a number"),
             ("AAAA", "no descriptor"),
+            (&entry_with("optional float key = 1; optional int32 value = 2;"), "the map E needs"),
+            (&entry_with("optional int32 key = 1;"), "the map E needs"),
+            (&entry_with("optional int32 key = 1; repeated int32 value = 2;"), "the map E needs"),
         ] {
             assert_unreadable("PROTOBUF", schema, &[0], words).await?;
         }

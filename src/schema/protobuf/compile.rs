@@ -1,6 +1,6 @@
 //! Turns a schema and its references into descriptors, with `protox-parse` and `prost-reflect`.
 
-use prost_reflect::{DescriptorPool, FileDescriptor, MessageDescriptor};
+use prost_reflect::{DescriptorPool, FileDescriptor, Kind, MessageDescriptor};
 use prost_types::{
     DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, FileDescriptorProto, UninterpretedOption,
 };
@@ -53,6 +53,7 @@ pub(crate) fn compile(sources: &[Source<'_>]) -> Checked<FileDescriptor> {
         add(&mut pool, parse(name, source.text)?)?;
         last = Ok(name);
     }
+    pool.all_messages().filter(MessageDescriptor::is_map_entry).try_for_each(check_map_entry)?;
     pool.get_file_by_name(last?).ok_or_else(|| Mismatch::new("there is no schema"))
 }
 
@@ -107,6 +108,21 @@ fn add(pool: &mut DescriptorPool, file: FileDescriptorProto) -> Checked {
         }
     }
     pool.add_file_descriptor_proto(file).map_err(|error| Mismatch::new(brief(error)))
+}
+
+/// `prost-reflect` accepts any message as a map's entry, and then panics when it decodes one.
+fn check_map_entry(entry: MessageDescriptor) -> Checked {
+    let kind_of =
+        |number| Some(entry.get_field(number).filter(|field| !field.is_list() && !field.is_map())?.kind());
+    let is_key =
+        |kind| !matches!(kind, Kind::Double | Kind::Float | Kind::Bytes | Kind::Enum(_) | Kind::Message(_));
+    if kind_of(1).is_some_and(is_key) && kind_of(2).is_some() {
+        return Ok(());
+    }
+    let name = brief(entry.full_name());
+    Err(Mismatch::new(format!(
+        "the map {name} needs one value, and one key that is an integer, a bool or a string"
+    )))
 }
 
 /// So that the descriptor has the same message indexes as the text.
