@@ -35,8 +35,8 @@ impl Config {
             self.expectations.push(Expectation::LocksHold);
         }
         // A broker sends a whole batch for each few records that are acquired, which a slow link cannot carry in time.
-        let may_limit_acquired = self.slow_link.is_none_or(|link| !link.of_members);
-        if !may_limit_acquired {
+        let is_link_slow = self.slow_link.is_some_and(|link| link.of_members);
+        if is_link_slow {
             self.producers[0].batch_bytes = self.producers[0].batch_bytes.min(64 << 10);
         }
         // A series of server errors can refuse every renewal of a short lock.
@@ -49,12 +49,16 @@ impl Config {
             lock: millis(rng, if needs_long_locks { &[30_000] } else { &[2000, 4000, 30_000] }),
             delivery_limit: if is_fault_free { KAFKAS_DELIVERY_LIMIT } else { AMPLE_DELIVERY_LIMIT },
             max_record_locks: rng.pick(&[100, 2000]),
-            max_acquired: rng.one_in(4).then(|| rng.pick(&[5, 50])).filter(|_| may_limit_acquired),
+            max_acquired: rng.one_in(4).then(|| rng.pick(&[5, 50])).filter(|_| !is_link_slow),
             concurrency: rng.pick(&[1, 4, 16]),
         });
 
         let mut run = self.run_options(rng);
         run.buffers = false;
+        if is_link_slow {
+            // After each outage, the member starts again with a few records for each fetch.
+            run.longest_outage = run.longest_outage.min(2000);
+        }
         if let Some(topics) = &mut run.failure_topics {
             topics.delays.clear();
         }
