@@ -31,7 +31,7 @@ pub(super) trait CommitStrategy: Send + Sync + 'static {
         async { Ok(()) }
     }
 
-    /// Called before a worker starts on a message or a batch.
+    /// Called before a worker starts on a message or a batch, and before it waits for a retry.
     #[inline]
     fn prepare(
         &self,

@@ -118,6 +118,11 @@ impl MessageReader {
         self.decoder.shared.with(|state| state.late_starts(self.id))
     }
 
+    /// Until this is called for a late start, a revocation or a stop waits.
+    pub(crate) fn on_start_stored(&self, partition: &TopicPartition) {
+        self.decoder.shared.with(|state| state.on_start_stored(partition));
+    }
+
     /// Under `until_end`, the partitions that are done to their ends, with those ends.
     pub(crate) fn reached_ends(&self) -> Vec<(TopicPartition, i64)> {
         self.decoder.shared.with(|state| state.reached_ends(self.id))

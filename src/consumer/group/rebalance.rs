@@ -210,7 +210,7 @@ impl<'a> Rebalancer<'a> {
     async fn wait_for_acks(&self, limit: Duration) -> Option<Error> {
         let is_revoking = |partition: &Partition| partition.phase() == Phase::Revoking;
         let all_acked = self.shared.wait_until(|state| {
-            state.partitions().all(|partition| !is_revoking(partition) || partition.unacked_count() == 0)
+            !state.partitions().any(|partition| is_revoking(partition) && partition.awaits_reader())
         });
         let _ = timeout(limit, all_acked).await;
         self.shared.with(|state| state.unacked_error(is_revoking, limit))

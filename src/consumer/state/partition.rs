@@ -73,6 +73,8 @@ pub(crate) struct Partition {
 
     /// The user has called `seek`, so a commit should wait until the offset has been looked up.
     pub(super) was_sought: bool,
+    /// It does not start at its first record, and its reader has yet to put that start in the user's store.
+    pub(super) has_unstored_start: bool,
     /// Nothing more is fetched until the user seeks or resumes.
     pub(super) is_halted: bool,
     /// Why it is halted. It is reported after the messages that were fetched before.
@@ -109,6 +111,7 @@ impl Partition {
             was_recreated: false,
             has_only_delivered_deleted: false,
             was_sought: false,
+            has_unstored_start: false,
             is_halted: false,
             halt_error: None,
             was_evicted: false,
@@ -163,6 +166,12 @@ impl Partition {
 
     pub(crate) fn unacked_count(&self) -> usize {
         self.offsets.unacked.message_count()
+    }
+
+    /// Whether a revocation or a stop should wait for its reader. Without a stored start, the next owner would start
+    /// later, and skip what came between.
+    pub(crate) fn awaits_reader(&self) -> bool {
+        self.unacked_count() > 0 || self.has_unstored_start && self.position().is_some() && self.can_commit()
     }
 
     pub(super) fn stats(&self, lag: Option<u64>, now_millis: i64) -> PartitionStats {

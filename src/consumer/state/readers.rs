@@ -177,12 +177,17 @@ impl State {
     pub(crate) fn take_error_and_drain(&mut self) -> Option<Error> {
         let error = self.take_error()?;
         self.readers.is_draining = true;
+        // The reader that should store a start may be the one that has failed.
+        self.update_where(
+            |partition| partition.has_unstored_start,
+            |partition| partition.has_unstored_start = false,
+        );
         Some(error)
     }
 
-    /// Whether nothing more will be delivered, and every message has been acked.
+    /// Whether nothing more will be delivered, and the readers have nothing left to do.
     pub(crate) fn is_drained(&self) -> bool {
-        (self.readers.is_draining || self.is_finished) && self.is_all_acked()
+        (self.readers.is_draining || self.is_finished) && !self.partitions().any(Partition::awaits_reader)
     }
 
     pub(crate) fn is_all_acked(&self) -> bool {
@@ -272,7 +277,10 @@ impl State {
         } else {
             let start = offset.map_or(self.bounds.start(&partition.name), StartAt::Offset);
             let must_verify = offset.is_none() && self.fails_on_out_of_range;
-            self.reposition(id.slot, |partition| partition.start_at(start, must_verify));
+            self.reposition(id.slot, |partition| {
+                partition.start_at(start, must_verify);
+                partition.has_unstored_start = offset.is_none() && start != StartAt::Earliest;
+            });
         }
     }
 
@@ -282,7 +290,7 @@ impl State {
         let mut starts = Vec::new();
         for partition in self.partitions_of(reader) {
             let first_unacked = partition.offsets.unacked.first().map(|range| range.start.offset);
-            if partition.phase == Phase::Active
+            if matches!(partition.phase, Phase::Active | Phase::Revoking)
                 && self.bounds.start(&partition.name) != StartAt::Earliest
                 && let Some(offset) = first_unacked.or(partition.position())
             {
@@ -290,6 +298,15 @@ impl State {
             }
         }
         starts
+    }
+
+    pub(crate) fn on_start_stored(&mut self, name: &TopicPartition) {
+        if let Some(slot) =
+            self.find(name).filter(|partition| partition.has_unstored_start).map(Partition::slot)
+        {
+            self.update(slot, |partition| partition.has_unstored_start = false);
+            self.wake_all();
+        }
     }
 
     /// Under `until_end`, the positions of a reader's active partitions that had records and are done to their ends.

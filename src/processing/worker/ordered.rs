@@ -282,6 +282,7 @@ impl<S: CommitStrategy> OrderedWorker<S> {
                             // Other handlers run during the backoff.
                             *permit = None;
                             self.has_waited = true;
+                            self.context.strategy.prepare(&mut self.state, &self.source.reader).await?;
                             let retry = wait_for_retry(&self.context, &mut attempts, due);
                             let Some(granted) =
                                 Box::pin(unless_stopped(&self.pending, &self.source.reader, retry)).await

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use ottla::testing::{ApiKey, Fault, TestCluster};
 use ottla::{
-    ConsumerBuilder, Control, ErrorCode, ErrorKind, ExactlyOnceKafka, Guarantee, RebalanceListener, Record,
-    Run, StartAt, TopicPartition, async_trait,
+    ConsumerBuilder, Control, ErrorCode, ErrorKind, ExactlyOnceKafka, Failure, Guarantee, RebalanceListener,
+    Record, Run, StartAt, TopicPartition, async_trait,
 };
 use tokio::time::sleep;
 
@@ -300,5 +300,38 @@ async fn a_refused_output_names_its_input_while_its_other_records_are_in_flight(
         Ok(out)
     });
     assert_fails(wait_for("the run", run).await, ErrorKind::RecordTooLarge, &["output for offset 0 of"]);
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_latest_start_reaches_the_store_while_the_only_worker_is_busy() -> TestResult {
+    for is_retrying in [true, false] {
+        let kafka = Kafka::in_memory(3).await?;
+        let (topic, store, cluster) = (kafka.topic(2).await?, MemoryStore::default(), kafka.embedded());
+        fill(&kafka.client, &topic, 2, 0..4).await?;
+        sleep(seconds(1)).await;
+        let leader = cluster.leader((&topic, 1)).ok_or("no leader")?;
+        let settings = kafka.client.consumer("group").subscribe([&topic]).start_at(StartAt::Latest);
+        cluster.remove_leader((&topic, 1))?;
+        let consumer = settings.guarantee(Guarantee::exactly_once_store(store.clone())).await?;
+        let run = consumer.run_batches(async move |_, numbers: Vec<u32>| {
+            if is_retrying {
+                return Err(Failure::transient("the service is down"));
+            }
+            sleep(seconds(20)).await;
+            Ok(numbers)
+        });
+        let running = BackgroundRun::start(run.across_partitions());
+        let stored_start =
+            |partition| store.with(|all| all.offsets.get(&(&topic, partition).into()).copied());
+        eventually("the first start is stored", async || stored_start(0) == Some(2)).await;
+        kafka.client.producer().await?.send(numbered(&topic, 4).with_partition(0)).await?.await?;
+        sleep(seconds(2)).await;
+        cluster.move_leader((&topic, 1), leader)?;
+        sleep(seconds(10)).await;
+        assert_eq!(stored_start(1), is_retrying.then_some(2));
+        running.stop().await?;
+        assert_eq!(stored_start(1), Some(2));
+    }
     Ok(())
 }

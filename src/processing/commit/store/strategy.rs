@@ -203,8 +203,9 @@ impl<S: OffsetStore> CommitStrategy for StoreStrategy<S> {
         // A start is stored at once. A restart would otherwise start later, and skip what came between.
         for (partition, start) in reader.late_starts() {
             if stored.offsets.get(&partition).is_some_and(|held| held.offset.is_none()) {
-                self.commit_offset(stored, partition, start).await?;
+                self.commit_offset(stored, partition.clone(), start).await?;
             }
+            reader.on_start_stored(&partition);
         }
         Ok(())
     }
