@@ -157,7 +157,8 @@ impl Producer {
     }
 
     /// Like [`send`](Self::send), without waiting. If the buffer is full, it fails with
-    /// [`ErrorKind::BufferFull`](crate::ErrorKind::BufferFull). If an encoder would have to wait, it fails with a transient [`ErrorKind::Encode`](crate::ErrorKind::Encode).
+    /// [`ErrorKind::BufferFull`](crate::ErrorKind::BufferFull). If an encoder would have to wait, it fails with a
+    /// transient [`ErrorKind::Encode`](crate::ErrorKind::Encode).
     ///
     /// If the producer has no metadata for the topic yet, it keeps the record until the metadata arrives. An
     /// unknown topic or partition is then reported like any failed delivery.
@@ -183,10 +184,10 @@ impl Producer {
 
     /// Sends all the records that any clone has queued so far, and waits until each is stored or has failed.
     ///
-    /// It fails with [`ErrorKind::Undelivered`](crate::ErrorKind::Undelivered) if any record has failed since this handle's last flush, even
-    /// if that record's [`Delivery`] has reported it. Each clone reports failures separately, and a new clone
-    /// starts with those that no clone has reported yet. If a flush is cancelled, the next one reports its
-    /// failures.
+    /// It fails with [`ErrorKind::Undelivered`](crate::ErrorKind::Undelivered) if any record has failed since this
+    /// handle's last flush, even if that record's [`Delivery`] has reported it. Each clone reports failures
+    /// separately, and a new clone starts with those that no clone has reported yet. If a flush is cancelled, the
+    /// next one reports its failures.
     pub async fn flush(&self) -> Result<()> {
         self.wait_for_queued().await;
         self.shared.accumulator.flush_tracker.take_failures(&mut self.reported.lock())
@@ -197,8 +198,8 @@ impl Producer {
         accumulator.flush_tracker.wait_for_batches_below(accumulator.skip_linger()).await;
     }
 
-    /// Fails the records that any clone has queued, with [`ErrorKind::Aborted`](crate::ErrorKind::Aborted). The producer stays open. They are
-    /// reported like any failed record.
+    /// Fails the records that any clone has queued, with [`ErrorKind::Aborted`](crate::ErrorKind::Aborted). The
+    /// producer stays open. They are reported like any failed record.
     ///
     /// If this is cancelled, the records may still be failed.
     ///

@@ -1,7 +1,7 @@
 //! The producer.
 //!
-//! `send` (in `handle` and `enqueue`) runs on the caller's task. It encodes the record into its partition's open batch, in
-//! the `accumulator`, and returns a `Delivery`. The rest runs in the background (`task`):
+//! `send` (in `handle` and `enqueue`) runs on the caller's task. It encodes the record into its partition's open
+//! batch, in the `accumulator`, and returns a `Delivery`. The rest runs in the background (`task`):
 //!
 //! - `metadata` looks up topics, and follows their partitions and leaders,
 //! - `sender` takes ready batches to their leaders, and handles responses, retries and timeouts,

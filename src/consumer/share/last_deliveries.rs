@@ -2,8 +2,7 @@
 //!
 //! The broker drops such a record unless it is accepted, so a stop or a crash would lose it. Under a run with a
 //! dead-letter topic they have a queue of their own, so that they never wait for a handler that is busy. No handler
-//! starts until they are stored, because it might crash the process. Any other reader can take them
-//! before it closes.
+//! starts until they are stored, because it might crash the process. Any other reader can take them before it closes.
 
 use std::sync::Arc;
 

@@ -306,7 +306,8 @@ async fn call_with_retries(
                 split_at_failure(range, failed.failure.index(), failed, later_steps)
             }
             CallOutcome::RetryAt(due) => {
-                // After a stop or the loss of their locks, the messages are left to another member, if one can get them.
+                // After a stop or the loss of their locks, the messages are left to another member, if one can get
+                // them.
                 let may_retry = tokio::select! {
                     biased;
                     () = context.consumer.stopping(), if !held.has_last_delivery(range.clone()) => false,

@@ -1,5 +1,5 @@
-//! Splits a `.proto` file into words, numbers, strings and signs. That is enough to find its messages, in any edition of
-//! the language, and to measure its nesting before a recursive parser sees it.
+//! Splits a `.proto` file into words, numbers, strings and signs. That is enough to find its messages, in any edition
+//! of the language, and to measure its nesting before a recursive parser sees it.
 
 use crate::schema::{Checked, Mismatch, brief};
 
