@@ -1,6 +1,7 @@
 //! An offset store on a SQLite file, which several processes can share.
 
 use std::path::Path;
+use std::slice;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -84,18 +85,24 @@ impl OffsetStore for Sqlite {
     }
 
     async fn commit(&self, statements: Statements, at: &Checkpoint) -> Result<Commit, BoxError> {
-        let at = at.clone();
+        self.commit_all(statements, slice::from_ref(at)).await
+    }
+
+    async fn commit_all(&self, statements: Statements, all: &[Checkpoint]) -> Result<Commit, BoxError> {
+        let all = all.to_vec();
         self.with(move |connection| {
-            // The write lock comes first, so nobody can move the offset between the check and the write.
+            // The write lock comes first, so nobody can move an offset between the check and the write.
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            if stored(&transaction, &at.partition)? != (at.expected, at.expected_topic_id) {
-                return Ok(Commit::Stale);
+            for at in all {
+                if stored(&transaction, &at.partition)? != (at.expected, at.expected_topic_id) {
+                    return Ok(Commit::Stale);
+                }
+                let row = (at.partition.topic(), at.partition.partition(), at.next, at.topic_id);
+                transaction.execute("INSERT OR REPLACE INTO offsets VALUES (?, ?, ?, ?)", row)?;
             }
             for (sql, parameters) in statements.0 {
                 transaction.execute(sql, params_from_iter(parameters))?;
             }
-            let row = (at.partition.topic(), at.partition.partition(), at.next, at.topic_id);
-            transaction.execute("INSERT OR REPLACE INTO offsets VALUES (?, ?, ?, ?)", row)?;
             transaction.commit().map(|()| Commit::Done)
         })
         .await

@@ -4,7 +4,6 @@
 mod example;
 
 use ottla::{BoxError, Checkpoint, Commit, OffsetStore, TopicPartition, async_trait};
-use rusqlite::{OptionalExtension, TransactionBehavior};
 
 use self::example::Sqlite;
 use super::BoxResult;
@@ -38,38 +37,23 @@ impl OffsetStore for SqliteStore {
         self.0.load(partition).await
     }
 
+    async fn load_topic_id(&self, partition: &TopicPartition) -> Result<Option<String>, BoxError> {
+        self.0.load_topic_id(partition).await
+    }
+
     async fn begin(&self) -> Result<Vec<Row>, BoxError> {
         Ok(Vec::new())
     }
 
     async fn commit(&self, rows: Vec<Row>, at: &Checkpoint) -> Result<Commit, BoxError> {
+        self.commit_all(rows, std::slice::from_ref(at)).await
+    }
+
+    async fn commit_all(&self, rows: Vec<Row>, checkpoints: &[Checkpoint]) -> Result<Commit, BoxError> {
         let mut statements = self.0.begin().await?;
         for row in rows {
             statements.execute("INSERT INTO output VALUES (?)", [serde_json::to_string(&row)?.into()]);
         }
-        self.0.commit(statements, at).await
-    }
-
-    async fn commit_all(&self, rows: Vec<Row>, checkpoints: &[Checkpoint]) -> Result<Commit, BoxError> {
-        let rows = rows.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
-        let checkpoints = checkpoints.to_vec();
-        let commit = move |connection: &mut rusqlite::Connection| {
-            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            for at in &checkpoints {
-                let (topic, number) = (at.partition.topic(), at.partition.partition());
-                let select = "SELECT next FROM offsets WHERE topic = ? AND partition = ?";
-                if transaction.query_row(select, (topic, number), |row| row.get(0)).optional()? != at.expected
-                {
-                    return Ok(Commit::Stale);
-                }
-                transaction
-                    .execute("INSERT OR REPLACE INTO offsets VALUES (?, ?, ?)", (topic, number, at.next))?;
-            }
-            for row in rows {
-                transaction.execute("INSERT INTO output VALUES (?)", [row])?;
-            }
-            transaction.commit().map(|()| Commit::Done)
-        };
-        self.0.with(commit).await
+        self.0.commit_all(statements, checkpoints).await
     }
 }
