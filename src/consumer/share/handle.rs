@@ -163,7 +163,7 @@ impl<M: MessageType> ShareConsumer<M> {
         Ok(undecoded.filter(|message| message.is_last_delivery()).chain(batch).collect())
     }
 
-    /// Releases the records that have not been delivered, and leaves the group, both at once. Then it waits for
+    /// Releases the records that have not been delivered, and leaves the group within a second. It also waits for
     /// the messages that you hold, and stores their acknowledgements. All of it takes
     /// [`close_timeout`](crate::ShareConsumerBuilder::close_timeout) at most. To lose no record at the delivery
     /// limit, call [`take_last_deliveries`](Self::take_last_deliveries) first.

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::settings::Settings;
 use super::shared::Shared;
@@ -45,8 +45,8 @@ pub(super) async fn check_cluster(cluster: &Arc<Cluster>, settings: &Settings) -
     Ok(())
 }
 
-/// Stays in the group until the consumer stops. It then leaves at once, so that the records which it releases have
-/// a member to go to.
+/// Stays in the group until the consumer stops. It then leaves without waiting for slow handlers, so that the records
+/// which it releases have a member to go to.
 pub(super) async fn run(shared: &Shared, cluster: &Arc<Cluster>, is_checked: bool) {
     let coordinator = Coordinator::for_consumer(cluster.clone(), &shared.settings.group);
     let mut member = Member { shared, cluster, coordinator, epoch: JOIN_EPOCH, may_be_known: false };
@@ -57,6 +57,10 @@ pub(super) async fn run(shared: &Shared, cluster: &Arc<Cluster>, is_checked: boo
             shared.report(error.context(format_args!("cannot be a member of share group {:?}", shared.settings.group)).fatal());
         }
     }
+    member.forget_membership();
+    // Kafka keeps the locks of a member that has left, but franz-go's kfake ends them. So acknowledgements go first.
+    let all_acknowledged = shared.wait_for(|state| state.acquisitions.is_empty().then_some(()));
+    let _ = timeout(shared.settings.max_leave_delay(), all_acknowledged).await;
     member.leave().await;
 }
 

@@ -60,6 +60,11 @@ impl Settings {
         self.close_timeout * 3 / 5
     }
 
+    /// How long a member that is stopping stays in its group for its last acknowledgements.
+    pub(super) fn max_leave_delay(&self) -> Duration {
+        (self.close_timeout / 5).min(Duration::from_secs(1))
+    }
+
     /// The memory for decoded records, including those that a run's handlers hold.
     pub(super) fn decoded_bytes(&self) -> usize {
         self.buffer_bytes / 4

@@ -207,6 +207,25 @@ async fn a_stop_ends_retries_at_once_and_cancels_a_stuck_handler_at_its_deadline
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_close_leaves_the_group_after_its_last_acknowledgement_or_after_a_second() -> TestResult {
+    for (held_for, is_member) in [(millis(500), true), (millis(1100), false)] {
+        let queue = in_memory(1, 0..1).await?;
+        let admin = queue.kafka.client.admin();
+        let has_member = async || admin.describe_group(&queue.group).await.map(|it| !it.members.is_empty());
+        let mut consumer = queue.member().await?;
+        let held = next_job(&mut consumer).await?;
+        let closed = tokio::spawn(consumer.close());
+        sleep(held_for).await;
+        assert_eq!(has_member().await?, is_member, "after {held_for:?}");
+        held.accept().await?;
+        sleep(millis(100)).await;
+        assert!(!has_member().await?, "after {held_for:?}");
+        closed.await??;
+    }
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_outage_ends_readiness_and_a_close_keeps_its_deadline() -> TestResult {
     let queue = in_memory(1, 0..1).await?;
     let mut consumer = queue.member().close_timeout(seconds(5)).await?;

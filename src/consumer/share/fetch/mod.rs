@@ -80,7 +80,8 @@ impl<'a> Fetcher<'a> {
                 let mut state = shared.state.lock();
                 let due = self.send_requests(now, &mut state);
                 let is_fetching = self.sessions.iter().any(|session| session.fetch_in_flight().is_some());
-                if std::mem::replace(&mut state.is_fetching, is_fetching) && state.is_stopping {
+                let was_fetching = std::mem::replace(&mut state.is_fetching, is_fetching);
+                if state.is_stopping && (was_fetching || state.acquisitions.is_empty()) {
                     shared.wake_watchers.notify_waiters();
                 }
                 (due, state.is_closing && state.acquisitions.is_empty(), is_fetching)
