@@ -8,7 +8,7 @@ use futures::executor::block_on;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
-use rdkafka::error::KafkaResult;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::util::current_time_millis;
 use rdkafka::{ClientConfig, ClientContext, Message, Offset, Statistics, TopicPartitionList};
@@ -159,8 +159,12 @@ impl Scene {
             Rebalance::Revoke(list) => format!("revoke {}", list.count()),
             Rebalance::Error(error) => error.to_string(),
         };
-        let (owned, is_lost) = (consumer.assignment().unwrap().count(), consumer.assignment_lost());
-        self.say(format!("{when} {step}: owns {owned}, lost: {is_lost}"));
+        let owned = match consumer.assignment() {
+            // During a drop, librdkafka may end its group as soon as the last revocation is done.
+            Err(KafkaError::MetadataFetch(RDKafkaErrorCode::BrokerDestroy)) => 0,
+            assignment => assignment.unwrap().count(),
+        };
+        self.say(format!("{when} {step}: owns {owned}, lost: {}", consumer.assignment_lost()));
     }
 }
 
