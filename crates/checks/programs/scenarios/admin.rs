@@ -61,7 +61,8 @@ pub fn topics(s: &Scene) {
             )
         )
     );
-    let is_ready = |partition| admin.inner().fetch_watermarks(name, partition, PATIENCE).is_ok();
+    // Each try has a new client, because librdkafka may have cached the metadata from before the new partition.
+    let is_ready = |partition| s.admin().inner().fetch_watermarks(name, partition, MOMENT * 40).is_ok();
     until(|| is_ready(0) && is_ready(1));
     std::thread::sleep(MOMENT * 40);
     let configs =
