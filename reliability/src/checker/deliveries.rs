@@ -234,7 +234,7 @@ impl<'a> Deliveries<'a> {
         let entry = group.entries[event_index];
         // The group may have removed either of the two members.
         let is_disrupted = |actor, since| {
-            group.is_disrupted_after(actor, since) || group.ended_cut_off(actor, row.partition)
+            group.is_disrupted_after(actor, since) || group.was_replaced_without_knowing(actor, row.partition)
         };
         // A revocation discards an output that waits for an earlier message, if that message is paused, is slow
         // or keeps failing. The transform then runs again, which exactly once allows.

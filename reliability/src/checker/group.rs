@@ -142,7 +142,7 @@ impl<'a> Group<'a> {
     }
 
     /// Whether this member's partition went to another, and it ended before it heard from the coordinator again.
-    pub(super) fn ended_cut_off(&self, actor: Actor, partition: u32) -> bool {
+    pub(super) fn was_replaced_without_knowing(&self, actor: Actor, partition: u32) -> bool {
         let (mut is_owner, mut is_replaced) = (false, false);
         for entry in &self.entries {
             match (&entry.event, entry.actor == actor) {

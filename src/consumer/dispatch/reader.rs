@@ -118,7 +118,7 @@ impl MessageReader {
         self.decoder.shared.with(|state| state.late_starts(self.id))
     }
 
-    /// Until this is called for a late start, a revocation or a stop waits.
+    /// Says that the store has this partition's start offset. A revocation or a stop waits for that.
     pub(crate) fn on_start_stored(&self, partition: &TopicPartition) {
         self.decoder.shared.with(|state| state.on_start_stored(partition));
     }

@@ -209,10 +209,10 @@ impl<'a> Rebalancer<'a> {
     /// Returns an error that names the first message of a revoked partition that was not acked in time.
     async fn wait_for_acks(&self, limit: Duration) -> Option<Error> {
         let is_revoking = |partition: &Partition| partition.phase() == Phase::Revoking;
-        let all_acked = self.shared.wait_until(|state| {
+        let readers_done = self.shared.wait_until(|state| {
             !state.partitions().any(|partition| is_revoking(partition) && partition.awaits_reader())
         });
-        let _ = timeout(limit, all_acked).await;
+        let _ = timeout(limit, readers_done).await;
         self.shared.with(|state| state.unacked_error(is_revoking, limit))
     }
 

@@ -168,10 +168,11 @@ impl Partition {
         self.offsets.unacked.message_count()
     }
 
-    /// Whether a revocation or a stop should wait for its reader. Without a stored start, the next owner would start
-    /// later, and skip what came between.
+    /// Whether its reader has yet to ack a message or to store its start offset, so that a revocation or a stop should
+    /// wait. Without a stored start offset, the next owner would start later, and skip what came between.
     pub(crate) fn awaits_reader(&self) -> bool {
-        self.unacked_count() > 0 || self.has_unstored_start && self.position().is_some() && self.can_commit()
+        let can_store_start = self.has_unstored_start && self.position().is_some() && self.can_commit();
+        self.unacked_count() > 0 || can_store_start
     }
 
     pub(super) fn stats(&self, lag: Option<u64>, now_millis: i64) -> PartitionStats {

@@ -81,6 +81,7 @@ impl<'a> Fetcher<'a> {
                 let due = self.send_requests(now, &mut state);
                 let is_fetching = self.sessions.iter().any(|session| session.fetch_in_flight().is_some());
                 let was_fetching = std::mem::replace(&mut state.is_fetching, is_fetching);
+                // A stop waits for the last fetch, and the member waits to leave until it holds no record.
                 if state.is_stopping && (was_fetching || state.acquisitions.is_empty()) {
                     shared.wake_watchers.notify_waiters();
                 }
